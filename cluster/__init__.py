@@ -1,0 +1,1 @@
+"""How Replen starts: the command, embedded Ray and the service."""

@@ -1,0 +1,21 @@
+"""The errors that users see as a message, never as a traceback."""
+
+from collections.abc import Iterable
+
+
+class ReplenError(Exception):
+    """Something went wrong that the message explains in full."""
+
+
+class InputError(ReplenError, ValueError):
+    """Bad input or settings. Trying again cannot help, so it is never retried."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the nearest of the `known` names, or lists them."""
+    from difflib import get_close_matches
+
+    choices = sorted(known)
+    if nearest := get_close_matches(name, choices, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none."

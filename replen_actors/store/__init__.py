@@ -1,0 +1,1 @@
+"""Delta tables of sorted Parquet files: load, read an item range, publish, tidy."""

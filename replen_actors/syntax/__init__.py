@@ -1,0 +1,1 @@
+"""The two small grammars of Business Central: filter strings and date formulas."""
