@@ -97,7 +97,7 @@ def parse_formula(text: str) -> tuple[Term, ...]:
             raise error("each term after the first needs + or -")
         if unit:
             terms.append(Edge(unit, direction > 0) if count == "C" else Step(unit, direction * int(count)))
-        elif 1 <= int(number) <= (highest := _NUMBERED[numbered][0]):
+        elif (highest := _NUMBERED[numbered][0]) >= int(number) >= 1:
             terms.append(Seek(numbered, int(number), direction))
         else:
             raise error(f"{numbered} takes a number from 1 to {highest}")
