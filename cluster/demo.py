@@ -36,7 +36,7 @@ CATALOGUE = {
         0.05,
         9.0,
         "Classic,Nordic,Studio",
-        "Frying Pan,Saucepan,Chef's Knife,Mug,Dinner Plate,Teapot,Chopping Board,Mixing Bowl,Wine Glass,Whisk",
+        "Frying Pan,Saucepan,Peeler,Mug,Dinner Plate,Teapot,Chopping Board,Mixing Bowl,Wine Glass,Whisk",
     ),
     "TEXTILES": (0.06, 7.0, "Cotton", "Bath Towel,Hand Towel,Apron,Pillowcase"),
 }
