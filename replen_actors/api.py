@@ -1,0 +1,83 @@
+"""The Python interface: calculate without Ray, and read what was published."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from replen_actors.arrays import SCALE, flags, numbers
+from replen_actors.calc.results import Summary
+from replen_actors.errors import InputError, did_you_mean
+from replen_actors.inputs.tables import LEDGER, TABLES
+from replen_actors.settings.base import validate
+from replen_actors.settings.folder import Folder, Settings
+from replen_actors.settings.jobs import RunOptions
+
+
+@dataclass(frozen=True)
+class Result:
+    """The result tables as pandas frames, and in `arrow` with exact decimals."""
+
+    work_date: date
+    arrow: Mapping[str, pa.Table]
+    summary: Summary
+    warnings: list[str]
+
+    @cached_property
+    def item_quantities(self) -> pd.DataFrame:
+        return _to_pandas(self.arrow["item_quantities"])
+
+    @cached_property
+    def out_of_stock(self) -> pd.DataFrame:
+        return _to_pandas(self.arrow["out_of_stock"])
+
+    def __repr__(self) -> str:
+        return f"Result({self.work_date}, {self.summary})"
+
+
+def calculate(
+    *, work_date: date | str | None = None, settings: Mapping[str, Any] | None = None, **tables: Any
+) -> Result:
+    """Calculate in this process, from input tables given by name as frames, Arrow tables or paths.
+
+    `settings` has the shape of `replen.toml`. Bad input raises `InputError`.
+    """
+    from replen_actors.memory import calculate_in_memory
+
+    for name in tables.keys() - TABLES.keys():
+        raise InputError(f"There is no input table '{name}'. {did_you_mean(name, TABLES)}")
+    if tables.get(LEDGER.name) is None:
+        raise InputError(f"calculate() needs {LEDGER.name}.")
+    chosen = validate(Settings, dict(settings or {}), "settings")
+    given = work_date.date() if isinstance(work_date, datetime) else work_date
+    day = validate(RunOptions, {"work_date": given}, "calculate()").work_date or chosen.today(time.time())
+    return Result(day, *calculate_in_memory(tables, chosen, day, is_today=work_date is None))
+
+
+def read(
+    table: str, dir: str | os.PathLike[str] | None = None, items: str = "", locations: str = "", run: str | None = None
+) -> pd.DataFrame:
+    """A published table of the folder `dir`, narrowed by filter strings, as it is now or as `run` left it."""
+    from replen_actors.jobs.published import open_table
+
+    folder = Folder.open(Path(dir or os.environ.get("REPLEN_DIR") or "."))
+    return _to_pandas(open_table(folder, table, items, locations, run).read_all())
+
+
+def _to_pandas(rows: pa.Table) -> pd.DataFrame:
+    def as_float(chunk: pa.Array) -> pa.Array:
+        # One division gives the float nearest to the decimal, which Arrow's own cast does not promise.
+        return pa.array(numbers(chunk) / SCALE, mask=flags(chunk.is_null()) if chunk.null_count else None)
+
+    columns = [
+        pa.chunked_array(map(as_float, column.chunks), pa.float64()) if pa.types.is_decimal(column.type) else column
+        for column in rows.columns
+    ]
+    return pa.table(columns, rows.column_names).to_pandas(types_mapper={pa.date32(): pd.ArrowDtype(pa.date32())}.get)

@@ -1,0 +1,130 @@
+"""The in-memory forms of codes and quantities, and the cheap ways between Arrow and NumPy."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+SKU = ("item_no", "variant_code", "location_code")
+SCALE = 100_000
+CODE = pa.dictionary(pa.int32(), pa.string())
+QUANTITY = pa.decimal64(18, 5)
+EPOCH = date(1970, 1, 1)
+
+
+def day_number(day: date) -> int:
+    return (day - EPOCH).days
+
+
+def day_from_number(number: int) -> date:
+    return EPOCH + timedelta(int(number))
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """The column as one array, without a copy if it already is one."""
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A view of the integers behind a column: dictionary ids, day numbers or scaled quantities.
+
+    What stands in the place of a null is undefined.
+    """
+    array = whole(column)
+    if pa.types.is_dictionary(array.type):
+        array = array.indices
+    width = min(array.type.byte_width, 8)
+    step = array.type.byte_width // width  # 18 digits fit in the low word of a wider decimal
+    words = np.frombuffer(array.buffers()[1] or b"", f"<i{width}", (array.offset + len(array)) * step)
+    return words[array.offset * step :: step]
+
+
+def from_numbers(values: np.ndarray, kind: pa.DataType, valid: np.ndarray | None = None) -> pa.Array:
+    """The inverse of `numbers`."""
+    data = np.ascontiguousarray(values, f"<i{kind.byte_width}")
+    bitmap = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.Array.from_buffers(kind, len(data), [bitmap, pa.py_buffer(data)])
+
+
+def flags(column: pa.Array | pa.ChunkedArray, blank: bool = False) -> np.ndarray:
+    return whole(column).fill_null(blank).to_numpy(zero_copy_only=False)
+
+
+def coded(ids: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
+    return pa.DictionaryArray.from_arrays(from_numbers(ids, pa.int32()), names, safe=False)
+
+
+def repeated(name: str, count: int) -> pa.DictionaryArray:
+    return coded(np.zeros(count, np.int32), pa.array([name]))
+
+
+def is_any(column: pa.Array | pa.ChunkedArray, *names: str) -> np.ndarray:
+    """Which rows of a dictionary column hold one of `names`."""
+    array = whole(column)
+    return flags(pc.is_in(array.dictionary, pa.array(names, pa.string()))).take(numbers(array))
+
+
+def rank(dictionaries: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
+    """The distinct codes of all `dictionaries` in order, and where each one's codes stand among them."""
+    distinct = pc.dictionary_encode(pa.concat_arrays([pa.array([], pa.string()), *dictionaries]))
+    order = pc.sort_indices(distinct.dictionary)
+    places = np.empty(len(order), np.int32)
+    places[numbers(order)] = np.arange(len(order), dtype=np.int32)
+    ends = np.cumsum([len(dictionary) for dictionary in dictionaries], dtype=np.int64)
+    return distinct.dictionary.take(order), np.split(places.take(numbers(distinct)), ends[:-1])
+
+
+def ranked(column: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
+    """The same codes on a sorted dictionary without repeats, so that ids compare as the codes do."""
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    names, lookups = rank([chunk.dictionary for chunk in chunks])
+    ids, at = np.empty(len(column), np.int32), 0
+    for chunk, lookup in zip(chunks, lookups, strict=False):
+        lookup.take(numbers(chunk), out=ids[at : at + len(chunk)], mode="wrap")
+        at += len(chunk)
+    return coded(ids, names)
+
+
+def sort_rows(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
+    """Sort by code and date columns that have no nulls. Codes come back `ranked`.
+
+    Keys and row number are packed into one integer, as NumPy sorts those with SIMD.
+    """
+    if not len(rows):
+        return rows
+    row_bits = len(rows).bit_length()
+    packed, distinct = np.zeros(len(rows), np.int64), 1
+    for key in keys:
+        if pa.types.is_dictionary(rows[key].type):
+            rows = rows.set_column(rows.schema.get_field_index(key), key, ranked(rows[key]))
+        values = numbers(rows[key])
+        low = values.min()
+        span = int(values.max() - low) + 1
+        packed *= span
+        packed += values - low if low else values
+        distinct *= span
+        if distinct >> (63 - row_bits):
+            present, packed = np.unique(packed, return_inverse=True)
+            distinct = len(present)
+    packed <<= row_bits
+    packed |= np.arange(len(rows))
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return pc.take(rows.combine_chunks(), from_numbers(packed, pa.int64()), boundscheck=False)
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    return pa.string() if kind == CODE else pa.decimal128(18, 5) if kind == QUANTITY else kind
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """The schema with the types that every reader knows."""
+    return pa.schema([field.with_type(plain_type(field.type)) for field in schema])
+
+
+def plain(rows: pa.Table) -> pa.Table:
+    return rows.cast(plain_schema(rows.schema))

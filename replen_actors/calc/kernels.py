@@ -1,0 +1,227 @@
+"""The compiled loops. They share one file because Numba's cache only notices edits to a caller's file.
+
+Quantities are integers in units of 0.00001, and days are counted from 1970-01-01.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+LIMIT = 10**18
+"""No sum may reach this, the end of decimal(18,5). Each term is under a tenth of it, so none can wrap."""
+NEVER = 2**31 - 1
+
+# The rows of `Figures.by_sku`
+BALANCE, IN_STOCK, PLAIN, ADJUSTED, DAYS_OUT = range(5)
+# The running sums of a profile line
+_DEMAND, _DEMAND_IN_STOCK, _DAYS, _DAYS_IN_STOCK = range(4)
+
+compiled = njit(nogil=True, cache=True, error_model="numpy")
+inlined = njit(inline="always", error_model="numpy")
+
+
+class Entries(NamedTuple):
+    """Ledger entries and sales adjustments, as stretches that each hold one SKU's rows in date order."""
+
+    day: np.ndarray
+    kind: np.ndarray
+    quantity: np.ndarray
+    stock_sign: np.ndarray
+    """By kind: 1 for an entry, 0 for a sales adjustment."""
+    demand_sign: np.ndarray
+    """By kind: what the quantity is multiplied with to give demand."""
+    starts: np.ndarray
+    ends: np.ndarray
+    """The rows of each stretch. A SKU's stretches are neighbours."""
+
+
+class Skus(NamedTuple):
+    first_stretch: np.ndarray
+    end_stretch: np.ndarray
+    profile: np.ndarray
+    location: np.ndarray
+    has_periods: np.ndarray
+
+
+class Calendar(NamedTuple):
+    work_day: int
+    first_day: int
+    """The first day of any profile line."""
+    open_before: np.ndarray
+    """By location, and by day from `first_day`: how many earlier days were open."""
+    lines: np.ndarray
+    """First day, last day (never after the work day) and weight of every profile's lines."""
+    first_line: np.ndarray
+    """By profile, with one more to end the last."""
+
+
+class Figures(NamedTuple):
+    by_sku: np.ndarray
+    period_sku: np.ndarray
+    period_start: np.ndarray
+    period_end: np.ndarray
+    """The day back in stock, or NEVER."""
+
+
+@compiled
+def stretch_starts(item: np.ndarray, variant: np.ndarray, location: np.ndarray) -> np.ndarray:
+    """The rows at which the SKU changes, and then the row count."""
+    starts = np.empty(len(item) + 1, np.int32)
+    starts[0] = 0
+    count = min(1, len(item))
+    for row in range(1, len(item)):
+        if (item[row] ^ item[row - 1]) | (variant[row] ^ variant[row - 1]) | (location[row] ^ location[row - 1]):
+            starts[count] = row
+            count += 1
+    starts[count] = len(item)
+    return starts[: count + 1]
+
+
+@compiled
+def add_by_group(totals: np.ndarray, groups: np.ndarray, quantities: np.ndarray) -> int:
+    """Add each quantity to its group's total. Returns a group that passed LIMIT, or -1."""
+    for row in range(len(groups)):
+        totals[groups[row]] += quantities[row]
+        if abs(totals[groups[row]]) >= LIMIT:
+            return groups[row]
+    return -1
+
+
+@inlined
+def _share(amount: int, numerator: int, denominator: int) -> int:
+    """`amount * numerator / denominator`, rounded half away from zero, for a fraction of at most 1."""
+    size = abs(amount)
+    if size < 2**31:  # weights are under 2**30, so the product fits
+        quotient, remainder = divmod(size * numerator, denominator)
+    else:  # long multiplication by halves of the numerator, which stays inside 64 bits
+        whole, rest = divmod(size, denominator)
+        high, carried = divmod(rest * (numerator >> 15), denominator)
+        low, remainder = divmod((carried << 15) + rest * (numerator & 0x7FFF), denominator)
+        quotient = whole * numerator + (high << 15) + low
+    rounded = quotient + (2 * remainder >= denominator)
+    return rounded if amount >= 0 else -rounded
+
+
+@compiled
+def _average(lines: np.ndarray, sums: np.ndarray, first: int, end: int, demand: int, days: int) -> int:
+    total_weight = average = 0
+    for line in range(first, end):
+        if sums[line, days]:
+            total_weight += lines[line, 2]
+    for line in range(first, end):
+        if sums[line, days] and sums[line, demand]:
+            average += _share(sums[line, demand], lines[line, 2], sums[line, days] * total_weight)
+    return max(average, 0)
+
+
+@compiled
+def walk(entries: Entries, skus: Skus, calendar: Calendar, out: Figures, first: int, end: int, periods: int) -> int:
+    """One pass over the entries of SKUs `first` to `end`: balances, out-of-stock periods and averages.
+
+    Periods are written from position `periods` on. Returns their new count, or `-1 - sku` if a sum of
+    that SKU passed LIMIT.
+    """
+    days, kinds, quantities, stock_sign, demand_sign, starts, ends = entries
+    work_day, first_day, open_before, lines, first_line = calendar
+    by_sku, period_sku, period_start, period_end = out
+    sums = np.zeros((len(lines), 4), np.int64)
+    cursors = starts  # each stretch is walked once, so its start can move along
+
+    for sku in range(first, end):
+        line_from, line_to = first_line[skus.profile[sku]], first_line[skus.profile[sku] + 1]
+        for line in range(line_from, line_to):
+            sums[line, _DEMAND] = sums[line, _DEMAND_IN_STOCK] = 0
+        stretch_from, stretch_to = skus.first_stretch[sku], skus.end_stretch[sku]
+        first_period = periods
+        opened = NEVER  # the day of the first entry
+        today = -NEVER  # the day being summed
+        balance = demand = adjusted = largest = 0
+        was_in_stock = True
+        row = row_end = stretch = 0
+        until = work_day
+
+        while True:
+            # Stay in one stretch for as long as no other has an earlier day.
+            if row < row_end and days[row] <= until:
+                day = days[row]
+            else:
+                if row_end:
+                    cursors[stretch] = row
+                day = until = NEVER
+                for other in range(stretch_from, stretch_to):
+                    if cursors[other] < ends[other]:
+                        waiting = days[cursors[other]]
+                        if waiting < day:
+                            day, until, stretch = waiting, day, other
+                        else:
+                            until = min(until, waiting)
+                until = min(until, work_day)
+                if day <= work_day:
+                    row, row_end = cursors[stretch], ends[stretch]
+
+            if day != today:
+                if today >= opened:  # close the day
+                    in_stock = balance > 0
+                    if today >= first_day:
+                        for line in range(line_from, line_to):
+                            inside = demand * ((lines[line, 0] <= today) & (today <= lines[line, 1]))
+                            sums[line, _DEMAND] += inside
+                            sums[line, _DEMAND_IN_STOCK] += inside * (in_stock & was_in_stock & (today > opened))
+                            largest = max(largest, abs(sums[line, _DEMAND]), abs(sums[line, _DEMAND_IN_STOCK]))
+                    # Written every day and kept only on a change, as a branch here is unpredictable.
+                    period_start[periods] = today if was_in_stock else period_start[periods]
+                    period_end[periods] = today
+                    periods += in_stock & ~was_in_stock
+                    was_in_stock = in_stock
+                if day > work_day:
+                    break
+                today, demand = day, 0
+
+            kind, quantity = kinds[row], quantities[row]
+            row += 1
+            demand += quantity * demand_sign[kind]
+            if stock_sign[kind]:
+                balance += quantity
+                opened = min(opened, day)
+            else:
+                for line in range(line_from, line_to):
+                    adjusted += quantity * ((lines[line, 0] <= day) & (day <= lines[line, 1]))
+                    largest = max(largest, abs(adjusted))
+            largest = max(largest, abs(balance), abs(demand))
+
+        if largest >= LIMIT:
+            return -1 - sku
+        if not was_in_stock:
+            period_end[periods] = NEVER
+            periods += 1
+        if not skus.has_periods[sku]:
+            periods = first_period
+        for period in range(first_period, periods):
+            period_sku[period] = sku
+
+        # A day is in stock unless it is the first day or part of a period.
+        location, days_out = skus.location[sku], 0
+        for line in range(line_from, line_to):
+            low, high = max(lines[line, 0], opened) - first_day, lines[line, 1] + 1 - first_day
+            sums[line, _DAYS] = sums[line, _DAYS_IN_STOCK] = 0
+            if low >= high:
+                continue
+            sums[line, _DAYS] = open_before[location, high] - open_before[location, low]
+            low_in_stock = max(low, opened + 1 - first_day)
+            in_stock_days = open_before[location, high] - open_before[location, low_in_stock]
+            for period in range(periods - 1, first_period - 1, -1):
+                start, stop = period_start[period] - first_day, min(period_end[period] + 1 - first_day, high)
+                if stop <= low:
+                    break
+                if start < stop:
+                    days_out += stop - max(start, low)
+                    in_stock_days -= open_before[location, stop] - open_before[location, max(start, low_in_stock)]
+            sums[line, _DAYS_IN_STOCK] = in_stock_days
+
+        plain = _average(lines, sums, line_from, line_to, _DEMAND, _DAYS)
+        by_sku[BALANCE, sku], by_sku[ADJUSTED, sku], by_sku[DAYS_OUT, sku] = balance, adjusted, days_out
+        by_sku[PLAIN, sku] = by_sku[IN_STOCK, sku] = plain
+        if skus.has_periods[sku]:
+            by_sku[IN_STOCK, sku] = _average(lines, sums, line_from, line_to, _DEMAND_IN_STOCK, _DAYS_IN_STOCK)
+    return periods

@@ -1,0 +1,62 @@
+"""The result tables, and the few numbers that sum up a calculation."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from replen_actors.arrays import CODE, QUANTITY, SKU
+
+EXPECTED = {
+    "qty_on_purchase_order": 1,
+    "qty_on_purchase_return": -1,
+    "qty_on_sales_order": -1,
+    "qty_in_transfer_in": 1,
+    "qty_in_transfer_out": -1,
+    "qty_on_assembly_order": 1,
+    "qty_on_assembly_component": -1,
+}
+"""The open quantities, and the sign with which each enters effective inventory."""
+
+
+def _fields(kind: pa.DataType, *names: str) -> list[pa.Field]:
+    return [pa.field(name, kind, nullable=name == "date_in_stock") for name in names]
+
+
+RESULTS = {
+    "out_of_stock": pa.schema(
+        _fields(CODE, *SKU)
+        + _fields(pa.date32(), "date_out_of_stock", "date_in_stock")
+        + _fields(pa.int32(), "days_out")
+    ),
+    "item_quantities": pa.schema(
+        _fields(CODE, *SKU)
+        + _fields(pa.date32(), "work_date")
+        + _fields(QUANTITY, "inventory", "qty_sold_not_posted", *EXPECTED, "effective_inventory")
+        + _fields(QUANTITY, "daily_sales", "daily_sales_in_stock", "daily_sales_plain", "adjusted_sales")
+        + _fields(pa.int32(), "days_out_of_stock")
+        + _fields(pa.date32(), "sales_date_from", "sales_date_to")
+        + _fields(pa.int32(), "no_of_sales_dates")
+    ),
+}
+RESULT_ORDER = {"out_of_stock": (*SKU, "date_out_of_stock"), "item_quantities": SKU}
+
+
+@dataclass(frozen=True)
+class Summary:
+    skus: int = 0
+    out_of_stock_now: int = 0
+    periods: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    """SKUs left out, by reason."""
+
+
+def add_up(parts: Iterable[Summary]) -> Summary:
+    each = list(parts)
+    return Summary(
+        sum(part.skus for part in each),
+        sum(part.out_of_stock_now for part in each),
+        sum(part.periods for part in each),
+        dict(sorted(sum((Counter(part.skipped) for part in each), Counter()).items())),
+    )

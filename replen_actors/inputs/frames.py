@@ -1,0 +1,55 @@
+"""What a Python caller may give as a table: a pandas frame, an Arrow table or a path."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from replen_actors.errors import InputError
+from replen_actors.inputs.cleaning import clean_rows, match_columns
+from replen_actors.inputs.files import BATCH_ROWS, InputFile, is_hidden, read_file, split_file
+from replen_actors.inputs.tables import InputTable
+from replen_actors.storage import Storage
+
+Reader = Callable[[], Iterable[pa.Table]]
+
+
+def parts_of(table: InputTable, given: Any) -> list[Reader]:
+    """Readers of clean rows, which may run side by side."""
+    if given is None:
+        return []
+    if isinstance(given, str | os.PathLike):
+        return _of_path(table, Path(given).resolve())
+    if hasattr(given, "iloc"):
+        given = _from_pandas(table, given)
+    elif not hasattr(given, "__arrow_c_stream__"):
+        raise InputError(f"{table.name} must be a pandas frame, an Arrow table or a path, not {type(given).__name__}.")
+    raw = pa.table(given)
+    match_columns(table, raw.column_names, table.name)
+
+    def read(start: int) -> list[pa.Table]:
+        return [clean_rows(table, raw.slice(start, BATCH_ROWS), table.name, start + 1)]
+
+    return [partial(read, start) for start in range(0, len(raw), BATCH_ROWS)]
+
+
+def _of_path(table: InputTable, path: Path) -> list[Reader]:
+    folder = Storage(str(path if path.is_dir() else path.parent))
+    names = [name for name in folder.list() if not is_hidden(name)] if path.is_dir() else [path.name]
+    files = [InputFile(name, table.name, "") for name in names]
+    return [partial(read_file, folder, file, part) for file in files for part in split_file(folder, file)]
+
+
+def _from_pandas(table: InputTable, frame: Any) -> pa.Table:
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = {}
+    for header in match_columns(table, [str(name) for name in frame.columns], table.name).values():
+        try:
+            columns[header] = pa.array(frame[header], from_pandas=True)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # a column of mixed types
+            columns[header] = pa.array(frame[header].astype("string"), from_pandas=True)
+    return pa.table(columns)

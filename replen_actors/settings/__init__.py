@@ -1,0 +1,1 @@
+"""`replen.toml`: its models, and how it is read."""

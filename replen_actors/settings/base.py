@@ -1,0 +1,52 @@
+"""What all settings share: strictness, and errors that name the key."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+
+from replen_actors.errors import InputError, did_you_mean
+from replen_actors.syntax.date_formulas import parse_formula
+from replen_actors.syntax.filters import parse_filter
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {did_you_mean(key, cls.model_fields)}")
+        return given
+
+
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+Formula = Annotated[str, _parsed_by(parse_formula)]
+FilterString = Annotated[str, _parsed_by(parse_filter)]
+S = TypeVar("S", bound=Section)
+
+
+def validate(model: type[S], given: Any, origin: str) -> S:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            # Pydantic adds the tag of a union's member to the path; ours are written <like this>.
+            key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
+            message = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
+                message += f", not {problem['input']!r}"
+            problems.append(f"{origin}: {key}: {message}" if key else f"{origin}: {message}")
+        raise InputError("\n".join(problems)) from None

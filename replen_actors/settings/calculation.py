@@ -1,0 +1,92 @@
+"""The settings that the figures depend on."""
+
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
+
+from replen_actors.errors import did_you_mean
+from replen_actors.settings.base import Formula, Section
+
+
+def _as_code(text: str) -> str:
+    # Arrow, which cleans the codes in the data, maps one character to one.
+    return "".join(c.upper() if len(c.upper()) == 1 else c for c in text.strip())
+
+
+Code = Annotated[str, AfterValidator(_as_code)]
+
+
+class ProfileLine(Section):
+    start: Formula
+    end: Formula
+    weight: Annotated[Decimal, Field(gt=0, le=10_000, decimal_places=5)] | None = None
+
+
+class SalesProfile(Section):
+    lines: tuple[ProfileLine, ...] = Field(min_length=1, max_length=100)
+
+    @model_validator(mode="after")
+    def _weights_agree(self) -> Self:
+        if len({line.weight is None for line in self.lines}) > 1:
+            raise ValueError("give every line a weight, or none for equal weights")
+        return self
+
+
+DEFAULT_PROFILE = {
+    "lines": [
+        {"start": "-3W", "end": "-1D", "weight": 75},
+        {"start": "-6W", "end": "-3W-1D", "weight": 15},
+        {"start": "-8W", "end": "-6W-1D", "weight": 10},
+    ]
+}
+
+
+class Window(Section):
+    start: Formula | None = None
+    end: Formula | None = None
+
+
+DocumentRule = Annotated[
+    Annotated[Literal["include", "exclude"], Tag("<word>")] | Annotated[Window, Tag("<window>")],
+    Discriminator(lambda given: "<word>" if isinstance(given, str) else "<window>"),
+]
+
+
+class Documents(Section):
+    purchase: DocumentRule = "include"
+    sales: DocumentRule = "include"
+    transfer_in: DocumentRule = "include"
+    transfer_out: DocumentRule = "include"
+
+
+class Calculation(Section):
+    consumption_as_sales: bool = False
+    sales_floor: bool = True
+    documents: Documents = Field(default_factory=Documents)
+
+
+class Defaults(Section):
+    """What a SKU gets when no `parameters` row gives it a value."""
+
+    sales_profile: Code = "DEFAULT"
+    exclude_from_replenishment: bool = False
+    exclude_from_out_of_stock: bool = False
+
+
+class CalculationSettings(Section):
+    calculation: Calculation = Field(default_factory=Calculation)
+    defaults: Defaults = Field(default_factory=Defaults)
+    sales_profiles: dict[Code, SalesProfile] = Field(default={}, validate_default=True)
+
+    @field_validator("sales_profiles")
+    @classmethod
+    def _add_built_in(cls, profiles: dict[str, SalesProfile]) -> dict[str, SalesProfile]:
+        return {"DEFAULT": SalesProfile.model_validate(DEFAULT_PROFILE)} | profiles
+
+    @model_validator(mode="after")
+    def _default_profile_exists(self) -> Self:
+        if (name := self.defaults.sales_profile) not in self.sales_profiles:
+            hint = did_you_mean(name, self.sales_profiles)
+            raise ValueError(f"defaults.sales_profile: there is no sales profile '{name}'. {hint}")
+        return self

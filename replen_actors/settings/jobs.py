@@ -1,0 +1,75 @@
+"""Job definitions, and the options of one run."""
+
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Discriminator, Field, Tag, model_validator
+
+from replen_actors.settings.base import FilterString, Section
+
+MAX_LINKED_JOBS = 1000
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")]
+ResultName = Literal["out_of_stock", "item_quantities"]
+Minutes = Annotated[float, Field(ge=0)]
+
+
+class LinkedJob(Section):
+    id: Name
+    weight: float = Field(default=1, gt=0, le=1e9)
+    filter: FilterString | None = None
+    timeout_min: Minutes = 0
+    node_labels: dict[str, str] = {}
+
+
+LinkedJobs = Annotated[
+    Annotated[int, Field(ge=1, le=MAX_LINKED_JOBS), Tag("<count>")]
+    | Annotated[tuple[LinkedJob, ...], Field(min_length=1, max_length=MAX_LINKED_JOBS), Tag("<list>")],
+    Discriminator(lambda given: "<list>" if isinstance(given, list | tuple) else "<count>"),
+]
+
+
+class Job(Section):
+    kind: Literal["calculate", "python"] = "calculate"
+    tables: tuple[ResultName, ...] = Field(default=("out_of_stock", "item_quantities"), min_length=1)
+    call: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    args: dict[str, Any] = {}
+    launch: Literal["tier", "session"] = "tier"
+    linked_jobs: LinkedJobs | None = None
+    node_labels: dict[str, str] = {}
+    cpus: float = Field(default=1, ge=0)
+    disable_balancing: bool = False
+    top_picking: bool | None = None
+    chunk_rows: int | None = Field(default=None, ge=1)
+    item_counter_interval: int = Field(default=1000, ge=0)
+    timeout_min: Minutes = 0
+    check_interval_sec: float = Field(default=1, gt=0)
+    heartbeat_timeout_sec: float = Field(default=30, ge=0)
+    stall_timeout_min: Minutes = 15
+    max_attempts: int = Field(default=3, ge=1)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.kind == "python") != (self.call is not None):
+            raise ValueError('kind = "python" and call = "module:function" go together')
+        if self.args and self.kind != "python":
+            raise ValueError('only a job with kind = "python" takes args')
+        listed = self.linked_jobs if isinstance(self.linked_jobs, tuple) else ()
+        if len({linked.id for linked in listed}) < len(listed):
+            raise ValueError("two linked jobs have the same id")
+        if self.disable_balancing and (not listed or any(linked.filter is None for linked in listed)):
+            raise ValueError("disable_balancing needs a list of linked_jobs that each have a filter")
+        return self
+
+    @property
+    def works_on_items(self) -> bool:
+        return self.kind == "calculate" or self.linked_jobs is not None
+
+
+class RunOptions(Section):
+    """What one run may choose for itself."""
+
+    work_date: Annotated[date, Field(ge=date(1900, 1, 1), le=date(2199, 12, 31))] | None = None
+    items: FilterString = ""
+    workers: int | None = Field(default=None, ge=1, le=MAX_LINKED_JOBS)
+    args: dict[str, Any] = {}
+    allow_shrink: bool = False

@@ -1,0 +1,111 @@
+"""A folder of files, on a disk or in an object store."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+import pyarrow.fs as pafs
+
+from replen_actors.errors import InputError
+
+
+@cache
+def _connect(uri: str) -> tuple[pafs.FileSystem, str]:
+    if "://" not in uri:
+        return pafs.LocalFileSystem(), uri
+    parts, env = urlsplit(uri), os.environ
+    path = parts.netloc + parts.path
+    if parts.scheme == "s3":
+        # Without a region the SDK would ask the cloud's metadata service for one.
+        return pafs.S3FileSystem(region=_s3_region(), endpoint_override=env.get("AWS_ENDPOINT_URL")), path
+    if parts.scheme == "az" and "AZURE_STORAGE_ACCOUNT_NAME" in env:
+        key = env.get("AZURE_STORAGE_ACCOUNT_KEY")
+        return pafs.AzureFileSystem(env["AZURE_STORAGE_ACCOUNT_NAME"], account_key=key), path
+    raise InputError(
+        f"Cannot open {uri}: use a path, s3://bucket/path, or az://container/path with "
+        "AZURE_STORAGE_ACCOUNT_NAME set."
+    )
+
+
+def _s3_region() -> str:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+
+
+@dataclass(frozen=True)
+class Storage:
+    uri: str
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.uri
+
+    @property
+    def delta_options(self) -> dict[str, str]:
+        if not self.uri.startswith("s3://"):
+            return {}
+        plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+        return {"AWS_REGION": _s3_region(), "AWS_ALLOW_HTTP": str(plain_http).lower()}
+
+    def _locate(self, name: str) -> tuple[pafs.FileSystem, str]:
+        filesystem, root = _connect(self.uri)
+        return filesystem, f"{root}/{name}" if name else root
+
+    def exists(self, name: str = "") -> bool:
+        filesystem, path = self._locate(name)
+        return filesystem.get_file_info(path).type != pafs.FileType.NotFound
+
+    def list(self, folder: str = "") -> list[str]:
+        """The names of all files in and below `folder`, relative to it."""
+        filesystem, path = self._locate(folder)
+        found = filesystem.get_file_info(pafs.FileSelector(path, allow_not_found=True, recursive=True))
+        return sorted(info.path[len(path) + 1 :] for info in found if info.type != pafs.FileType.Directory)
+
+    def stamp(self, name: str) -> str:
+        """A value that changes whenever the file does. Size and modification time alone can be kept."""
+        if self.is_local:
+            stat = os.stat(self._locate(name)[1])
+            return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
+        with self.open(name) as file:
+            return f"{file.size()}:{file.metadata()['ETag'].decode()}"
+
+    def open(self, name: str) -> pa.NativeFile:
+        filesystem, path = self._locate(name)
+        return filesystem.open_input_file(path)
+
+    def read(self, name: str) -> pa.Buffer:
+        with self.open(name) as file:
+            return file.read_buffer()
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[pa.NativeFile]:
+        """Write a file that outlasts a power cut once this returns."""
+        filesystem, path = self._locate(name)
+        if self.is_local:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        try:
+            with filesystem.open_output_stream(path, compression=None, buffer_size=1 << 20) as sink:
+                yield sink
+            self.sync(name)
+        except BaseException:
+            with suppress(OSError):  # a half-written file must not keep a full disk full
+                self.delete(name)
+            raise
+
+    def sync(self, name: str) -> None:
+        if self.is_local:
+            path = self._locate(name)[1]
+            for target in (path, os.path.dirname(path)):
+                descriptor = os.open(target, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    def delete(self, name: str) -> None:
+        filesystem, path = self._locate(name)
+        with suppress(FileNotFoundError):
+            filesystem.delete_file(path)

@@ -1,0 +1,90 @@
+"""The chunks of a calculation: read an item range, calculate it, write its result files."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from replen_actors.arrays import numbers, sort_rows, whole
+from replen_actors.calc.results import Summary
+from replen_actors.calc.rules import Rules
+from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES
+from replen_actors.storage import Storage
+from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
+from replen_actors.store.parquet import ORDERS, read_file, read_rows, selected, write_file
+from replen_actors.tasks import Progress
+
+MAX_ROWS_IN_MEMORY = 8_000_000
+_NO_ITEM = Selection(stop="\0")
+
+
+def _selections(table: str, items: Selection) -> list[Selection]:
+    """The rows of a table that the calculation of these items needs."""
+    if TABLES[table].order[0] != "item_no":
+        return [EVERYTHING]
+    if table == PARAMETERS.name:
+        return [_NO_ITEM, Selection(items.start or "\0", items.stop, items.filters)]
+    return [items]
+
+
+def files_for(inputs: Mapping[str, Manifest], items: Selection) -> tuple[DataFile, ...]:
+    found = (file for name in inputs for each in _selections(name, items) for file in inputs[name].touching(each))
+    return tuple(dict.fromkeys(found))
+
+
+@dataclass(frozen=True)
+class Calculated:
+    files: tuple[DataFile, ...]
+    summary: Summary
+
+
+@dataclass(frozen=True)
+class Calculate:
+    store: Storage
+    items: Selection
+    rows: int
+    files: tuple[DataFile, ...]
+    rules: Rules
+    tables: tuple[str, ...]
+    item_counter_interval: int
+
+    def run(self, progress: Progress) -> Calculated:
+        # Imported here because the master makes these tasks, and has no use for Numba.
+        from replen_actors.calc.chunk import calculate_chunk
+        from replen_actors.calc.entries import COLUMNS, daily_totals
+
+        ledger = []
+        for file in self._files_of(LEDGER.name):
+            if block := read_file(self.store, file, self.items, COLUMNS):
+                ledger.append(daily_totals(block) if self.rows > MAX_ROWS_IN_MEMORY else block)
+            progress(0)
+        others = {name: self._read(name) for name in TABLES if name != LEDGER.name}
+        results, summary = calculate_chunk(ledger, others, self.rules, self.item_counter_interval, progress)
+        files = tuple(write_file(self.store, name, results[name]) for name in self.tables if results[name])
+        return Calculated(files, summary)
+
+    def _files_of(self, table: str) -> list[DataFile]:
+        return [file for file in self.files if file.table == table]
+
+    def _read(self, table: str) -> pa.Table:
+        parts = [read_rows(self.store, table, self._files_of(table), each) for each in _selections(table, self.items)]
+        return pa.concat_tables(parts).combine_chunks() if self._files_of(table) else parts[0]
+
+
+@dataclass(frozen=True)
+class Splice:
+    """Rewrite a published file: the recalculated items leave, and the new rows in its range come in."""
+
+    store: Storage
+    published: DataFile
+    recalculated: Selection
+    new: tuple[DataFile, ...]
+    range: Selection
+
+    def run(self, progress: Progress) -> DataFile | None:
+        table = self.published.table
+        old = read_rows(self.store, table, [self.published]).combine_chunks()
+        items = whole(old["item_no"])
+        kept = old.filter(~selected(self.recalculated, items.dictionary).take(numbers(items)))
+        rows = pa.concat_tables([kept, read_rows(self.store, table, self.new, self.range)])
+        return write_file(self.store, table, sort_rows(rows, ORDERS[table])) if rows else None

@@ -1,0 +1,75 @@
+"""The Delta log: what outside readers see. Replen's own readers follow manifests."""
+
+import json
+import time
+from collections.abc import Callable
+from functools import lru_cache
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Transaction
+from deltalake.transaction import AddAction, RemoveAction
+
+from replen_actors.arrays import plain_schema
+from replen_actors.storage import Storage
+from replen_actors.store.manifest import DataFile, Manifest
+from replen_actors.store.parquet import ORDERS, SCHEMAS
+
+_APPLICATION = "replen"
+
+
+@lru_cache(maxsize=64)
+def _handle(store: Storage, table: str, store_id: str) -> DeltaTable:
+    """Kept, because catching up on a log is quicker than reading it."""
+    return DeltaTable.create(
+        f"{store.uri}/{table}",
+        plain_schema(SCHEMAS[table]),
+        mode="ignore",
+        configuration={"delta.checkpointInterval": "20"},
+        storage_options=store.delta_options,
+    )
+
+
+def commit(
+    store: Storage,
+    store_id: str,
+    table: str,
+    manifest: Manifest,
+    publication: int,
+    run_id: str,
+    check_lease: Callable[[], None],
+) -> int:
+    """Make the table consist of the manifest's files, and return its version. Safe to repeat."""
+    if not store.exists(f"{table}/_delta_log"):
+        _handle.cache_clear()
+    delta = _handle(store, table, store_id)
+    delta.update_incremental()
+    # The lease is checked after the log was read, and the commit is never retried. A master that
+    # froze here and lost its lease therefore collides with its successor's commit.
+    check_lease()
+    if delta.transaction_version(_APPLICATION) == publication:
+        return delta.version()
+    now_ms = int(time.time() * 1000)
+    present = set(pa.table(delta.get_add_actions())["path"].to_pylist())
+    wanted = {file.name: file for file in manifest.files}
+    actions: list[AddAction | RemoveAction] = [
+        AddAction(name, file.size_bytes, {}, now_ms, True, _statistics(file))
+        for name, file in wanted.items()
+        if name not in present
+    ]
+    actions += [RemoveAction(name, data_change=True, deletion_timestamp=now_ms) for name in present - wanted.keys()]
+    version = delta.version() + 1
+    delta.create_write_transaction(
+        actions,
+        "append",
+        delta.schema(),
+        commit_properties=CommitProperties({"run_id": run_id}, 0, [Transaction(_APPLICATION, publication)]),
+        post_commithook_properties=PostCommitHookProperties(cleanup_expired_logs=True),
+    )
+    store.sync(f"{table}/_delta_log/{version:020}.json")
+    return version
+
+
+def _statistics(file: DataFile) -> str:
+    leading = ORDERS[file.table][0]
+    bounds = {"minValues": {leading: file.first}, "maxValues": {leading: file.last}, "nullCount": {leading: 0}}
+    return json.dumps({"numRecords": file.rows, **bounds})

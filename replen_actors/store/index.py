@@ -1,0 +1,68 @@
+"""A small file beside each data file, from which a run is planned without reading any rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.arrays import numbers, rank, whole
+from replen_actors.calc.trading import TRADING_DAYS, add_up_days, trading_days
+from replen_actors.inputs.tables import LEDGER
+from replen_actors.storage import Storage
+from replen_actors.store.manifest import DataFile
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Items in order, and how many rows each has."""
+
+    items: pa.Array
+    rows: np.ndarray
+
+    def where(self, mask: np.ndarray) -> "Workload":
+        return Workload(self.items.filter(mask), self.rows[mask])
+
+
+def write_index(store: Storage, file: DataFile, rows: pa.Table, leading: str) -> None:
+    codes = whole(rows[leading])
+    counts = np.diff(np.searchsorted(numbers(codes), np.arange(len(codes.dictionary) + 1, dtype=np.int32)))
+    used = np.flatnonzero(counts)
+    workload = pa.table({"item": codes.dictionary.take(used), "rows": counts[used]})
+    days = trading_days(rows) if file.table == LEDGER.name else TRADING_DAYS.empty_table()
+    with store.create(file.index_path) as sink:
+        for part in (workload, days):  # two Arrow streams, one after the other
+            with pa.ipc.new_stream(sink, part.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+                writer.write_table(part)
+
+
+def _read(store: Storage, file: DataFile) -> tuple[pa.Table, pa.Table]:
+    source = pa.BufferReader(store.read(file.index_path))
+    return pa.ipc.open_stream(source).read_all(), pa.ipc.open_stream(source).read_all()
+
+
+def combine(parts: Sequence[Workload]) -> Workload:
+    items, lookups = rank([part.items for part in parts])
+    rows = np.zeros(len(items), np.int64)
+    for part, lookup in zip(parts, lookups, strict=False):
+        rows[lookup] += part.rows
+    return Workload(items, rows)
+
+
+@lru_cache(maxsize=32)
+def workload_of(store: Storage, files: tuple[DataFile, ...]) -> Workload:
+    total = combine([])
+    for start in range(0, len(files), 16):  # a few at a time, as each file may list every item
+        tables = (_read(store, file)[0] for file in files[start : start + 16])
+        total = combine([total, *(Workload(whole(table["item"]), numbers(table["rows"])) for table in tables)])
+    return total
+
+
+@lru_cache(maxsize=32)
+def trading_days_of(store: Storage, files: tuple[DataFile, ...]) -> pa.Table:
+    total = TRADING_DAYS.empty_table()
+    for start in range(0, len(files), 16):
+        rows = pa.concat_tables([total, *(_read(store, file)[1] for file in files[start : start + 16])])
+        total = add_up_days(rows)
+    return total

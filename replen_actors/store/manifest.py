@@ -1,0 +1,78 @@
+"""What one version of a table consists of."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+from replen_actors.syntax.filters import parse_filter
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The codes from `start` up to but not including `stop` that match all of `filters`."""
+
+    start: str = ""
+    stop: str | None = None
+    filters: tuple[str, ...] = ()
+
+    def may_touch(self, first: str, last: str) -> bool:
+        if last < self.start or (self.stop is not None and first >= self.stop):
+            return False
+        bounds = (parse_filter(text).bounds() for text in self.filters)
+        return all((low is None or low <= last) and (high is None or first <= high) for low, high in bounds)
+
+
+EVERYTHING = Selection()
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A Parquet file in a table's folder, sorted in the table's order. It never changes."""
+
+    table: str
+    name: str
+    rows: int
+    size_bytes: int
+    first: str
+    last: str
+    """The range of the table's leading column, which for most tables is the item."""
+    sources: tuple[str, ...] = ()
+    entry_nos: Span | None = None
+
+    @property
+    def path(self) -> str:
+        return f"{self.table}/{self.name}"
+
+    @property
+    def index_path(self) -> str:
+        return f"{self.table}/_index/{self.name.removesuffix('.parquet')}.arrow"
+
+
+@dataclass(frozen=True)
+class Source:
+    """An input file as it was when it was loaded."""
+
+    stamp: str
+    entry_nos: Span | None = None
+    repeats: tuple[str, ...] = ()
+    """The sources that hold rows which this one repeats. If one of them goes, this one is read again."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    runs: tuple[tuple[DataFile, ...], ...] = ()
+    """Sorted runs: sets of files that were written together and share the items among them."""
+    sources: dict[str, Source] = field(default_factory=dict)
+    work_date: date | None = None
+
+    @property
+    def files(self) -> tuple[DataFile, ...]:
+        return tuple(file for run in self.runs for file in run)
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    def touching(self, selection: Selection) -> tuple[DataFile, ...]:
+        return tuple(file for file in self.files if selection.may_touch(file.first, file.last))

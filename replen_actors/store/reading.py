@@ -1,0 +1,45 @@
+"""A table as users get it: in key order, with plain types, a part at a time."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import pyarrow as pa
+
+from replen_actors.arrays import numbers, plain, plain_schema, sort_rows, whole
+from replen_actors.errors import InputError, did_you_mean
+from replen_actors.storage import Storage
+from replen_actors.store.manifest import Manifest, Selection
+from replen_actors.store.parquet import ORDERS, SCHEMAS, read_rows
+from replen_actors.syntax.filters import parse_filter
+
+
+def schema_of(table: str) -> pa.Schema:
+    if table not in SCHEMAS:
+        raise InputError(f"There is no table '{table}'. {did_you_mean(table, SCHEMAS)}")
+    return plain_schema(SCHEMAS[table])
+
+
+def scan(
+    store: Storage, table: str, manifest: Manifest, items: str = "", locations: str = "", start: str = ""
+) -> Iterator[pa.Table]:
+    """The rows that match both filter strings, from the code `start` of the leading column on."""
+    order, names = ORDERS[table], SCHEMAS[table].names
+    for column, text in (("item_no", items), ("location_code", locations)):
+        parse_filter(text)
+        if text and column not in names:
+            raise InputError(f"{table} has no column {column} to filter.")
+    filters = (items,) if items else ()
+    largest_run = max(manifest.runs, key=len, default=())
+    cuts = sorted({file.first for file in largest_run if file.first > start})
+
+    def parts() -> Iterator[pa.Table]:
+        for low, high in pairwise([start, *cuts, None]):
+            selection = Selection(low or "", high, filters)
+            rows = read_rows(store, table, manifest.touching(selection), selection).combine_chunks()
+            if locations and rows:
+                codes = whole(rows["location_code"])
+                rows = rows.filter(parse_filter(locations).mask(codes.dictionary).take(numbers(codes)))
+            if rows:
+                yield plain(sort_rows(rows, order))
+
+    return parts()
