@@ -117,9 +117,7 @@ def _add_items(tables: Tables, rng: np.random.Generator) -> list[Product]:
     return products
 
 
-def _add_ledger(
-    tables: Tables, products: list[Product], days: list[date], rng: np.random.Generator
-) -> np.ndarray:
+def _add_ledger(tables: Tables, products: list[Product], days: list[date], rng: np.random.Generator) -> np.ndarray:
     """Trade day by day, and return the closing stock by product and store.
 
     Deliveries are weekly and sometimes missed, and an empty shelf sells nothing: hence the stock-outs.
@@ -166,14 +164,10 @@ def _add_open_documents(
         code, week = STORE_CODES[store], int(p.daily_sales * 7) + 1
         soon = work_date + timedelta(int(rng.integers(1, 6)))
         if rng.random() < 0.2:
-            tables["purchase_lines"].append(
-                ("Order", f"PO-{n:04}", 1, "Item", *sku, WAREHOUSE, week * 12, soon)
-            )
+            tables["purchase_lines"].append(("Order", f"PO-{n:04}", 1, "Item", *sku, WAREHOUSE, week * 12, soon))
         if rng.random() < 0.08:
             tables["sales_lines"].append(("Order", f"SO-{n:04}", 1, "Item", *sku, code, 2, soon))
         if rng.random() < 0.2:
-            tables["transfer_lines"].append(
-                (f"TO-{n:04}", 1, *sku, WAREHOUSE, code, week, 0, work_date, soon)
-            )
+            tables["transfer_lines"].append((f"TO-{n:04}", 1, *sku, WAREHOUSE, code, week, 0, work_date, soon))
         if rng.random() < 0.3 and stock[n, store] >= p.size:
             tables["unposted_sales"].append((*sku, code, 1))

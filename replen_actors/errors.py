@@ -19,3 +19,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(name, choices, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+
+
+def describe(error: BaseException) -> str:
+    """An error in one message, with its type unless it is one of ours."""
+    return str(error) if isinstance(error, ReplenError) else f"{type(error).__name__}: {error}"

@@ -79,7 +79,9 @@ def _has_repeats(parts: list[np.ndarray]) -> bool:
     return any(len(repeated_numbers(part)) for part in parts)
 
 
-def _chunks(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterator[tuple[list[pa.Table], dict[str, pa.Table]]]:
+def _chunks(
+    blocks: list[pa.Table], tables: dict[str, pa.Table]
+) -> Iterator[tuple[list[pa.Table], dict[str, pa.Table]]]:
     """The blocks and tables cut at the same items. Everything in them is sorted by item."""
     by_item = {name: rows for name, rows in tables.items() if rows and TABLES[name].order[0] == "item_no"}
     sorted_tables = [*blocks, *by_item.values()]
@@ -94,7 +96,9 @@ def _chunks(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterator[tup
     cuts = np.unique([1, *np.searchsorted(total, np.arange(CHUNK_ROWS, total[-1], CHUNK_ROWS)), len(items)])
     edges = [rows_before(rows, lookup, cuts) for rows, lookup in zip(sorted_tables, lookups, strict=False)]
     for chunk in range(len(cuts) - 1):
-        parts = [rows.slice(at[chunk], at[chunk + 1] - at[chunk]) for rows, at in zip(sorted_tables, edges, strict=True)]
+        parts = [
+            rows.slice(at[chunk], at[chunk + 1] - at[chunk]) for rows, at in zip(sorted_tables, edges, strict=True)
+        ]
         own = dict(zip(by_item, parts[len(blocks) :], strict=True))
         if PARAMETERS.name in own:
             general = by_item[PARAMETERS.name].slice(0, edges[len(blocks) + list(own).index(PARAMETERS.name)][0])

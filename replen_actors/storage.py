@@ -26,8 +26,7 @@ def _connect(uri: str) -> tuple[pafs.FileSystem, str]:
         key = env.get("AZURE_STORAGE_ACCOUNT_KEY")
         return pafs.AzureFileSystem(env["AZURE_STORAGE_ACCOUNT_NAME"], account_key=key), path
     raise InputError(
-        f"Cannot open {uri}: use a path, s3://bucket/path, or az://container/path with "
-        "AZURE_STORAGE_ACCOUNT_NAME set."
+        f"Cannot open {uri}: use a path, s3://bucket/path, or az://container/path with AZURE_STORAGE_ACCOUNT_NAME set."
     )
 
 

@@ -40,9 +40,7 @@ def random_chain(seed):
         "assembly_headers": dice.some(lambda: dice.sku() | {"remaining_qty_base": dice.quantity()}, 3),
         "assembly_lines": dice.some(lambda: dice.sku() | {"remaining_qty_base": dice.quantity()}, 3),
         "unposted_sales": dice.some(lambda: dice.sku() | {"quantity": dice.signed()}, 5),
-        "sales_adjustments": dice.some(
-            lambda: dice.sku() | {"date": dice.day(), "quantity": dice.signed()}, 30
-        ),
+        "sales_adjustments": dice.some(lambda: dice.sku() | {"date": dice.day(), "quantity": dice.signed()}, 30),
         "closed_days": dice.some(lambda: {"location_code": dice.choice(LOCATIONS), "date": dice.day(25)}, 30),
         "items": [dice.item(code) for code in dice.items if dice.chance(0.8)],
         "locations": [dice.location(code) for code in dice.locations if code and dice.chance(0.8)],
@@ -82,9 +80,7 @@ class Dice(random.Random):
 
     def sku(self):
         item = self.choice(self.items)
-        return dict(
-            zip(KEY, (item, self.choice(self.variants[item]), self.choice(self.locations)), strict=True)
-        )
+        return dict(zip(KEY, (item, self.choice(self.variants[item]), self.choice(self.locations)), strict=True))
 
     def with_repeats(self, rows):
         rows = rows + [dict(row) for row in rows if self.chance(0.1)]
@@ -121,10 +117,7 @@ class Dice(random.Random):
 
     def numbered(self, rows):
         return self.with_repeats(
-            [
-                {"document_no": f"D{n // 3}", "line_no": (n % 3 + 1) * 10_000} | row
-                for n, row in enumerate(rows)
-            ]
+            [{"document_no": f"D{n // 3}", "line_no": (n % 3 + 1) * 10_000} | row for n, row in enumerate(rows)]
         )
 
     def order_lines(self, dated):
@@ -137,9 +130,7 @@ class Dice(random.Random):
                 dated: self.due(),
             }
 
-        return self.without_some(
-            self.numbered(self.some(line, 10)), "document_type", "type", "drop_shipment", dated
-        )
+        return self.without_some(self.numbered(self.some(line, 10)), "document_type", "type", "drop_shipment", dated)
 
     def transfer_lines(self):
         def line():
@@ -156,9 +147,7 @@ class Dice(random.Random):
                 "derived_from_line_no": self.choice([0, 0, 0, None, 10_000]),
             }
 
-        return self.without_some(
-            self.numbered(self.some(line, 6)), "qty_in_transit_base", "derived_from_line_no"
-        )
+        return self.without_some(self.numbered(self.some(line, 6)), "qty_in_transit_base", "derived_from_line_no")
 
     def item(self, code):
         return {
@@ -191,9 +180,7 @@ class Dice(random.Random):
         return list(rows.values())
 
     def profile(self):
-        lines = [
-            {"start": start, "end": end or "0D"} for start, end in self.sample(SPANS, self.randint(1, 4))
-        ]
+        lines = [{"start": start, "end": end or "0D"} for start, end in self.sample(SPANS, self.randint(1, 4))]
         if self.chance(0.7):
             lines = [line | {"weight": self.choice([1, 3, 75, 0.1, 2.5, 33.333])} for line in lines]
         return {"lines": lines}

@@ -196,9 +196,7 @@ class Chain:
     def closed_days(self, location):
         rows = self.tables["closed_days"]
         closed = {row["date"] for row in rows if row.get("location_code") in (None, "", location)}
-        sales = [
-            e["posting_date"] for e in self.ledger if (sku_of(e)[2], e["entry_type"]) == (location, "Sale")
-        ]
+        sales = [e["posting_date"] for e in self.ledger if (sku_of(e)[2], e["entry_type"]) == (location, "Sale")]
         last = max(sales, default=self.today)
         if sum((last - day).days < 28 for day in sales) >= 1000:
             closed.update(days_between(last + DAY, self.today))
@@ -250,9 +248,7 @@ class Chain:
         in_stock = average({day for day in closing if closing.get(day - DAY, 0) > 0 and closing[day] > 0})
         if self.parameter(sku, "exclude_from_out_of_stock"):
             in_stock = plain
-        out = {
-            d for p in periods for d in days_between(p["date_out_of_stock"], p["date_in_stock"] or self.today)
-        }
+        out = {d for p in periods for d in days_between(p["date_out_of_stock"], p["date_in_stock"] or self.today)}
         return {
             "daily_sales": max(in_stock, plain) if self.options.get("sales_floor", True) else in_stock,
             "daily_sales_in_stock": in_stock,

@@ -42,7 +42,9 @@ def calculate_chunk(
 
     order = np.argsort(stretch_keys, kind="stable")
     calendar = _calendar(rules, space.names["location_code"], tables["closed_days"])
-    figures = _walk(stretches.in_order(order), stretch_keys[order], chosen, calendar, item_counter_interval, count_items)
+    figures = _walk(
+        stretches.in_order(order), stretch_keys[order], chosen, calendar, item_counter_interval, count_items
+    )
 
     totals = {name: np.zeros(len(chosen.keys), np.int64) for name in ("qty_sold_not_posted", *EXPECTED)}
     for (name, lines), keys in zip(documents, document_keys, strict=True):

@@ -36,7 +36,10 @@ def open_quantities(tables: Mapping[str, pa.Table], rules: Rules) -> Iterator[tu
         yield "qty_in_transfer_in", _pick(lines, arriving, location="transfer_to_code")
         yield "qty_in_transfer_in", _pick(lines, shipped, "qty_in_transit_base", "transfer_to_code")
         yield "qty_in_transfer_out", _pick(lines, leaving, location="transfer_from_code")
-    for column, name in (("qty_on_assembly_order", "assembly_headers"), ("qty_on_assembly_component", "assembly_lines")):
+    for column, name in (
+        ("qty_on_assembly_order", "assembly_headers"),
+        ("qty_on_assembly_component", "assembly_lines"),
+    ):
         if lines := tables[name]:
             yield column, _pick(lines, is_any(lines["document_type"], "Order"), "remaining_qty_base")
     if lines := tables["unposted_sales"]:

@@ -13,6 +13,7 @@ from replen_actors.arrays import CODE
 from replen_actors.errors import InputError
 from replen_actors.inputs.cleaning import clean_rows, match_columns
 from replen_actors.inputs.tables import TABLES, InputTable, simplify
+from replen_actors.settings.folder import no_input_folder
 from replen_actors.storage import Storage
 
 BATCH_ROWS = 2_000_000
@@ -33,6 +34,12 @@ class InputFile:
     def is_parquet(self) -> bool:
         return self.name.lower().endswith(".parquet")
 
+    def is_unchanged_in(self, folder: Storage) -> bool:
+        try:
+            return folder.stamp(self.name) == self.stamp
+        except FileNotFoundError:
+            return False
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -47,7 +54,7 @@ def is_hidden(name: str) -> bool:
 def list_input(folder: Storage) -> Listing:
     # A missing folder must never read as one whose files were all removed.
     if not folder.exists():
-        raise InputError(f"There is no input folder {folder.uri}. `replen init` says what goes in it.")
+        raise no_input_folder(folder.uri)
     files, warnings = [], []
     for name in folder.list():
         if is_hidden(name):
@@ -117,7 +124,9 @@ def _csv(folder: Storage, name: str, table: InputTable) -> Iterator[tuple[int, p
         only_header = csv.ParseOptions(newlines_in_values=True, invalid_row_handler=lambda _: "skip")
         start = pa.BufferReader(source.read_buffer(1 << 16))
         matches = match_columns(table, csv.open_csv(start, parse_options=only_header).schema.names, name)
-        types = {matches[c.name]: pa.string() if c.kind == "integer" else CODE for c in table.columns if c.name in matches}
+        types = {
+            matches[c.name]: pa.string() if c.kind == "integer" else CODE for c in table.columns if c.name in matches
+        }
         source.seek(0)
         row = 2
         for batch in csv.open_csv(

@@ -71,8 +71,7 @@ def _numbered(captions: str) -> dict[int, str]:
 
 
 ENTRY_TYPES = _numbered(
-    "Purchase,Sale,Positive Adjmt.,Negative Adjmt.,Transfer,Consumption,Output,,"
-    "Assembly Consumption,Assembly Output"
+    "Purchase,Sale,Positive Adjmt.,Negative Adjmt.,Transfer,Consumption,Output,,Assembly Consumption,Assembly Output"
 )
 DOCUMENT_TYPES = _numbered("Quote,Order,Invoice,Credit Memo,Blanket Order,Return Order")
 LINE_TYPES = _numbered(",G/L Account,Item,Resource,Fixed Asset,Charge (Item)") | {10: "Allocation Account"}
@@ -150,9 +149,7 @@ TABLES = {
         InputTable("assembly_lines", _ASSEMBLY, key=_LINE_KEY),
         InputTable("unposted_sales", (*_SKU, _needed("quantity", "quantity"))),
         InputTable("sales_adjustments", (*_SKU, _needed("date", "date"), _needed("quantity", "quantity"))),
-        InputTable(
-            "closed_days", (Column("location_code", "code"), _needed("date", "date")), order=("location_code",)
-        ),
+        InputTable("closed_days", (Column("location_code", "code"), _needed("date", "date")), order=("location_code",)),
         InputTable(
             "items",
             (

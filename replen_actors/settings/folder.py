@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
@@ -80,10 +81,19 @@ class Folder:
     @property
     def database_url(self) -> str:
         local_store = self.path / "store" if "://" in self.store else Path(self.store)
-        return self.settings.database or f"sqlite:///{local_store / 'state.db'}"
+        return self.settings.database or f"sqlite:///{quote(str(local_store / 'state.db'))}"
+
+    def require_input(self) -> None:
+        """Refuse a folder that is plainly the wrong one, before a store is made in it."""
+        if "://" not in self.input and not Path(self.input).is_dir():
+            raise no_input_folder(self.input)
 
     def _locate(self, place: str) -> str:
         return place.rstrip("/") if "://" in place else str((self.path / Path(place).expanduser()).resolve())
+
+
+def no_input_folder(place: str) -> InputError:
+    return InputError(f"There is no input folder {place}. `replen init` says what goes in it.")
 
 
 def _expand(value: Any) -> Any:

@@ -3,8 +3,9 @@
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError, model_validator
 
+from replen_actors.errors import InputError, did_you_mean
 from replen_actors.settings.base import FilterString, Section
 
 MAX_LINKED_JOBS = 1000
@@ -59,6 +60,22 @@ class Job(Section):
         if self.disable_balancing and (not listed or any(linked.filter is None for linked in listed)):
             raise ValueError("disable_balancing needs a list of linked_jobs that each have a filter")
         return self
+
+    def arguments(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The declared `args`, with each given value read as the type of the one that it replaces."""
+        chosen = dict(self.args)
+        for name, value in given.items():
+            if name not in self.args:
+                raise InputError(f"The job declares no argument '{name}'. {did_you_mean(name, self.args)}")
+            kind = type(self.args[name])
+            as_json = kind in (list, dict) and isinstance(value, str)
+            try:
+                chosen[name] = (
+                    TypeAdapter(kind).validate_json(value) if as_json else TypeAdapter(kind).validate_python(value)
+                )
+            except ValidationError:
+                raise InputError(f"Argument {name} must be of type {kind.__name__}, not {value!r}.") from None
+        return chosen
 
     @property
     def works_on_items(self) -> bool:

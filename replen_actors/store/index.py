@@ -24,6 +24,10 @@ class Workload:
     def where(self, mask: np.ndarray) -> "Workload":
         return Workload(self.items.filter(mask), self.rows[mask])
 
+    def by_count(self) -> "Workload":
+        """The same items, each as much work as any other."""
+        return Workload(self.items, np.ones_like(self.rows))
+
 
 def write_index(store: Storage, file: DataFile, rows: pa.Table, leading: str) -> None:
     codes = whole(rows[leading])

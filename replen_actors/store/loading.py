@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from replen_actors.arrays import numbers, rank, sort_rows, whole
 from replen_actors.calc.keys import ids_among
 from replen_actors.calc.parameters import refuse_bad_rows
+from replen_actors.errors import InputError
 from replen_actors.inputs import files as input_files
 from replen_actors.inputs.files import InputFile
 from replen_actors.inputs.repeats import find_repeats, repeated_numbers
@@ -36,6 +37,14 @@ class ReadPart:
     profiles: tuple[str, ...]
 
     def run(self, progress: Progress) -> Pieces:
+        try:
+            return self._read(progress)
+        except (InputError, OSError):
+            if self.file.is_unchanged_in(self.input):
+                raise
+            return Pieces((), ())  # the master notices the change too, and starts the load again
+
+    def _read(self, progress: Progress) -> Pieces:
         table, written, has_repeats = TABLES[self.file.table], [], []
         for rows in filter(None, input_files.read_file(self.input, self.file, self.part)):
             if table is PARAMETERS:

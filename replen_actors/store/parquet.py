@@ -20,6 +20,7 @@ from replen_actors.syntax.filters import parse_filter
 SCHEMAS = RESULTS | {name: table.schema for name, table in TABLES.items()}
 ORDERS = RESULT_ORDER | {name: table.order for name, table in TABLES.items()}
 ROW_GROUP_ROWS = 1 << 17
+_RISING_DATES = ("posting_date", "date_out_of_stock")
 
 
 def selected(selection: Selection, codes: pa.Array) -> np.ndarray:
@@ -36,7 +37,7 @@ def write_file(store: Storage, table: str, rows: pa.Table) -> DataFile:
     leading, name = ORDERS[table][0], f"part-{uuid.uuid4().hex}.parquet"
     rows, schema = rows.combine_chunks(), SCHEMAS[table]
     ids, codes = numbers(rows[leading]), whole(rows[leading]).dictionary
-    rising = [f.name for f in schema if f.type == pa.int64() or f.name.endswith(("posting_date", "_of_stock"))]
+    rising = [field.name for field in schema if field.type == pa.int64() or field.name in _RISING_DATES]
     with store.create(f"{table}/{name}") as sink:
         with pq.ParquetWriter(
             sink,

@@ -155,9 +155,7 @@ class AllOf(Filter):
     def _test(self, column: _Column) -> Mask:
         import numpy as np
 
-        return reduce(
-            np.logical_and, (p._test(column) for p in self.parts), np.ones(len(column.values), bool)
-        )
+        return reduce(np.logical_and, (p._test(column) for p in self.parts), np.ones(len(column.values), bool))
 
 
 @dataclass(frozen=True)

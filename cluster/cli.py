@@ -1,0 +1,69 @@
+"""The `replen` command: its arguments, and how errors become exit statuses."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from replen_actors.errors import InputError, ReplenError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="replen", description="Nightly replenishment figures in seconds, on Ray.")
+    folder_help = "the folder to work on (default: $REPLEN_DIR, else the current one)"
+    parser.add_argument("--dir", type=Path, default=os.environ.get("REPLEN_DIR") or None, help=folder_help)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(
+        name: str, module: str, about: str, json: bool = False, group: Any = commands
+    ) -> argparse.ArgumentParser:
+        own: argparse.ArgumentParser = group.add_parser(name, help=about, description=about)
+        own.set_defaults(call=(module, name))
+        own.add_argument("--dir", type=Path, default=argparse.SUPPRESS, help=folder_help)
+        if json:
+            own.add_argument("--json", action="store_true", help="print the result as JSON")
+        return own
+
+    command("demo", "starting", "write a sample chain to ./replen-demo, run it and show the result")
+    command("init", "starting", "write a commented replen.toml and say which files input/ takes")
+    command("check", "checking", "read settings and input without Ray, and say what is wrong")
+
+    run = command("run", "running", "run a job and wait for it", json=True)
+    run.add_argument("job", nargs="?", default="nightly", help="default: nightly")
+    run.add_argument("--work-date", metavar="YYYY-MM-DD", help="the day to calculate (default: today)")
+    run.add_argument("--items", metavar="FILTER", help="only these items, as in 1000..1999|2500")
+    run.add_argument("--workers", type=int, metavar="N", help="the number of linked jobs")
+    run.add_argument("--arg", action="append", default=[], metavar="NAME=VALUE", help="set one of the job's args")
+    run.add_argument("--allow-shrink", action="store_true", help="let the ledger lose over 10%% of its rows")
+
+    status = command("status", "running", "show one run", json=True)
+    status.add_argument("run", nargs="?", help="default: the latest")
+
+    export = command("export", "exporting", "write a table as CSV on standard output, or to a file")
+    export.add_argument("table", help="out_of_stock, item_quantities, or an input table")
+    export.add_argument("--to", type=Path, metavar="FILE", help="a .csv, .tsv, .parquet, .json or .jsonl file")
+    export.add_argument("--items", default="", metavar="FILTER")
+    export.add_argument("--locations", default="", metavar="FILTER")
+    export.add_argument("--run", help="the table as this run left it")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    module, name = args.call
+    args.folder = args.dir or Path()
+    try:
+        status: int | None = getattr(import_module(f"cluster.commands.{module}"), name)(args)
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # as with `replen export … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (ReplenError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 130

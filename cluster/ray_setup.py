@@ -1,0 +1,135 @@
+"""Starting and joining Ray 2.61. Every workaround for how it starts is here, with its reason."""
+
+import logging
+import os
+import secrets
+import shutil
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from replen_actors.errors import InputError, ReplenError
+
+_OBJECT_STORE_BYTES = 80 << 20  # rows never pass through it
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Under `uv run`, Ray would upload the working folder and start each worker through uv.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_OWN_HEAD = {
+    # The only way to stay on loopback: a node address of 127.0.0.1 is silently replaced.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+}
+
+
+def cluster_address() -> str | None:
+    """The cluster that this command was submitted to, or that RAY_ADDRESS names."""
+    address = os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
+
+
+def refuse_temporary_copy(*places: str) -> None:
+    """`ray job submit --working-dir` runs in a copy that Ray deletes afterwards."""
+    for place in places:
+        if "/runtime_resources/working_dir_files/" in place:
+            raise InputError(
+                "The store would be inside Ray's temporary copy of the working folder, and be lost with it. "
+                "Give --dir a lasting folder, or set `store` (and `database` for s3://) in replen.toml."
+            )
+
+
+def prepare_environment(own_head: bool) -> None:
+    """Ray reads these when it is imported."""
+    assert "ray" not in sys.modules
+    os.environ.update(_QUIET | (_OWN_HEAD if own_head else {}))
+    # The kernels use no BLAS, and its idle threads slow every process's start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@contextmanager
+def joined(address: str, **options: Any) -> Iterator[None]:
+    import ray
+
+    if "://" in address:
+        raise InputError(
+            f"RAY_ADDRESS is {address}, which is outside the cluster. Use `ray job submit -- replen run`, "
+            "or on a node of the cluster set RAY_ADDRESS to auto."
+        )
+    try:
+        ray.init(address, logging_level=logging.ERROR, **options)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        raise ReplenError(f"Cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def own_head(dashboard_port: int | None = None, **options: Any) -> Iterator[Any]:
+    """A Ray on loopback that leaves nothing behind. It has a dashboard only if it is given a port."""
+    import ray
+
+    # Ray's socket paths must stay under 108 bytes, which a long TMPDIR would break.
+    scratch = Path(tempfile.mkdtemp(prefix="replen-", dir="/tmp"))
+    if dashboard_port is None:
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+        _skip_unused_processes()
+    else:  # where `ray job submit` looks for it
+        os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(_token_file()))
+    try:
+        with _private_home(scratch):
+            context = ray.init(
+                "local",
+                include_dashboard=dashboard_port is not None,
+                dashboard_port=dashboard_port,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                logging_level=logging.ERROR,
+                _temp_dir=str(scratch),
+                **options,
+            )
+        yield context
+    finally:
+        started = psutil.Process().children(recursive=True)
+        ray.shutdown()
+        for process in started:  # shutdown does not wait for actors, or for what they started
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _private_home(home: Path) -> Iterator[None]:
+    """A head calls cloud metadata addresses, even with usage statistics off, unless HOME has this file."""
+    from replen_actors.actors.process import REAL_HOME
+
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    real = os.environ.get(REAL_HOME, str(Path.home()))
+    os.environ.update({"HOME": str(home), REAL_HOME: real, "PYTHONUSERBASE": site.getuserbase()})
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = real
+
+
+def _token_file() -> Path:
+    path = Path.home() / ".ray" / "auth_token"
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with suppress(FileExistsError), open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        file.write(secrets.token_hex(32))
+    return path
+
+
+def _skip_unused_processes() -> None:
+    """Without a dashboard Ray still starts its API server and an autoscaler, which take seconds."""
+    from ray._private.node import Node
+
+    Node.start_api_server = Node.start_monitor = lambda *args, **kwargs: None

@@ -1,0 +1,79 @@
+"""Give each queue entry whose turn has come to a master, and watch that master's lease."""
+
+import secrets
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from replen_actors.actors.master import Master
+from replen_actors.errors import describe
+from replen_actors.jobs import queue
+from replen_actors.jobs.database import Database
+
+POLL_SEC = 0.2
+_OVERRUN_SEC = 30
+"""How long past the run's timeout a master may stay stuck in one step before it is ended."""
+
+
+@dataclass(frozen=True)
+class _Running:
+    claim: queue.Claim
+    master: Any
+    call: Future[None]
+
+
+class Dispatcher:
+    """The service has one for its entries, and a command without the service has one for its own."""
+
+    def __init__(self, path: Path, database_url: str, database: Database, owner: str, is_service: bool) -> None:
+        self._path, self._url, self._database = path, database_url, database
+        self._owner, self._is_service = owner, is_service
+        self._running: list[_Running] = []
+        self.idle_masters = [self._new_master()]
+        self.wake = threading.Event()
+
+    def wait(self) -> None:
+        self.wake.wait(POLL_SEC)
+        self.wake.clear()
+
+    def step(self) -> None:
+        now = time.time()
+        entries = {entry.run_id: entry for entry in queue.entries(self._database)}
+        for running in list(self._running):
+            if why := self._trouble(running, entries.get(running.claim.run_id), now):
+                ray.kill(running.master)  # first, as a frozen master may be holding the database's lock
+                queue.revoke(self._database, running.claim, why, now)
+                self._running.remove(running)
+            elif running.call.done():
+                self._running.remove(running)
+                self.idle_masters = [*self.idle_masters[-1:], running.master]
+        if entries.keys() - {running.claim.run_id for running in self._running}:
+            for claim in queue.claim(self._database, self._path, self._owner, self._is_service, now):
+                master = self.idle_masters.pop() if self.idle_masters else self._new_master()
+                call = master.run.options(name=f"{claim.job_name} {claim.run_id}").remote(claim).future()
+                call.add_done_callback(lambda _: self.wake.set())
+                self._running.append(_Running(claim, master, call))
+
+    def _trouble(self, running: _Running, entry: Any, now: float) -> str | None:
+        if running.call.done():
+            error = running.call.exception()
+            if isinstance(error, ray.exceptions.RayTaskError):
+                return f"The master failed ({describe(error.cause)})"
+            return error and "The master died"
+        if entry and entry.lease == running.claim.lease and entry.expires_at and now > entry.expires_at:
+            return "The master fell silent"
+        if 0 < running.claim.job.timeout_min * 60 < now - running.claim.started_at - _OVERRUN_SEC * running.claim.lease:
+            return "The master was stuck past the run's timeout"
+        return None
+
+    def _new_master(self) -> Any:
+        # On this node, because an SQLite state database is on its disk.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        named = Master.options(name=f"master {secrets.token_hex(3)}", scheduling_strategy=here)  # type: ignore[attr-defined]
+        return named.remote(self._url)

@@ -1,0 +1,103 @@
+"""The actor that does a linked job's work."""
+
+import socket
+import threading
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+
+from replen_actors.actors.process import prepare_process, whereabouts
+from replen_actors.errors import InputError, describe
+from replen_actors.jobs import messages as m
+from replen_actors.jobs.python_jobs import forget_user_code
+from replen_actors.tasks import Task
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run_id: str
+    lease: int
+    turn: m.Turn
+    master: Any
+    beat_sec: float
+    must_see: tuple[tuple[str, str], ...]
+    """Places, each with a name in it, that the work needs."""
+
+
+# Three threads: one works, while the others answer a new master and a release.
+@ray.remote(num_cpus=0, max_concurrency=3)
+class LinkedJob:
+    def __init__(self, title: str, warm_up: bool) -> None:
+        prepare_process()
+        self._title = title
+        self._assignment: Assignment | None = None
+        self._released = threading.Event()
+        self._chunk: int | None = None
+        self._items_done = self._steps = 0
+        if warm_up:
+            from replen_actors.actors.warm_up import warm_up_linked_job
+
+            warm_up_linked_job()
+
+    def __repr__(self) -> str:
+        return self._title
+
+    def ready(self) -> None:
+        """Returns once the constructor has."""
+
+    def begin(self, assignment: Assignment, title: str) -> m.Started | m.Failed | None:
+        """Start sending heartbeats. Returns None if it is still busy for a master that has gone."""
+        if self._chunk is not None:
+            return None
+        if unseen := _first_unseen(assignment.must_see):
+            why = f"Node {socket.gethostname()} cannot see {unseen}. Every node needs it at that path, or use s3://."
+            return m.Failed(assignment.turn, why, bad_input=True)
+        if not self._assignment or self._assignment.run_id != assignment.run_id:
+            forget_user_code()
+        self._released.set()
+        self._assignment, self._released = assignment, threading.Event()
+        threading.Thread(target=self._beat, args=(assignment, self._released), daemon=True).start()
+        print(f"Run {assignment.run_id}: {title}")
+        return m.Started(assignment.turn, **whereabouts())
+
+    def work(self, turn: m.Turn, chunk: int, task: Task) -> m.ChunkDone | m.Failed:
+        self._chunk, self._items_done = chunk, 0
+        try:
+            return m.ChunkDone(turn, chunk, task.run(self._progress))
+        except InputError as error:
+            return m.Failed(turn, str(error), bad_input=True)
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            return m.Failed(turn, describe(error))
+        finally:
+            self._chunk = None
+
+    def end(self, run_id: str, turn: m.Turn) -> None:
+        if self._assignment and (self._assignment.run_id, self._assignment.turn) == (run_id, turn):
+            self._released.set()
+
+    def _progress(self, items_done: int) -> None:
+        self._items_done = items_done
+        self._steps += 1
+
+    def _beat(self, assignment: Assignment, released: threading.Event) -> None:
+        send = assignment.master.heartbeat.options(enable_task_events=False).remote
+        while not released.wait(assignment.beat_sec):
+            beat = m.Heartbeat(assignment.turn, self._chunk, self._items_done, self._steps)
+            try:
+                if not ray.get(send(assignment.run_id, assignment.lease, beat)):
+                    return
+            except ray.exceptions.ActorUnavailableError:
+                continue
+            except ray.exceptions.RayError:
+                return
+
+
+def _first_unseen(places: tuple[tuple[str, str], ...]) -> str | None:
+    if not places:
+        return None
+    from replen_actors.storage import Storage
+
+    return next((uri for uri, name in places if not Storage(uri).exists(name)), None)

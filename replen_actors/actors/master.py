@@ -1,0 +1,54 @@
+"""The master actor. It decides and watches, one run at a time, and never calculates."""
+
+from typing import TYPE_CHECKING, Any
+
+import ray
+
+from replen_actors.actors.process import prepare_process, whereabouts
+from replen_actors.jobs.database import Database
+from replen_actors.jobs.messages import Heartbeat
+from replen_actors.jobs.queue import Claim
+
+if TYPE_CHECKING:
+    from replen_actors.jobs.runner import Runner
+
+
+# A second thread takes heartbeats while the first carries out the run.
+@ray.remote(num_cpus=0, max_concurrency=2)
+class Master:
+    def __init__(self, database_url: str) -> None:
+        prepare_process()
+        # Imported here, as the process that starts a master needs none of the data libraries.
+        from replen_actors.actors import crew  # noqa: F401
+        from replen_actors.jobs import runner  # noqa: F401
+        from replen_actors.store import delta  # noqa: F401
+
+        self._database_url = database_url
+        self._database: Database | None = None
+        self._running: dict[tuple[str, int], Runner] = {}
+        self._warm_tiers: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return "master"
+
+    def ready(self) -> None:
+        """Returns once the constructor has."""
+
+    def run(self, claim: Claim) -> None:
+        from replen_actors.actors.crew import RayCrew
+        from replen_actors.jobs.runner import Runner
+
+        print(f"Run {claim.run_id}: master of {claim.job_name}")
+        self._database = self._database or Database(self._database_url)
+        runner = Runner(claim, self._database, lambda it: RayCrew(claim, it.post, self._warm_tiers), whereabouts())
+        self._running = {(claim.run_id, claim.lease): runner}
+        try:
+            runner.run()
+        finally:
+            self._running = {}
+
+    def heartbeat(self, run_id: str, lease: int, beat: Heartbeat) -> bool:
+        """Returns whether the run is still going."""
+        if runner := self._running.get((run_id, lease)):
+            runner.post(beat)
+        return runner is not None

@@ -1,0 +1,22 @@
+"""Load the libraries and compiled kernels before the first chunk arrives."""
+
+from datetime import date
+
+import pyarrow as pa
+
+from replen_actors.calc.chunk import calculate_chunk
+from replen_actors.calc.rules import Rules
+from replen_actors.inputs.cleaning import clean_rows
+from replen_actors.inputs.tables import LEDGER, TABLES
+from replen_actors.settings.calculation import CalculationSettings
+from replen_actors.store import calculating, loading  # noqa: F401
+
+
+def warm_up_linked_job() -> None:
+    pa.set_cpu_count(1)  # a linked job is one CPU; the parallelism is between them
+    day = date(2000, 1, 1)
+    entry = {"item_no": "A", "location_code": "", "posting_date": day, "entry_type": "Sale", "quantity": 1}
+    tables = {name: table.schema.empty_table() for name, table in TABLES.items()}
+    tables["unposted_sales"] = clean_rows(TABLES["unposted_sales"], pa.Table.from_pylist([entry]), "", 1)
+    ledger = clean_rows(LEDGER, pa.Table.from_pylist([entry]), "", 1)
+    calculate_chunk([ledger], tables, Rules.resolve(CalculationSettings(), day, {}))

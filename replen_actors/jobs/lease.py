@@ -1,0 +1,132 @@
+"""Everything a master writes. Each write first proves that the master still holds its run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import count
+from typing import Any
+
+import sqlalchemy as sa
+
+from replen_actors.errors import ReplenError
+from replen_actors.jobs.database import Database
+from replen_actors.jobs.messages import Outcome
+from replen_actors.jobs.schema import attempts, chunks, queue, runs, slots
+
+
+class LeaseLost(ReplenError):
+    pass
+
+
+@dataclass(frozen=True)
+class SlotRequest:
+    linked_job: str
+    cpus: float
+    tier_group: str | None
+    """Tiers in one group can stand in for each other. None asks for a session."""
+
+
+def end_run(connection: sa.Connection, run_id: str, outcome: Outcome, now: float) -> None:
+    connection.execute(runs.update().where(runs.c.id == run_id), asdict(outcome) | {"ended_at": now})
+    connection.execute(queue.delete().where(queue.c.run_id == run_id))
+
+
+@dataclass(frozen=True)
+class Lease:
+    database: Database
+    run_id: str
+    number: int
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self.database.write() as connection:
+            self._entry(connection)
+            yield connection
+
+    def check(self) -> None:
+        with self.database.read() as connection:
+            self._entry(connection)
+
+    def _entry(self, connection: sa.Connection) -> sa.Row:
+        entry = connection.execute(_ENTRY, {"run": self.run_id}).first()
+        if entry is None or entry.lease != self.number or not entry.leased:
+            raise LeaseLost(f"Run {self.run_id} was taken from this master.")
+        return entry
+
+    def renew(self, expires_at: float | None, report: Mapping[str, Any]) -> bool:
+        """Extend the lease and save the run's progress. Returns whether a cancel was asked for."""
+        with self.database.write() as connection:
+            cancelled: bool = self._entry(connection).cancelled
+            connection.execute(_UPDATE_ENTRY, {"run": self.run_id, "expires_at": expires_at})
+            connection.execute(_UPDATE_RUN, {"run": self.run_id, "report": report})
+        return cancelled
+
+    def let_go(self, name: str) -> None:
+        """Let runs that wait for `name` go ahead."""
+        with self.database.write() as connection:
+            holds = [each for each in self._entry(connection).holds if each != name]
+            connection.execute(_UPDATE_ENTRY, {"run": self.run_id, "holds": holds})
+
+    def finish(self, outcome: Outcome, report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], now: float) -> None:
+        with self.write() as connection:
+            self._log(connection, log)
+            connection.execute(_UPDATE_RUN, {"run": self.run_id, "report": report})
+            end_run(connection, self.run_id, outcome, now)
+
+    def log_attempts(self, log: Sequence[Mapping[str, Any]]) -> None:
+        with self.write() as connection:
+            self._log(connection, log)
+
+    def _log(self, connection: sa.Connection, log: Sequence[Mapping[str, Any]]) -> None:
+        if log:
+            connection.execute(attempts.insert(), [{"run_id": self.run_id, **each} for each in log])
+
+    def take_slots(self, wanted: Sequence[SlotRequest], cpus: float, max_sessions: int) -> dict[str, str | None]:
+        """Grant requests in order while there is room. Returns each granted linked job's tier."""
+        granted: dict[str, str | None] = {}
+        with self.write() as connection:
+            taken = [(slot.cpus, slot.tier) for slot in connection.execute(sa.select(slots))]
+            for request in wanted:
+                tiers, busy = [tier for _, tier in taken], sum(used for used, _ in taken)
+                if request.cpus and busy and busy + request.cpus > cpus + 1e-9:
+                    break
+                if request.tier_group is None and tiers.count(None) >= max_sessions:
+                    break
+                names = (f"{request.tier_group}-{number}" for number in count(1))
+                tier = request.tier_group and next(name for name in names if name not in tiers)
+                slot = {"run_id": self.run_id, "linked_job": request.linked_job, "cpus": request.cpus, "tier": tier}
+                connection.execute(slots.insert(), slot)
+                taken.append((request.cpus, tier))
+                granted[request.linked_job] = tier
+        return granted
+
+    def free_slot(self, linked_job: str) -> None:
+        with self.write() as connection:
+            connection.execute(slots.delete().where(slots.c.run_id == self.run_id, slots.c.linked_job == linked_job))
+
+    def record_chunks(self, results: Mapping[str, str]) -> None:
+        rows = [{"run_id": self.run_id, "fingerprint": key, "result": value} for key, value in results.items()]
+        with self.write() as connection:
+            connection.execute(chunks.insert(), rows)
+
+    def finished_chunks(self, job: str, after_failure: bool) -> dict[str, str]:
+        """Results by fingerprint: this run's, and those it inherits from the job's unfinished last run.
+
+        Only work without side effects is inherited `after_failure`; the rest only from an interruption.
+        """
+        earlier = sa.select(runs.c.id).where(runs.c.job == job, runs.c.ended_at.is_not(None))
+        inherited = earlier if after_failure else earlier.where(runs.c.cause == "interrupted")
+        with self.write() as connection:
+            connection.execute(chunks.update().where(chunks.c.run_id.in_(inherited)), {"run_id": self.run_id})
+            connection.execute(chunks.delete().where(chunks.c.run_id.in_(earlier)))
+            own = sa.select(chunks.c.fingerprint, chunks.c.result).where(chunks.c.run_id == self.run_id)
+            return {row.fingerprint: row.result for row in connection.execute(own)}
+
+    def forget_chunks(self) -> None:
+        with self.write() as connection:
+            connection.execute(chunks.delete().where(chunks.c.run_id == self.run_id))
+
+
+_ENTRY = sa.select(queue).where(queue.c.run_id == sa.bindparam("run"))
+_UPDATE_ENTRY = queue.update().where(queue.c.run_id == sa.bindparam("run"))
+_UPDATE_RUN = runs.update().where(runs.c.id == sa.bindparam("run"))

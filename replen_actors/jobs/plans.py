@@ -1,0 +1,145 @@
+"""The plan of each kind of job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import date
+from itertools import pairwise
+
+from replen_actors.calc.results import add_up
+from replen_actors.calc.rules import Rules
+from replen_actors.calc.trading import late_locations, refuse_stale, review_trading
+from replen_actors.errors import InputError
+from replen_actors.inputs.tables import LEDGER, TABLES
+from replen_actors.jobs import balancing
+from replen_actors.jobs.balancing import Share
+from replen_actors.jobs.context import Context, Plan
+from replen_actors.jobs.load import load
+from replen_actors.jobs.messages import Chunk, Stage
+from replen_actors.jobs.python_jobs import CallFunction
+from replen_actors.jobs.queue import STORE
+from replen_actors.jobs.tidy import tidy
+from replen_actors.storage import Storage
+from replen_actors.store.calculating import Calculate, Calculated, Splice, files_for
+from replen_actors.store.index import combine, trading_days_of, workload_of
+from replen_actors.store.manifest import DataFile, Manifest, Selection
+from replen_actors.store.parquet import read_rows
+
+MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
+CHUNKS_PER_LINKED_JOB = 8
+"""Enough for top picking to even out the end."""
+_DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_days", "locations")
+"""Tables whose rows bring no SKU into being."""
+
+
+def plan_of(context: Context) -> Plan[None]:
+    if context.claim.job.works_on_items:
+        context.catalog.recover(context.lease)
+    yield from {"calculate": _calculate, "python": _python}[context.claim.job.kind](context)
+
+
+def tidy_up(context: Context) -> None:
+    tidy(context.lease, context.catalog.store, context.claim.folder.settings.keep_days, context.clock())
+
+
+def _items(store: Storage, tables: Mapping[str, Manifest], items: str, also: str = "") -> Share:
+    counted = [name for name in tables if name in TABLES and (name not in _DESCRIBING or name == also)]
+    runs = [run for name in counted for run in tables[name].runs]
+    return balancing.narrow(combine([workload_of(store, run) for run in runs]), items)
+
+
+def _calculate(context: Context) -> Plan[None]:
+    claim, store = context.claim, context.catalog.store
+    job, items = claim.job, claim.options.items
+    published = context.catalog.current() if items else {}
+    chosen_date = _chosen_work_date(context, [published[name] for name in job.tables if name in published])
+    work_date = chosen_date or claim.folder.settings.today(claim.started_at)
+    context.work_date = work_date.isoformat()
+    Rules.resolve(claim.folder.settings, work_date, {})  # a bad formula is refused before anything is loaded
+
+    tables = yield from load(context, needs_ledger=True)
+    inputs = {name: manifest for name, manifest in tables.items() if name in TABLES}
+    rules = _rules(context, inputs, work_date, is_today=chosen_date is None)
+    work = _items(store, inputs, items)
+    if items and not work.rows:
+        context.warnings.append(f"No item in the input matches the filter {items}.")
+
+    def task(part: Share) -> Calculate:
+        files = files_for(inputs, part.selection)
+        return Calculate(store, part.selection, part.rows, files, rules, job.tables, job.item_counter_interval)
+
+    even = work.rows // (len(context.linked_jobs) * CHUNKS_PER_LINKED_JOB)
+    chunk_rows = job.chunk_rows or min(max(even, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS)
+    done: list[Calculated] = yield context.item_stage("calculating", work, chunk_rows, task)
+
+    files = [file for chunk in done for file in chunk.files]
+    if items:
+        files = yield from _splice(store, {name: published.get(name, Manifest()) for name in job.tables}, files, items)
+    results = {
+        name: Manifest((tuple(f for f in files if f.table == name),), work_date=work_date) for name in job.tables
+    }
+    context.catalog.publish(context.lease, results, context.clock())
+    context.summary |= asdict(add_up(chunk.summary for chunk in done))
+    context.summary |= {"entries": inputs[LEDGER.name].rows, "store": store.uri, "tables": list(job.tables)}
+
+
+def _chosen_work_date(context: Context, published: Sequence[Manifest]) -> date | None:
+    chosen = context.claim.options.work_date
+    for manifest in published:
+        if chosen and chosen != manifest.work_date:
+            raise InputError(
+                f"The other items keep their rows of {manifest.work_date}, so --items cannot calculate "
+                f"{chosen}. Leave out --work-date, or run all items."
+            )
+        chosen = manifest.work_date
+    return chosen
+
+
+def _rules(context: Context, inputs: Mapping[str, Manifest], work_date: date, is_today: bool) -> Rules:
+    store, settings = context.catalog.store, context.claim.folder.settings
+    trading = review_trading([trading_days_of(store, run) for run in inputs[LEDGER.name].runs], work_date)
+    if is_today:
+        refuse_stale(trading, work_date, settings.max_ledger_age_days, "--work-date")
+    elif trading.last_posting_day is None:
+        context.warnings.append(f"The ledger has no entry up to {work_date}.")
+    closed_days = read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)
+    context.warnings += late_locations(trading, work_date, closed_days)
+    return Rules.resolve(settings, work_date, trading.reported_until)
+
+
+def _splice(
+    store: Storage, published: Mapping[str, Manifest], new: Sequence[DataFile], items: str
+) -> Plan[list[DataFile]]:
+    """Work the new rows into the published files, so that repeated runs do not add ever more files."""
+    recalculated, untouched, tasks = Selection(filters=(items,)), [], []
+    for table, manifest in published.items():
+        old = sorted(manifest.files, key=lambda file: file.first)
+        fresh = Manifest((tuple(file for file in new if file.table == table),))
+        if not old:
+            untouched += fresh.files
+        for file, (start, stop) in zip(old, pairwise(["", *(file.first for file in old[1:]), None]), strict=False):
+            own = Selection(start or "", stop)
+            if (arriving := fresh.touching(own)) or recalculated.may_touch(file.first, file.last):
+                tasks.append(Splice(store, file, recalculated, arriving, own))
+            else:
+                untouched.append(file)
+    written = yield Stage("publishing", tuple(Chunk(task, label=task.published.table) for task in tasks))
+    return [*untouched, *filter(None, written)]
+
+
+def _python(context: Context) -> Plan[None]:
+    claim, job = context.claim, context.claim.job
+
+    def call(items: tuple[str, ...] | None) -> CallFunction:
+        return CallFunction(str(claim.folder.path), job.call or "", job.arguments(claim.options.args), items)
+
+    if not job.works_on_items:
+        yield Stage("running", (Chunk(call(None), 0, label=job.call or ""),), ("",))
+        return
+    tables = yield from load(context, needs_ledger=False)
+    found = _items(context.catalog.store, tables, claim.options.items, also="items")
+    context.lease.let_go(STORE)
+    work = Share(found.selection, found.work.by_count(), found.filter)
+    even = max(work.rows // (len(context.linked_jobs) * CHUNKS_PER_LINKED_JOB), 1)
+    size = job.chunk_rows or min(even, job.item_counter_interval or even)
+    yield context.item_stage("running", work, size, lambda part: call(tuple(part.work.items.to_pylist())))
+    context.summary["items"] = work.rows

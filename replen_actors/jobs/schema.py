@@ -1,0 +1,94 @@
+"""The tables of the state database. Times are seconds since 1970."""
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+identity = sa.Table("identity", metadata, sa.Column("id", sa.String, primary_key=True))
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", sa.String, primary_key=True),
+    sa.Column("job", sa.String, nullable=False),
+    sa.Column("status", sa.String, nullable=False),
+    sa.Column("settings", sa.Text, nullable=False),
+    sa.Column("options", sa.JSON, nullable=False),
+    sa.Column("queued_at", sa.Double, nullable=False, index=True),
+    sa.Column("started_at", sa.Double),
+    sa.Column("ended_at", sa.Double),
+    sa.Column("error", sa.Text),
+    sa.Column("cause", sa.String),  # "bad_input" or "interrupted"
+    sa.Column("report", sa.JSON, nullable=False),
+    sa.Column("idempotency_key", sa.String, index=True, unique=True),
+)
+
+queue = sa.Table(
+    "queue",
+    metadata,
+    sa.Column("run_id", sa.String, sa.ForeignKey("runs.id"), primary_key=True),
+    sa.Column("holds", sa.JSON, nullable=False),  # what no other running entry may hold
+    sa.Column("for_service", sa.Boolean, nullable=False),
+    sa.Column("owner", sa.String),  # the process that watches the lease
+    sa.Column("lease", sa.Integer, nullable=False),  # counts the masters; only the last may write
+    sa.Column("leased", sa.Boolean, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("cancelled", sa.Boolean, nullable=False),
+)
+
+slots = sa.Table(
+    "slots",
+    metadata,
+    sa.Column("run_id", sa.String, sa.ForeignKey("queue.run_id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("linked_job", sa.String, primary_key=True),
+    sa.Column("cpus", sa.Double, nullable=False),
+    sa.Column("tier", sa.String, unique=True),  # empty for a session
+)
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("run_id", sa.String, sa.ForeignKey("runs.id", ondelete="CASCADE"), primary_key=True),
+    sa.Column("fingerprint", sa.String, primary_key=True),
+    sa.Column("result", sa.Text, nullable=False),
+)
+
+attempts = sa.Table(
+    "attempts",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("run_id", sa.String, sa.ForeignKey("runs.id", ondelete="CASCADE"), nullable=False, index=True),
+    sa.Column("linked_job", sa.String, nullable=False),
+    sa.Column("attempt", sa.Integer, nullable=False),
+    sa.Column("status", sa.String, nullable=False),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("ended_at", sa.Double, nullable=False),
+)
+
+publications = sa.Table(
+    "publications",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("run_id", sa.String, nullable=False, index=True),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("manifests", sa.JSON, nullable=False),  # by table, the publication that holds its manifest
+    sa.Column("versions", sa.JSON(none_as_null=True)),  # by table, its Delta version; empty while half-made
+    sa.Column("read_until", sa.Double, nullable=False),
+)
+
+manifests = sa.Table(
+    "manifests",
+    metadata,
+    sa.Column("publication", sa.Integer, primary_key=True),
+    sa.Column("table_name", sa.String, primary_key=True),
+    sa.Column("manifest", sa.Text, nullable=False),
+)
+
+users = sa.Table(
+    "users",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("description", sa.Text, nullable=False),
+    sa.Column("client_id", sa.String, nullable=False, unique=True),
+    sa.Column("secret_sha256", sa.String, nullable=False),
+)
