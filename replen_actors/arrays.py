@@ -100,7 +100,7 @@ def sort_rows(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
     packed, distinct = np.zeros(len(rows), np.int64), 1
     for key in keys:
         if pa.types.is_dictionary(rows[key].type):
-            rows = rows.set_column(rows.schema.get_field_index(key), key, ranked(rows[key]))
+            rows = rows.set_column(rows.schema.get_field_index(key), rows.field(key), ranked(rows[key]))
         values = numbers(rows[key])
         low = values.min()
         span = int(values.max() - low) + 1

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from replen_actors.arrays import numbers, plain, plain_schema, sort_rows, whole
+from replen_actors.arrays import numbers, plain_schema, sort_rows, whole
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.storage import Storage
 from replen_actors.store.manifest import Manifest, Selection
@@ -40,6 +40,6 @@ def scan(
                 codes = whole(rows["location_code"])
                 rows = rows.filter(parse_filter(locations).mask(codes.dictionary).take(numbers(codes)))
             if rows:
-                yield plain(sort_rows(rows, order))
+                yield sort_rows(rows, order).cast(schema_of(table))
 
     return parts()
