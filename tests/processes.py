@@ -1,0 +1,79 @@
+"""Drive the `replen` command as a user does."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+REPLEN = str(Path(sys.executable).with_name("replen"))
+
+
+def wait_for(condition, timeout_sec=60):
+    """The first true value that `condition` returns."""
+    deadline = time.monotonic() + timeout_sec
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {timeout_sec} s: {condition}"
+        time.sleep(0.02)
+    return value
+
+
+class Folder:
+    def __init__(self, path, **env):
+        self.path, self.input, self.store = path, path / "input", path / "store"
+        self.input.mkdir(parents=True, exist_ok=True)
+        home = path.with_name(f"{path.name}-home")
+        home.mkdir(exist_ok=True)
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "REPLEN_"))}
+        # Every process that a command starts inherits REPLEN_DIR, which is how `processes` finds it.
+        self.env = inherited | {"HOME": str(home), "REPLEN_DIR": str(path)} | env
+        self.service = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.service:
+            self.replen("down", status=None)
+        for process in self.processes():
+            process.kill()
+
+    def start(self, *args, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([REPLEN, *map(str, args)], env=self.env, **pipes | options)
+
+    def replen(self, *args, status=0):
+        done = subprocess.run([REPLEN, *map(str, args)], env=self.env, capture_output=True, text=True)
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr or status is None, done.stderr
+        return done
+
+    def json(self, *args, status=0):
+        return json.loads(self.replen(*args, "--json", status=status).stdout)
+
+    def up(self):
+        self.service = True  # so that a start that fails half-way is stopped too
+        self.service = self.json("up")
+        return self.service
+
+    def settings(self, text):
+        (self.path / "replen.toml").write_text(text)
+
+    def clear(self):
+        shutil.rmtree(self.input, ignore_errors=True)
+        self.input.mkdir()
+        self.settings("")
+
+    def processes(self):
+        """The live processes that this folder's commands started."""
+        everything = psutil.process_iter(["environ", "status"])
+        return [
+            process
+            for process in everything
+            if (process.info["environ"] or {}).get("REPLEN_DIR") == str(self.path)
+            and process.info["status"] != psutil.STATUS_ZOMBIE
+        ]
