@@ -39,8 +39,16 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--arg", action="append", default=[], metavar="NAME=VALUE", help="set one of the job's args")
     run.add_argument("--allow-shrink", action="store_true", help="let the ledger lose over 10%% of its rows")
 
+    run.add_argument("--detach", action="store_true", help="queue the run with the service, and do not wait")
+
     status = command("status", "running", "show one run", json=True)
     status.add_argument("run", nargs="?", help="default: the latest")
+    status.add_argument("--watch", action="store_true", help="follow the run until it ends")
+
+    history = command("history", "running", "list past runs and their statistics", json=True)
+    history.add_argument("job", nargs="?", help="default: all jobs")
+    history.add_argument("--limit", type=int, default=50, metavar="N", help="how many runs to list (default: 50)")
+    command("cancel", "running", "cancel a run", json=True).add_argument("run")
 
     export = command("export", "exporting", "write a table as CSV on standard output, or to a file")
     export.add_argument("table", help="out_of_stock, item_quantities, or an input table")
@@ -48,6 +56,21 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--items", default="", metavar="FILTER")
     export.add_argument("--locations", default="", metavar="FILTER")
     export.add_argument("--run", help="the table as this run left it")
+
+    up = command("up", "serving", "start the service, and return once it is ready", json=True)
+    up.add_argument("--port", type=int, help="of the API (default: 8000, or any free one)")
+    up.add_argument("--dashboard-port", type=int, help="of the Ray dashboard (default: 8265, or any free one)")
+    up.add_argument("--foreground", action="store_true", help="stay in this process, for systemd and containers")
+    command("down", "serving", "stop this folder's service")
+
+    users = commands.add_parser("users", help="manage the users of the HTTP API")
+    users.add_argument("--dir", type=Path, default=argparse.SUPPRESS, help=folder_help)
+    actions = users.add_subparsers(metavar="ACTION", required=True)
+    add = command("add", "serving", "add a user, and show its credentials once", json=True, group=actions)
+    add.add_argument("name")
+    add.add_argument("--description", default="")
+    command("list", "serving", "list the users", json=True, group=actions)
+    command("remove", "serving", "remove a user, and lock it out at once", group=actions).add_argument("name")
     return parser
 
 

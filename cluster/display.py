@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-Run = dict[str, Any]
+from replen_actors.statuses import Run, is_over
+
 _LOG_EVERY_SEC = 2
-
-
-def is_over(run: Run) -> bool:
-    return run["status"] in ("finished", "error", "timed_out", "cancelled")
 
 
 def exit_status(run: Run) -> int:
@@ -67,7 +64,7 @@ def _log_lines() -> Callable[[Run], None]:
 
     def show(run: Run) -> None:
         nonlocal said_at, said_stage
-        stage = (run["status"], run["stage"] and run["stage"]["name"])
+        stage = (is_over(run), _activity(run).partition(",")[0])
         if stage != said_stage or time.time() > said_at + _LOG_EVERY_SEC:
             said_at, said_stage = time.time(), stage
             linked = "".join(f"; {each['id']}: {each['message']}" for each in run["linked_jobs"] if each["items_total"])
@@ -118,3 +115,32 @@ def print_run(run: Run, as_json: bool, with_linked_jobs: bool = False) -> None:
             if each["status"] != "finished":
                 print(f"  {each['linked_job']}, attempt {each['attempt']}: {each['status']}: {each['message']}")
     return None
+
+
+def print_history(runs: Sequence[Run], statistics: dict[str, dict[str, Any]]) -> None:
+    def seconds(value: float | None) -> str:
+        return "" if value is None else f"{value:.1f} s"
+
+    rows = [
+        (
+            run["run_id"],
+            run["job"],
+            run["status"],
+            run["work_date"] or "",
+            seconds(run["seconds"]),
+            (run["error"] or "")[:60],
+        )
+        for run in runs
+    ]
+    print_table([("Run", "Job", "Status", "Work date", "Took", "Error"), *rows])
+    print()
+    figures = ("median_wait_seconds", "median_seconds", "slowest_seconds")
+    totals = [
+        (
+            job,
+            ", ".join(f"{count} {status}" for status, count in each["counts"].items()),
+            *(seconds(each[name]) for name in figures),
+        )
+        for job, each in statistics.items()
+    ]
+    print_table([("Job", "Runs", "Median wait", "Median", "Slowest"), *totals])

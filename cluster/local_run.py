@@ -1,8 +1,6 @@
 """Run a job without the service: on the cluster that the command is in, or on a Ray of its own."""
 
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -10,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from cluster import ray_setup
-from cluster.display import is_over
+from cluster.signals import Interrupt
 from replen_actors.jobs import queue
 from replen_actors.jobs.database import Database, DatabaseDown
-from replen_actors.jobs.runs import Run, get_run
+from replen_actors.jobs.runs import get_run
 from replen_actors.settings.base import validate
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.statuses import Run, is_over
 
 _OUTAGE_SEC = 20
 """How long the command waits for a state database that has stopped answering."""
@@ -30,14 +29,7 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
         folder.require_input()
     ray_setup.prepare_environment(own_head=address is None)
 
-    interrupted = threading.Event()
-
-    def catch_signals() -> None:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # as under nohup
-                signal.signal(number, lambda *_: interrupted.set())
-
-    catch_signals()
+    interrupt = Interrupt()
     database, owner = Database(folder.database_url), queue.new_owner()
     run_id = queue.enqueue(database, folder, job_name, options, time.time(), owner)
     try:
@@ -50,11 +42,11 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
         settings = {"namespace": namespace_of(database.id), "log_to_driver": job.kind == "python"}
         cluster = ray_setup.joined(address, **settings) if address else ray_setup.own_head(**settings)
         with redirect_stdout(sys.stderr), cluster:
-            catch_signals()  # Ray has replaced the handler of SIGTERM
+            interrupt.catch()
             dispatcher = Dispatcher(folder.path, folder.database_url, database, owner, is_service=False)
             if address is None and job.kind == "calculate" and job.launch == "tier":
                 warm_tiers(options.workers or (job.linked_jobs if isinstance(job.linked_jobs, int) else None))
-            return _attend(dispatcher, database, run_id, interrupted, show)
+            return _attend(dispatcher, database, run_id, interrupt, show)
     except DatabaseDown:
         raise
     except BaseException:
@@ -62,16 +54,14 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
         raise
 
 
-def _attend(
-    dispatcher: Any, database: Database, run_id: str, interrupted: threading.Event, show: Callable[[Run], None]
-) -> Run:
+def _attend(dispatcher: Any, database: Database, run_id: str, interrupt: Interrupt, show: Callable[[Run], None]) -> Run:
     answered_at = time.time()
     while True:
         try:
-            if interrupted.is_set():
+            if interrupt.happened:
                 queue.cancel(database, run_id, time.time())
             dispatcher.step()
-            run = get_run(database, run_id, answered_at := time.time())
+            run, answered_at = get_run(database, run_id, time.time()), time.time()
         except DatabaseDown:
             if time.time() > answered_at + _OUTAGE_SEC:
                 raise

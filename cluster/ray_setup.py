@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partialmethod
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def prepare_environment(own_head: bool) -> None:
 
 
 @contextmanager
-def joined(address: str, **options: Any) -> Iterator[None]:
+def joined(address: str, **options: Any) -> Iterator[Any]:
     import ray
 
     if "://" in address:
@@ -64,11 +65,11 @@ def joined(address: str, **options: Any) -> Iterator[None]:
             "or on a node of the cluster set RAY_ADDRESS to auto."
         )
     try:
-        ray.init(address, logging_level=logging.ERROR, **options)
+        context = ray.init(address, logging_level=logging.ERROR, **options)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise ReplenError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        yield
+        yield context
     finally:
         ray.shutdown()
 
@@ -85,6 +86,7 @@ def own_head(dashboard_port: int | None = None, **options: Any) -> Iterator[Any]
         _skip_unused_processes()
     else:  # where `ray job submit` looks for it
         os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(_token_file()))
+        _use_any_free_ports()
     try:
         with _private_home(scratch):
             context = ray.init(
@@ -133,3 +135,10 @@ def _skip_unused_processes() -> None:
     from ray._private.node import Node
 
     Node.start_api_server = Node.start_monitor = lambda *args, **kwargs: None
+
+
+def _use_any_free_ports() -> None:
+    """The job agent's port is fixed and `ray.init` cannot set it, so a second service could take no jobs."""
+    from ray._private.parameter import RayParams
+
+    RayParams.__init__ = partialmethod(RayParams.__init__, dashboard_agent_listen_port=0)

@@ -11,6 +11,10 @@ class InputError(ReplenError, ValueError):
     """Bad input or settings. Trying again cannot help, so it is never retried."""
 
 
+class NotFound(InputError):
+    """What was asked for by name does not exist."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest of the `known` names, or lists them."""
     from difflib import get_close_matches

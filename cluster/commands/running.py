@@ -1,11 +1,63 @@
-"""Commands that start runs and look at them."""
+"""Commands that start runs and look at them. With the service up they import no library at all."""
 
+import json
 import time
 from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from cluster import display
+from cluster.client import Client, ServiceFiles, ServiceGone
+from cluster.signals import Interrupt
 from replen_actors.errors import InputError
+from replen_actors.statuses import Run, is_over
+
+_REFRESH_SEC = 0.25
+_OUTAGE_SEC = 60
+"""How long a command waits for a service that is alive but not answering."""
+
+
+class _Direct:
+    """What `Client` does, straight on the state database."""
+
+    def __init__(self, path: Path) -> None:
+        from replen_actors.jobs.database import Database
+        from replen_actors.settings.folder import Folder
+
+        self.database = Database.existing(Folder.open(path))
+
+    def get(self, run_id: str | None, wait_sec: float = 0) -> Run:
+        from replen_actors.jobs.queue import end_abandoned
+        from replen_actors.jobs.runs import get_run
+
+        time.sleep(wait_sec)
+        end_abandoned(self.database, time.time())
+        return get_run(self.database, run_id, time.time())
+
+    def cancel(self, run_id: str) -> Run:
+        from replen_actors.jobs.queue import cancel
+
+        cancel(self.database, run_id, time.time())
+        return self.get(run_id)
+
+
+def _follow(
+    runs: Client | _Direct, path: Path, run: Run, show: Callable[[Run], None], interrupt: Interrupt | None = None
+) -> Run:
+    answered_at = time.monotonic()
+    while not is_over(run):
+        show(run)
+        try:
+            if interrupt and interrupt.happened:
+                runs.cancel(run["run_id"])
+            run, answered_at = runs.get(run["run_id"], _REFRESH_SEC), time.monotonic()
+        except ServiceGone:
+            if ServiceFiles(path).owner() is None or time.monotonic() > answered_at + _OUTAGE_SEC:
+                raise
+            time.sleep(_REFRESH_SEC)
+    show(run)
+    return run
 
 
 def _job_argument(pair: str) -> tuple[str, Any]:
@@ -16,21 +68,50 @@ def _job_argument(pair: str) -> tuple[str, Any]:
 
 
 def run(args: Namespace) -> int:
-    from cluster.local_run import run_locally
-
     given = {"work_date": args.work_date, "items": args.items, "workers": args.workers}
     options = {name: value for name, value in given.items() if value is not None}
     options |= {"args": dict(map(_job_argument, args.arg)), "allow_shrink": args.allow_shrink}
-    with display.progress() as show:
-        result = run_locally(args.folder, args.job, options, show)
+    client = Client.of(args.folder)
+    if args.detach:
+        if client is None:
+            raise InputError("--detach leaves the run to the service, which is not up. Start it with `replen up`.")
+        result = client.start(args.job, options)
+    elif client:
+        interrupt, queued = Interrupt(), client.start(args.job, options)
+        with display.progress() as show:
+            result = _follow(client, args.folder, queued, show, interrupt)
+    else:
+        from cluster.local_run import run_locally
+
+        with display.progress() as show:
+            result = run_locally(args.folder, args.job, options, show)
     display.print_run(result, args.json)
     return display.exit_status(result)
 
 
 def status(args: Namespace) -> None:
-    from replen_actors.jobs.database import Database
-    from replen_actors.jobs.runs import get_run
-    from replen_actors.settings.folder import Folder
-
-    result = get_run(Database.existing(Folder.open(args.folder)), args.run, time.time())
+    runs = Client.of(args.folder) or _Direct(args.folder)
+    result = runs.get(args.run)
+    if args.watch:
+        with display.progress() as show:
+            result = _follow(runs, args.folder, result, show)
     display.print_run(result, args.json, with_linked_jobs=True)
+
+
+def cancel(args: Namespace) -> None:
+    runs = Client.of(args.folder) or _Direct(args.folder)
+    result = runs.cancel(args.run)
+    while not is_over(result):  # asking again ends it here if its master has gone meanwhile
+        time.sleep(_REFRESH_SEC)
+        result = runs.cancel(args.run)
+    display.print_run(result, args.json)
+
+
+def history(args: Namespace) -> None:
+    from replen_actors.jobs.runs import list_runs, statistics
+
+    database = _Direct(args.folder).database
+    runs, by_job = list_runs(database, args.job, max(args.limit, 0), time.time()), statistics(database, args.job)
+    if args.json:
+        return print(json.dumps({"runs": runs, "statistics": by_job}, indent=2))
+    return display.print_history(runs, by_job)

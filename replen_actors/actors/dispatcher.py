@@ -37,6 +37,7 @@ class Dispatcher:
         self._running: list[_Running] = []
         self.idle_masters = [self._new_master()]
         self.wake = threading.Event()
+        self.run_ended = threading.Condition()
 
     def wait(self) -> None:
         self.wake.wait(POLL_SEC)
@@ -57,8 +58,13 @@ class Dispatcher:
             for claim in queue.claim(self._database, self._path, self._owner, self._is_service, now):
                 master = self.idle_masters.pop() if self.idle_masters else self._new_master()
                 call = master.run.options(name=f"{claim.job_name} {claim.run_id}").remote(claim).future()
-                call.add_done_callback(lambda _: self.wake.set())
+                call.add_done_callback(self._announce)
                 self._running.append(_Running(claim, master, call))
+
+    def _announce(self, _: Future[None]) -> None:
+        self.wake.set()
+        with self.run_ended:
+            self.run_ended.notify_all()
 
     def _trouble(self, running: _Running, entry: Any, now: float) -> str | None:
         if running.call.done():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from replen_actors.errors import InputError
+from replen_actors.errors import InputError, NotFound
 from replen_actors.jobs.database import Database
 from replen_actors.jobs.lease import Lease
 from replen_actors.jobs.schema import manifests, publications, runs
@@ -67,7 +67,7 @@ class Catalog:
                 why = "published nothing, or its tables are past keep_days" if known else "is not known"
                 raise InputError(f"Run '{run_id}' {why}. `replen history` lists the runs.")
             if row is None or table not in row.manifests:
-                raise InputError(f"No {table} has been published. `replen run` loads and calculates.")
+                raise NotFound(f"No {table} has been published. `replen run` loads and calculates.")
             if row.read_until < now + READ_SEC:
                 pinned = publications.update().where(publications.c.id == row.id)
                 connection.execute(pinned, {"read_until": now + READ_SEC + 60})

@@ -74,7 +74,7 @@ def _calculate(context: Context) -> Plan[None]:
     files = [file for chunk in done for file in chunk.files]
     if items:
         files = yield from _splice(store, {name: published.get(name, Manifest()) for name in job.tables}, files, items)
-    results = {
+    results: dict[str, Manifest] = {
         name: Manifest((tuple(f for f in files if f.table == name),), work_date=work_date) for name in job.tables
     }
     context.catalog.publish(context.lease, results, context.clock())
@@ -110,7 +110,8 @@ def _splice(
     store: Storage, published: Mapping[str, Manifest], new: Sequence[DataFile], items: str
 ) -> Plan[list[DataFile]]:
     """Work the new rows into the published files, so that repeated runs do not add ever more files."""
-    recalculated, untouched, tasks = Selection(filters=(items,)), [], []
+    recalculated, tasks = Selection(filters=(items,)), []
+    untouched: list[DataFile] = []
     for table, manifest in published.items():
         old = sorted(manifest.files, key=lambda file: file.first)
         fresh = Manifest((tuple(file for file in new if file.table == table),))

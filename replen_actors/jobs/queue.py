@@ -20,6 +20,7 @@ from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import Job, RunOptions
 
 STORE = "store"
+_OWNER_ENDED = "The process that ran it ended"
 START_SEC = 120
 """How long a new master has for its first sign of life."""
 _OWNERS_TURN_SEC = 10
@@ -118,15 +119,26 @@ def entries(database: Database) -> list[sa.Row]:
         return list(connection.execute(sa.select(queue)))
 
 
+def end_abandoned(database: Database, now: float) -> None:
+    """End the runs of commands that were killed, so that they are not shown as running."""
+    if any(not entry.for_service and _is_abandoned(entry, now) for entry in entries(database)):
+        with database.write() as connection:
+            for entry in connection.execute(sa.select(queue).where(~queue.c.for_service)).all():
+                if _is_abandoned(entry, now):
+                    end_run(connection, entry.run_id, _interrupted(_OWNER_ENDED), now)
+
+
+def _interrupted(why: str) -> Outcome:
+    return Outcome("error", f"{why}. The next run carries on from the finished chunks.", "interrupted")
+
+
 def claim(database: Database, path: Path, owner: str, is_service: bool, now: float) -> list[Claim]:
     """Lease every entry of `owner` whose turn it is, after clearing away those that nobody watches."""
     waiting = sa.select(queue, runs).join(runs).order_by(runs.c.queued_at)
     with database.write() as connection:
         for entry in connection.execute(waiting).all():
             if entry.owner != owner and _is_abandoned(entry, now):
-                _take_back(
-                    connection, entry, path, "The process that ran it ended", is_service and entry.for_service, now
-                )
+                _take_back(connection, entry, path, _OWNER_ENDED, is_service and entry.for_service, now)
         current = connection.execute(waiting).all()
         taken = {name for entry in current if entry.leased for name in entry.holds}
         claims = []
@@ -179,8 +191,7 @@ def _take_back(connection: sa.Connection, entry: sa.Row, path: Path, why: str, r
     except InputError:
         resume = False
     if not resume:
-        error = f"{why}. The next run carries on from the finished chunks."
-        return end_run(connection, entry.id, Outcome("error", error, "interrupted"), now)
+        return end_run(connection, entry.id, _interrupted(why), now)
     watched = {"owner": None, "expires_at": None} if entry.for_service else {"expires_at": now + START_SEC}
     connection.execute(queue.update().where(queue.c.run_id == entry.id), {"leased": False, **watched})
     connection.execute(slots.delete().where(slots.c.run_id == entry.id))

@@ -5,15 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from replen_actors.errors import InputError
+from replen_actors.errors import NotFound
 from replen_actors.jobs.database import Database
 from replen_actors.jobs.schema import attempts, runs
-
-Run = dict[str, Any]
-
-
-class UnknownRun(InputError):
-    pass
+from replen_actors.statuses import Run
 
 
 def _view(row: sa.Row, now: float) -> Run:
@@ -42,7 +37,7 @@ def get_run(database: Database, run_id: str | None, now: float) -> Run:
     with database.read() as connection:
         row = connection.execute(query.where(runs.c.id == run_id) if run_id else query).first()
         if row is None:
-            raise UnknownRun(f"There is no run '{run_id}'." if run_id else "Nothing has run yet. Try `replen run`.")
+            raise NotFound(f"There is no run '{run_id}'." if run_id else "Nothing has run yet. Try `replen run`.")
         shown = attempts.c["linked_job", "attempt", "status", "message", "ended_at"]
         log = connection.execute(sa.select(shown).where(attempts.c.run_id == row.id).order_by(attempts.c.id))
         return _view(row, now) | {"attempt_log": [dict(each) for each in log.mappings()]}

@@ -1,6 +1,6 @@
 """What all settings share: strictness, and errors that name the key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
@@ -37,16 +37,18 @@ FilterString = Annotated[str, _parsed_by(parse_filter)]
 S = TypeVar("S", bound=Section)
 
 
+def explain(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors as "key: what is wrong"."""
+    # Pydantic adds the tag of a union's member to the path; ours are written <like this>.
+    key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
+    message: str = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
+        message += f", not {problem['input']!r:.60}"
+    return f"{key}: {message}" if key else message
+
+
 def validate(model: type[S], given: Any, origin: str) -> S:
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            # Pydantic adds the tag of a union's member to the path; ours are written <like this>.
-            key = ".".join(str(part) for part in problem["loc"] if not str(part).startswith("<"))
-            message = problem["msg"].removeprefix("Value error, ")
-            if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
-                message += f", not {problem['input']!r}"
-            problems.append(f"{origin}: {key}: {message}" if key else f"{origin}: {message}")
-        raise InputError("\n".join(problems)) from None
+        raise InputError("\n".join(f"{origin}: {explain(problem)}" for problem in error.errors())) from None

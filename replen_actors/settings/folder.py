@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
-from replen_actors.errors import InputError, did_you_mean
+from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.settings.base import validate
 from replen_actors.settings.calculation import CalculationSettings
 from replen_actors.settings.jobs import Job, Name
@@ -37,7 +37,7 @@ class Settings(CalculationSettings):
 
     def job(self, name: str) -> Job:
         if name not in self.jobs:
-            raise InputError(f"There is no job '{name}' in {FILE_NAME}. {did_you_mean(name, self.jobs)}")
+            raise NotFound(f"There is no job '{name}' in {FILE_NAME}. {did_you_mean(name, self.jobs)}")
         return self.jobs[name]
 
     def today(self, now: float) -> date:

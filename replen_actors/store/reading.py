@@ -6,7 +6,7 @@ from itertools import pairwise
 import pyarrow as pa
 
 from replen_actors.arrays import numbers, plain_schema, sort_rows, whole
-from replen_actors.errors import InputError, did_you_mean
+from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.storage import Storage
 from replen_actors.store.manifest import Manifest, Selection
 from replen_actors.store.parquet import ORDERS, SCHEMAS, read_rows
@@ -15,7 +15,7 @@ from replen_actors.syntax.filters import parse_filter
 
 def schema_of(table: str) -> pa.Schema:
     if table not in SCHEMAS:
-        raise InputError(f"There is no table '{table}'. {did_you_mean(table, SCHEMAS)}")
+        raise NotFound(f"There is no table '{table}'. {did_you_mean(table, SCHEMAS)}")
     return plain_schema(SCHEMAS[table])
 
 

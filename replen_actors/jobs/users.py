@@ -1,0 +1,55 @@
+"""Job queue users. Only a hash of each secret is stored."""
+
+import hashlib
+import hmac
+import re
+import secrets
+import uuid
+
+import sqlalchemy as sa
+
+from replen_actors.errors import InputError, did_you_mean
+from replen_actors.jobs.database import Database
+from replen_actors.jobs.schema import users
+
+
+def _hash(secret: str) -> str:
+    # A secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def add_user(database: Database, name: str, description: str) -> dict[str, str]:
+    """Returns the credentials, which cannot be had again."""
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+        raise InputError("A user's name has up to 64 letters, digits, dots, dashes, underscores or @.")
+    credentials = {"name": name, "client_id": str(uuid.uuid4())}
+    secret = secrets.token_hex(32)
+    with database.write() as connection:
+        if connection.execute(sa.select(users).where(users.c.name == name)).first():
+            raise InputError(f"User {name} exists. For a new secret, first run `replen users remove {name}`.")
+        connection.execute(users.insert(), credentials | {"description": description, "secret_sha256": _hash(secret)})
+    return credentials | {"client_secret": secret}
+
+
+def list_users(database: Database) -> list[dict[str, str]]:
+    with database.read() as connection:
+        rows = connection.execute(sa.select(users.c["name", "client_id", "description"]).order_by(users.c.name))
+        return [dict(row) for row in rows.mappings()]
+
+
+def remove_user(database: Database, name: str) -> None:
+    with database.write() as connection:
+        if not connection.execute(users.delete().where(users.c.name == name)).rowcount:
+            known = connection.scalars(sa.select(users.c.name))
+            raise InputError(f"There is no user '{name}'. {did_you_mean(name, known)}")
+
+
+def find_user(database: Database, client_id: str, secret: str | None = None) -> str | None:
+    """The name of the user with this client id, and with this secret if one is given."""
+    if not client_id.isprintable():
+        return None
+    with database.read() as connection:
+        user = connection.execute(sa.select(users).where(users.c.client_id == client_id)).first()
+    if user is None or (secret is not None and not hmac.compare_digest(user.secret_sha256, _hash(secret))):
+        return None
+    return str(user.name)
