@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from csv import reader as split_lines
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import PurePosixPath
 
 import pyarrow as pa
@@ -18,6 +20,7 @@ from replen_actors.storage import Storage
 
 BATCH_ROWS = 2_000_000
 _CSV_BLOCK_BYTES = 8 << 20
+_CSV_HEADER_BYTES = 1 << 16
 _TABLE_NAMES = {simplify(name + ending): name for name in TABLES for ending in ("", " list")} | {
     simplify(name.removesuffix("s") + " list"): name for name in TABLES
 }
@@ -110,7 +113,9 @@ def _parquet(
         headers = list(match_columns(table, metadata.schema.to_arrow_schema().names, name).values())
         first, end = part or (0, metadata.num_row_groups)
         row = 1 + sum(metadata.row_group(group).num_rows for group in range(first))
-        file = pq.ParquetFile(source, metadata=metadata, read_dictionary=headers, pre_buffer=False)
+        file = pq.ParquetFile(
+            source, metadata=metadata, read_dictionary=headers, pre_buffer=False, page_checksum_verification=True
+        )
         for group in range(first, end):
             for batch in file.iter_batches(BATCH_ROWS, [group], headers, use_threads=False):
                 yield row, batch
@@ -118,30 +123,62 @@ def _parquet(
 
 
 def _csv(folder: Storage, name: str, table: InputTable) -> Iterator[tuple[int, pa.RecordBatch]]:
-    # Empty lines stay in, so that row numbers are those of an editor.
-    parse = csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
     with folder.open(name) as source:
-        only_header = csv.ParseOptions(newlines_in_values=True, invalid_row_handler=lambda _: "skip")
-        start = pa.BufferReader(source.read_buffer(1 << 16))
-        matches = match_columns(table, csv.open_csv(start, parse_options=only_header).schema.names, name)
-        types = {
+        start = source.read(_CSV_HEADER_BYTES).decode("utf-8-sig", "replace")
+        headers = _headers(name, start)
+        matches = match_columns(table, headers, name)
+        if "\n" not in start and "\r" not in start and source.size() < _CSV_HEADER_BYTES:
+            return  # only a header, which Arrow refuses without a line break
+        types = {headers[-1]: pa.binary()} | {
             matches[c.name]: pa.string() if c.kind == "integer" else CODE for c in table.columns if c.name in matches
         }
         source.seek(0)
-        row = 2
+        row, last_cell = 2, None
         for batch in csv.open_csv(
             source,
             csv.ReadOptions(block_size=_CSV_BLOCK_BYTES, use_threads=False),
-            parse,
+            # Empty lines stay in, so that row numbers are those of an editor.
+            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(column_types=types, include_columns=list(types)),
         ):
             yield row, batch
             row += len(batch)
+            last_cell = batch[0][-1].as_py() if len(batch) else last_cell
+        if last_cell is not None and _ends_inside_quotes(source, last_cell):
+            raise InputError(
+                f"{name}, row {row - 1}, column {headers[-1]}: a quote opens here and never closes. "
+                "The file was cut short, or the quote is a stray one."
+            )
+
+
+def _headers(name: str, start: str) -> list[str]:
+    if not start.strip():
+        raise InputError(f"{name} is empty. Its first line must name its columns.")
+    headers = next(split_lines(StringIO(start, newline="")))
+    if any("\ufffd" in header or "\0" in header for header in headers):
+        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
+    return headers
+
+
+def _ends_inside_quotes(source: pa.NativeFile, last_cell: str | bytes) -> bool:
+    """Arrow reads everything after an unclosed quote in the last column as one cell, and says nothing."""
+    written = b',"' + (last_cell.encode() if isinstance(last_cell, str) else last_cell).replace(b'"', b'""')
+    at = source.size() - len(written)
+    return at >= 0 and source.read_at(len(written), at) == written
 
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowInvalid, UnicodeDecodeError, FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{name} cannot be read: {str(error)[:300]}") from None
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError) as error:
+        if _may_pass(error):
+            raise
+        raise InputError(f"{name} cannot be read: {' '.join(str(error).split())[:300]}") from None
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether the disk or network failed. Arrow reports damaged Parquet as an OSError too, without a number."""
+    if not isinstance(error, OSError) or isinstance(error, FileNotFoundError | PermissionError):
+        return False
+    return error.errno is not None or "AWS Error" in str(error) or "Azure Error" in str(error)

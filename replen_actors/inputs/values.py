@@ -36,6 +36,8 @@ def missing(column: Column, count: int) -> pa.Array:
 def clean(raw: pa.Array, column: Column) -> pa.Array:
     if raw.null_count == len(raw):
         raw = repeated("", len(raw))
+    if pa.types.is_nested(raw.type) or pa.types.is_duration(raw.type):
+        raise BadValue(0, f"a column of type {raw.type} cannot be read")
     convert = _CONVERTERS[column.kind]
     is_code = pa.types.is_dictionary(TYPES[column.kind])
     if is_code or pa.types.is_dictionary(raw.type) or (_is_text(raw) and column.kind != "integer"):
