@@ -34,9 +34,18 @@ def build_api(service: Service) -> FastAPI:
     return app
 
 
+def _keep_replica_on_loopback() -> None:
+    """A Ray 2.61 replica opens a port for other deployments on every interface. There are no others."""
+    from ray.serve._private import replica
+
+    add_port = replica.add_port_to_grpc_server
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
+
+
 class Api:
     def __init__(self, config: ServiceConfig) -> None:
         prepare_process()
+        _keep_replica_on_loopback()
         database = Database(config.database_url)
         self._dispatcher = dispatcher = Dispatcher(config.path, config.database_url, database, new_owner(), True)
         self._service = Service(config, database, dispatcher.wake, dispatcher.run_ended)
