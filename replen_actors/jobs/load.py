@@ -1,6 +1,6 @@
 """The plan that makes the store's input tables mirror the input folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from replen_actors.errors import InputError, ReplenError
@@ -20,8 +20,13 @@ _MERGE_RATIO = 1.5
 """New rows absorb each run of up to this many times their size, so runs grow geometrically and stay few."""
 
 
-def load(context: Context, needs_ledger: bool) -> Plan[dict[str, Manifest]]:
-    """Returns the manifests of all tables, results included, as they are after the load."""
+def load(
+    context: Context, needs_ledger: bool, vet: Callable[[Mapping[str, Manifest]], None] = lambda tables: None
+) -> Plan[dict[str, Manifest]]:
+    """Returns the manifests of all tables, results included, as they are after the load.
+
+    `vet` sees them first, and may refuse them while the store is still unchanged.
+    """
     folder, current = Storage(context.claim.folder.input), context.catalog.current()
     for _ in range(_TRIES):
         listing = list_input(folder)
@@ -48,6 +53,7 @@ def load(context: Context, needs_ledger: bool) -> Plan[dict[str, Manifest]]:
             f"This load would shrink the ledger from {before:,} to {after:,} entries, so nothing was changed. "
             "Put back the missing files, or run with --allow-shrink if that is meant."
         )
+    vet(current | changed)
     if changed:
         context.catalog.publish(context.lease, changed, context.clock())
     context.warnings += listing.warnings

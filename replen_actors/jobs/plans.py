@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
+from functools import partial
 from itertools import pairwise
 
 from replen_actors.calc.results import add_up
@@ -47,6 +48,12 @@ def _items(store: Storage, tables: Mapping[str, Manifest], items: str, also: str
     return balancing.narrow(combine([workload_of(store, run) for run in runs]), items)
 
 
+def _vet_filters(context: Context, tables: Mapping[str, Manifest], also: str = "") -> None:
+    if context.claim.job.disable_balancing:
+        items = _items(context.catalog.store, tables, context.claim.options.items, also)
+        balancing.by_filters(items, context.linked_jobs)
+
+
 def _calculate(context: Context) -> Plan[None]:
     claim, store = context.claim, context.catalog.store
     job, items = claim.job, claim.options.items
@@ -56,7 +63,7 @@ def _calculate(context: Context) -> Plan[None]:
     context.work_date = work_date.isoformat()
     Rules.resolve(claim.folder.settings, work_date, {})  # a bad formula is refused before anything is loaded
 
-    tables = yield from load(context, needs_ledger=True)
+    tables = yield from load(context, needs_ledger=True, vet=partial(_vet_filters, context))
     inputs = {name: manifest for name, manifest in tables.items() if name in TABLES}
     rules = _rules(context, inputs, work_date, is_today=chosen_date is None)
     work = _items(store, inputs, items)
@@ -136,7 +143,7 @@ def _python(context: Context) -> Plan[None]:
     if not job.works_on_items:
         yield Stage("running", (Chunk(call(None), 0, label=job.call or ""),), ("",))
         return
-    tables = yield from load(context, needs_ledger=False)
+    tables = yield from load(context, needs_ledger=False, vet=partial(_vet_filters, context, also="items"))
     found = _items(context.catalog.store, tables, claim.options.items, also="items")
     context.lease.let_go(STORE)
     work = Share(found.selection, found.work.by_count(), found.filter)
