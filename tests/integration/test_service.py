@@ -7,6 +7,7 @@ import json
 import signal
 import time
 import uuid
+from contextlib import closing
 from decimal import Decimal
 
 import httpx
@@ -37,7 +38,7 @@ def sign_in(folder):
 @pytest.fixture
 def api(served):
     write_ledger(served)
-    with sign_in(served)[1] as client:
+    with closing(sign_in(served)[1]) as client:
         yield client
 
 
