@@ -1,5 +1,6 @@
 """The actor that does a linked job's work."""
 
+import os
 import socket
 import threading
 import traceback
@@ -88,11 +89,14 @@ class LinkedJob:
             beat = m.Heartbeat(assignment.turn, self._chunk, self._items_done, self._steps)
             try:
                 if not ray.get(send(assignment.run_id, assignment.lease, beat)):
-                    return
+                    break
             except ray.exceptions.ActorUnavailableError:
                 continue
             except ray.exceptions.RayError:
-                return
+                break
+        if self._chunk is not None and not released.is_set():
+            # Its master has gone, so nobody would end it, and it would work on beside its own retry.
+            os._exit(1)
 
 
 def _first_unseen(places: tuple[tuple[str, str], ...]) -> str | None:
