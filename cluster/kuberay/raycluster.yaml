@@ -9,6 +9,9 @@ data:
     input = "s3://my-bucket/input"
     store = "s3://my-bucket/store"
     database = "${REPLEN_DATABASE_URL}"
+
+    [jobs.nightly]
+    node_labels = { role = "worker" } # keeps tiers off the head
 ---
 apiVersion: ray.io/v1
 kind: RayCluster
