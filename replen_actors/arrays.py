@@ -22,6 +22,11 @@ def day_from_number(number: int) -> date:
     return EPOCH + timedelta(int(number))
 
 
+def cached_slices(count: int) -> list[slice]:
+    """Parts so small that they stay in the processor's cache from one NumPy call to the next."""
+    return [slice(start, min(start + 32_768, count)) for start in range(0, count, 32_768)]
+
+
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """The column as one array, without a copy if it already is one."""
     if not isinstance(column, pa.ChunkedArray):
@@ -65,7 +70,8 @@ def repeated(name: str, count: int) -> pa.DictionaryArray:
 def is_any(column: pa.Array | pa.ChunkedArray, *names: str) -> np.ndarray:
     """Which rows of a dictionary column hold one of `names`."""
     array = whole(column)
-    return flags(pc.is_in(array.dictionary, pa.array(names, pa.string()))).take(numbers(array))
+    wanted = flags(pc.is_in(array.dictionary, pa.array(names, pa.string())))
+    return numbers(array) == int(wanted.argmax()) if wanted.sum() == 1 else wanted.take(numbers(array))
 
 
 def rank(dictionaries: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
@@ -82,39 +88,53 @@ def ranked(column: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
     """The same codes on a sorted dictionary without repeats, so that ids compare as the codes do."""
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     names, lookups = rank([chunk.dictionary for chunk in chunks])
-    ids, at = np.empty(len(column), np.int32), 0
-    for chunk, lookup in zip(chunks, lookups, strict=False):
-        lookup.take(numbers(chunk), out=ids[at : at + len(chunk)], mode="wrap")
-        at += len(chunk)
-    return coded(ids, names)
+    # Arrow takes by 32-bit ids as they are, where NumPy would first widen them.
+    ids = [
+        pc.take(from_numbers(lookup, pa.int32()), chunk.indices, boundscheck=False)
+        for chunk, lookup in zip(chunks, lookups, strict=False)
+    ]
+    return pa.DictionaryArray.from_arrays(whole(pa.chunked_array(ids, pa.int32())), names, safe=False)
+
+
+def with_own_codes(rows: pa.Table, name: str) -> pa.Table:
+    """Rows that are sorted by a `ranked` column, with its dictionary cut down to their range."""
+    codes = whole(rows[name])
+    ids = numbers(codes)
+    own = coded(ids - ids[0], codes.dictionary[ids[0] : ids[-1] + 1])
+    return rows.set_column(rows.schema.get_field_index(name), rows.field(name), own)
 
 
 def sort_rows(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
-    """Sort by code and date columns that have no nulls. Codes come back `ranked`.
-
-    Keys and row number are packed into one integer, as NumPy sorts those with SIMD.
-    """
+    """Sort by code and date columns that have no nulls. Codes come back `ranked`."""
     if not len(rows):
         return rows
-    row_bits = len(rows).bit_length()
-    packed, distinct = np.zeros(len(rows), np.int64), 1
     for key in keys:
         if pa.types.is_dictionary(rows[key].type):
             rows = rows.set_column(rows.schema.get_field_index(key), rows.field(key), ranked(rows[key]))
-        values = numbers(rows[key])
-        low = values.min()
-        span = int(values.max() - low) + 1
-        packed *= span
-        packed += values - low if low else values
-        distinct *= span
-        if distinct >> (63 - row_bits):
-            present, packed = np.unique(packed, return_inverse=True)
-            distinct = len(present)
-    packed <<= row_bits
-    packed |= np.arange(len(rows))
+    rows = rows.combine_chunks()
+    return pc.take(rows, sort_order([numbers(rows[key]) for key in keys]), boundscheck=False)
+
+
+def sort_order(keys: Sequence[np.ndarray]) -> pa.Array:
+    """A stable sort's row numbers. Keys and row number are packed into one integer, as NumPy sorts those with SIMD."""
+    count = len(keys[0])
+    row_bits = count.bit_length()
+    lows = [int(key.min()) for key in keys]
+    widths = [(int(key.max()) - low).bit_length() for key, low in zip(keys, lows, strict=True)]
+    if sum(widths) + row_bits > 63:
+        return from_numbers(np.lexsort(keys[::-1]), pa.int64())
+    packed = np.empty(count, np.int64)
+    for rows in cached_slices(count):
+        part = packed[rows]
+        part[:] = 0
+        for key, low, width in zip(keys, lows, widths, strict=True):
+            part <<= width
+            part += key[rows] - low
+        part <<= row_bits
+        part += np.arange(rows.start, rows.stop)
     packed.sort()
     packed &= (1 << row_bits) - 1
-    return pc.take(rows.combine_chunks(), from_numbers(packed, pa.int64()), boundscheck=False)
+    return from_numbers(packed, pa.int64())
 
 
 def plain_type(kind: pa.DataType) -> pa.DataType:

@@ -20,9 +20,11 @@ from replen_actors.errors import InputError
 from replen_actors.inputs.frames import Reader, parts_of
 from replen_actors.inputs.repeats import find_repeats, repeated_numbers
 from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES, InputTable
+from replen_actors.packing import pack, unpack
 from replen_actors.settings.folder import Settings
 
-CHUNK_ROWS = 1_500_000
+CHUNK_ROWS = 1_000_000
+_FIELDS = [LEDGER.schema.field(name) for name in COLUMNS]
 
 
 def calculate_in_memory(
@@ -41,7 +43,10 @@ def calculate_in_memory(
         rules = Rules.resolve(settings, work_date, trading.reported_until)
 
         def calculate(chunk: tuple[list[pa.Table], dict[str, pa.Table]]) -> tuple[dict[str, pa.Table], Summary]:
-            results, summary = calculate_chunk(*chunk, rules)
+            parts, others = chunk
+            unpacked = [unpack(part, _FIELDS, "item_no") for part in parts if part]
+            ledger = [sort_rows(pa.concat_tables(unpacked), LEDGER.order)] if unpacked else []
+            results, summary = calculate_chunk(ledger, others, rules)
             return {name: plain(rows) for name, rows in results.items()}, summary
 
         done = list(pool.map(calculate, _chunks(blocks, tables)))
@@ -61,8 +66,7 @@ def _read_whole(table: InputTable, parts: list[Reader]) -> pa.Table:
 
 def _read_ledger(parts: list[Reader], pool: ThreadPoolExecutor) -> tuple[list[pa.Table], list[pa.Table]]:
     def prepare(rows: pa.Table) -> tuple[pa.Table, pa.Table, np.ndarray]:
-        block = sort_rows(rows.select(COLUMNS), LEDGER.order)
-        return block, trading_days(block), numbers(rows["entry_no"].drop_null())
+        return pack(rows.select(COLUMNS), "item_no"), trading_days(rows), numbers(rows["entry_no"].drop_null())
 
     done = [each for part in pool.map(lambda read: [prepare(rows) for rows in read() if rows], parts) for each in part]
     if not done:

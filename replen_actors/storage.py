@@ -75,6 +75,10 @@ class Storage:
         filesystem, path = self._locate(name)
         return filesystem.open_input_file(path)
 
+    def map(self, name: str) -> pa.NativeFile:
+        """Open a file that never changes, so that reading it copies nothing where that is possible."""
+        return pa.memory_map(self._locate(name)[1]) if self.is_local else self.open(name)
+
     def read(self, name: str) -> pa.Buffer:
         with self.open(name) as file:
             return file.read_buffer()

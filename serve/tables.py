@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter
 from replen_actors.errors import InputError
 from replen_actors.jobs.catalog import Catalog
 from replen_actors.storage import Storage
-from replen_actors.store.parquet import ORDERS
+from replen_actors.store.files import ORDERS
 from replen_actors.store.reading import scan, schema_of
 from replen_actors.store.writing import write_csv, write_json, write_parquet
 from serve.state import TheService

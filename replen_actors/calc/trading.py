@@ -31,7 +31,8 @@ def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) ->
     span = int(days.max()) - first + 1
     cells = numbers(location).astype(np.int64)
     cells *= span
-    cells += days - first
+    cells += days
+    cells -= first
     present = None
     if len(location.dictionary) * span > 4 * len(days):  # too sparse to count in a grid
         present, cells = np.unique(cells, return_inverse=True)

@@ -7,7 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import QUANTITY, SCALE, coded, day_number, flags, from_numbers, numbers, repeated
+from replen_actors.arrays import (
+    QUANTITY,
+    SCALE,
+    cached_slices,
+    coded,
+    day_number,
+    flags,
+    from_numbers,
+    numbers,
+    repeated,
+)
 from replen_actors.inputs.tables import TYPES, Column, simplify
 
 MAX_CODE_LENGTH = 100
@@ -161,13 +171,14 @@ def _quantity(raw: pa.Array, column: Column) -> pa.Array:
     if not (pa.types.is_integer(raw.type) or pa.types.is_float64(raw.type)):
         return _exact_quantity(raw)
     values = raw.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    scaled, is_sure = np.empty(len(values), np.int64), np.empty(len(values), bool)
     with np.errstate(invalid="ignore", over="ignore"):
-        stretched = values * SCALE
-        rounded = np.rint(stretched)
-        stretched -= rounded
-        # Near a half, or with many digits, only the number as it is written can say how it rounds.
-        doubtful = np.flatnonzero(~((np.abs(stretched, out=stretched) < 0.49) & (np.abs(values) < 1e8)))
-        scaled = rounded.astype(np.int64)
+        for part in cached_slices(len(values)):
+            stretched = values[part] * SCALE
+            scaled[part] = rounded = np.rint(stretched)
+            # Near a half, or with many digits, only the number as it is written can say how it rounds.
+            is_sure[part] = (np.abs(stretched - rounded) < 0.49) & (np.abs(rounded) < 1e13)
+    doubtful = np.flatnonzero(~is_sure)
     if not len(doubtful):
         return from_numbers(scaled, QUANTITY)
     try:

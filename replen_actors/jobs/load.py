@@ -64,12 +64,7 @@ def load(
 def _apply(context: Context, folder: Storage, changes: Sequence["_Change"]) -> Plan[dict[str, Manifest] | None]:
     """The new manifests, or None if a file changed while it was read."""
     store, profiles = context.catalog.store, tuple(context.claim.folder.settings.sales_profiles)
-    reads = [
-        (change, ReadPart(folder, store, file, part, profiles))
-        for change in changes
-        for file in change.to_read
-        for part in split_file(folder, file)
-    ]
+    reads = [(change, task) for change in changes for task in change.reads(folder, store, profiles)]
     pieces = yield Stage("loading", tuple(Chunk(task, label=task.file.name) for _, task in reads))
     if not all(file.is_unchanged_in(folder) for change in changes for file in change.to_read):
         return None
@@ -125,6 +120,10 @@ class _Change:
         runs = (tuple(file for file in run if not set(file.sources) <= set(self.gone)) for run in self.before.runs)
         return [run for run in runs if run]
 
+    def reads(self, folder: Storage, store: Storage, profiles: tuple[str, ...]) -> list[ReadPart]:
+        parts = [(file, part) for file in self.to_read for part in split_file(folder, file)]
+        return [ReadPart(folder, store, file, part, profiles, staged=len(parts) > 1) for file, part in parts]
+
     def checks(self, store: Storage) -> Iterator[FindRepeats]:
         kept = tuple(file for run in self.kept_runs for file in run)
         if self.table != LEDGER.name:
@@ -161,7 +160,7 @@ class _Change:
     def merges(self, store: Storage) -> Iterator[Merge]:
         kept = tuple(file for run in self._absorbed() for file in run)
         repeats = tuple(result.rows for result in self.repeats if result.rows)
-        if len(self.new) <= 1 and not kept and not repeats:
+        if not kept and not repeats and not any(file.is_staged for file in self.new):
             return
         everything = balancing.Share(EVERYTHING, workload_of(store, (*kept, *self.new)))
         for part in balancing.in_chunks(everything, BATCH_ROWS):

@@ -8,7 +8,7 @@ from replen_actors.jobs.catalog import LATEST
 from replen_actors.jobs.lease import Lease
 from replen_actors.jobs.schema import chunks, manifests, publications, runs
 from replen_actors.storage import Storage
-from replen_actors.store.parquet import SCHEMAS
+from replen_actors.store.files import SCHEMAS
 
 _FILE_ID = re.compile(r"part-[0-9a-f]{32}")
 _DATA_OR_INDEX = re.compile(rf"({'|'.join(SCHEMAS)})/(?:_index/)?([^/]+)\.(?:parquet|arrow)")

@@ -10,8 +10,8 @@ from replen_actors.calc.results import Summary
 from replen_actors.calc.rules import Rules
 from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES
 from replen_actors.storage import Storage
+from replen_actors.store.files import ORDERS, read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
-from replen_actors.store.parquet import ORDERS, read_file, read_rows, selected, write_file
 from replen_actors.tasks import Progress
 
 MAX_ROWS_IN_MEMORY = 8_000_000

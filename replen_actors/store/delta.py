@@ -7,14 +7,17 @@ from functools import lru_cache
 
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Transaction
+from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
 from replen_actors.arrays import plain_schema
+from replen_actors.errors import ReplenError
 from replen_actors.storage import Storage
+from replen_actors.store.files import ORDERS, SCHEMAS
 from replen_actors.store.manifest import DataFile, Manifest
-from replen_actors.store.parquet import ORDERS, SCHEMAS
 
 _APPLICATION = "replen"
+_TRIES = 2
 
 
 @lru_cache(maxsize=64)
@@ -39,11 +42,33 @@ def commit(
     check_lease: Callable[[], None],
 ) -> int:
     """Make the table consist of the manifest's files, and return its version. Safe to repeat."""
+    tries_left = _TRIES
+    while True:
+        try:
+            return _commit(store, store_id, table, manifest, publication, run_id, check_lease)
+        except (DeltaError, OSError) as error:
+            # A commit whose answer was lost may have been made. The next try reads the log to find out.
+            if not (tries_left := tries_left - 1):
+                raise ReplenError(
+                    f"Cannot commit {store.uri}/{table}. The last results stand, and the next run finishes "
+                    f"this commit. The cause: {error}"
+                ) from None
+
+
+def _commit(
+    store: Storage,
+    store_id: str,
+    table: str,
+    manifest: Manifest,
+    publication: int,
+    run_id: str,
+    check_lease: Callable[[], None],
+) -> int:
     if not store.exists(f"{table}/_delta_log"):
         _handle.cache_clear()
     delta = _handle(store, table, store_id)
     delta.update_incremental()
-    # The lease is checked after the log was read, and the commit is never retried. A master that
+    # The lease is checked after the log was read, and Delta never retries the commit. A master that
     # froze here and lost its lease therefore collides with its successor's commit.
     check_lease()
     if delta.transaction_version(_APPLICATION) == publication:

@@ -34,7 +34,7 @@ def write_index(store: Storage, file: DataFile, rows: pa.Table, leading: str) ->
     counts = np.diff(np.searchsorted(numbers(codes), np.arange(len(codes.dictionary) + 1, dtype=np.int32)))
     used = np.flatnonzero(counts)
     workload = pa.table({"item": codes.dictionary.take(used), "rows": counts[used]})
-    days = trading_days(rows) if file.table == LEDGER.name else TRADING_DAYS.empty_table()
+    days = trading_days(rows) if file.table == LEDGER.name and not file.is_staged else TRADING_DAYS.empty_table()
     with store.create(file.index_path) as sink:
         for part in (workload, days):  # two Arrow streams, one after the other
             with pa.ipc.new_stream(sink, part.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:

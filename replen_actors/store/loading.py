@@ -16,8 +16,8 @@ from replen_actors.inputs.files import InputFile
 from replen_actors.inputs.repeats import find_repeats, repeated_numbers
 from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES
 from replen_actors.storage import Storage
+from replen_actors.store.files import in_memory_form, read_file, read_rows, write_file
 from replen_actors.store.manifest import DataFile, Selection, Span
-from replen_actors.store.parquet import in_memory_form, read_file, read_rows, write_file
 from replen_actors.tasks import Progress
 
 
@@ -35,6 +35,8 @@ class ReadPart:
     file: InputFile
     part: Span | None
     profiles: tuple[str, ...]
+    staged: bool
+    """Whether the rows are sure to be merged with others."""
 
     def run(self, progress: Progress) -> Pieces:
         try:
@@ -50,7 +52,9 @@ class ReadPart:
             if table is PARAMETERS:
                 refuse_bad_rows(rows, self.profiles)
             has_repeats.append(table is LEDGER and len(repeated_numbers(_entry_nos(rows))) > 0)
-            written.append(write_file(self.store, table.name, sort_rows(rows, table.order)))
+            staged = self.staged or bool(written)
+            ordered = rows if staged else sort_rows(rows, table.order)
+            written.append(write_file(self.store, table.name, ordered, staged))
             progress(0)
         return Pieces(tuple(written), tuple(has_repeats))
 

@@ -28,7 +28,7 @@ EVERYTHING = Selection()
 
 @dataclass(frozen=True)
 class DataFile:
-    """A Parquet file in a table's folder, sorted in the table's order. It never changes."""
+    """A file in a table's folder, sorted in the table's order. It never changes."""
 
     table: str
     name: str
@@ -46,7 +46,12 @@ class DataFile:
 
     @property
     def index_path(self) -> str:
-        return f"{self.table}/_index/{self.name.removesuffix('.parquet')}.arrow"
+        return f"{self.table}/_index/{self.name.partition('.')[0]}.arrow"
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether it only waits to be merged, and so never enters a manifest."""
+        return self.name.endswith(".arrow")
 
 
 @dataclass(frozen=True)

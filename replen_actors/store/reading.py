@@ -8,8 +8,8 @@ import pyarrow as pa
 from replen_actors.arrays import numbers, plain_schema, sort_rows, whole
 from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.storage import Storage
+from replen_actors.store.files import ORDERS, SCHEMAS, read_rows
 from replen_actors.store.manifest import Manifest, Selection
-from replen_actors.store.parquet import ORDERS, SCHEMAS, read_rows
 from replen_actors.syntax.filters import parse_filter
 
 

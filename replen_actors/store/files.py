@@ -1,0 +1,104 @@
+"""Write sorted rows as one data file, and read a selection of them back."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replen_actors.arrays import QUANTITY, flags, from_numbers, numbers, whole
+from replen_actors.calc.results import RESULT_ORDER, RESULTS
+from replen_actors.inputs.tables import LEDGER, TABLES
+from replen_actors.packing import pack
+from replen_actors.storage import Storage
+from replen_actors.store import parquet, staging
+from replen_actors.store.index import write_index
+from replen_actors.store.manifest import EVERYTHING, DataFile, Selection, Span
+from replen_actors.syntax.filters import parse_filter
+
+SCHEMAS = RESULTS | {name: table.schema for name, table in TABLES.items()}
+ORDERS = RESULT_ORDER | {name: table.order for name, table in TABLES.items()}
+
+
+def selected(selection: Selection, codes: pa.Array) -> np.ndarray:
+    mask = flags(pc.greater_equal(codes, selection.start))
+    if selection.stop is not None:
+        mask = mask & flags(pc.less(codes, selection.stop))
+    for text in selection.filters:
+        mask = mask & parse_filter(text).mask(codes)
+    return mask
+
+
+def write_file(store: Storage, table: str, rows: pa.Table, staged: bool = False) -> DataFile:
+    """`rows` are sorted, and their leading column is `ranked`. Rows to be `staged` may come in any order."""
+    leading, name = ORDERS[table][0], f"part-{uuid.uuid4().hex}.{'arrow' if staged else 'parquet'}"
+    rows = pa.table(rows.combine_chunks().columns, schema=SCHEMAS[table])
+    ordered = pack(rows, leading) if staged else rows
+    with store.create(f"{table}/{name}") as sink:
+        (staging if staged else parquet).write(sink, ordered, leading)
+        size_bytes = sink.tell()
+    sources = _used(whole(rows["source"])) if table in TABLES else ()
+    entry_nos = _span(rows["entry_no"]) if table == LEDGER.name else None
+    first, last = ordered[leading][0].as_py(), ordered[leading][-1].as_py()
+    file = DataFile(table, name, len(rows), size_bytes, first, last, sources, entry_nos)
+    if table in TABLES:
+        write_index(store, file, ordered, leading)
+    return file
+
+
+def _used(column: pa.DictionaryArray) -> tuple[str, ...]:
+    used = column.dictionary if len(column.dictionary) == 1 else column.dictionary.take(pc.unique(column.indices))
+    return tuple(sorted(set(used.to_pylist())))
+
+
+def _span(column: pa.ChunkedArray) -> Span | None:
+    ends = pc.min_max(column).as_py()
+    return None if ends["min"] is None else (ends["min"], ends["max"])
+
+
+def read_file(
+    store: Storage, file: DataFile, selection: Selection = EVERYTHING, columns: Sequence[str] | None = None
+) -> pa.Table:
+    """The selected rows in order. Quantities may come as decimal128, which `numbers` reads in place."""
+    schema, leading = SCHEMAS[file.table], ORDERS[file.table][0]
+    names = list(columns or schema.names)
+    form = staging if file.is_staged else parquet
+    parts = form.read(store, file.path, [schema.field(name) for name in names], leading, selection)
+    if selection != EVERYTHING:
+        parts = [_narrow(part, leading, selection) for part in parts]
+    return pa.concat_tables(parts) if parts else schema.empty_table().select(names)
+
+
+def _narrow(part: pa.Table, leading: str, selection: Selection) -> pa.Table:
+    codes = whole(part[leading])
+    mask = selected(selection, codes.dictionary)
+    if mask.all():
+        return part
+    rows = np.flatnonzero(mask.take(numbers(codes)))
+    if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+        return part.slice(rows[0], len(rows))
+    return part.take(rows)
+
+
+def read_rows(store: Storage, table: str, files: Iterable[DataFile], selection: Selection = EVERYTHING) -> pa.Table:
+    """The selected rows of `files`, one file after another, in the table's in-memory form."""
+    parts = [in_memory_form(table, read_file(store, file, selection)) for file in files]
+    return pa.concat_tables(parts) if parts else _no_rows(table)
+
+
+@lru_cache
+def _no_rows(table: str) -> pa.Table:
+    return SCHEMAS[table].empty_table()
+
+
+def in_memory_form(table: str, rows: pa.Table) -> pa.Table:
+    def narrow(chunk: pa.Array) -> pa.Array:
+        return from_numbers(numbers(chunk), QUANTITY, flags(chunk.is_valid()) if chunk.null_count else None)
+
+    columns = [
+        pa.chunked_array(map(narrow, column.chunks), QUANTITY) if pa.types.is_decimal128(column.type) else column
+        for column in rows.columns
+    ]
+    return pa.table(columns, schema=SCHEMAS[table])
