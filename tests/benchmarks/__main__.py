@@ -133,11 +133,13 @@ class Bench:
         if theirs:
             self.check_against_peer()
             peer_sec = median(seconds for seconds, _ in theirs)
-            line += f"; peer {peer_sec:.2f} s, {theirs[-1][1]:.2f} GiB; speed-up first {peer_sec / first:.2f}x, night {peer_sec / night:.2f}x"
+            line += f"; peer {peer_sec:.2f} s, {theirs[-1][1]:.2f} GiB"
+            line += f"; speed-up first {peer_sec / first:.2f}x, night {peer_sec / night:.2f}x"
         if name == "main":
             self.main = {"first": first / rows, "night": night / rows}
         elif self.main:
-            line += f"; cost per row against main: first {first / rows / self.main['first']:.2f}x, night {night / rows / self.main['night']:.2f}x"
+            line += f"; cost per row against main: first {first / rows / self.main['first']:.2f}x"
+            line += f", night {night / rows / self.main['night']:.2f}x"
         print(line, flush=True)
         if name == "main":
             self.on_the_main_store(work_date, peer_sec)
@@ -150,7 +152,8 @@ class Bench:
         ends = [[linked["seconds"] for linked in run["linked_jobs"]] for run in runs[2]]
         gap = median(1 - min(pair) / max(pair) for pair in ends)
         print(
-            f"two linked jobs: {together:.2f} s against {alone:.2f} s, {alone / together:.2f}x; they end {gap:.0%} apart",
+            f"two linked jobs: {together:.2f} s against {alone:.2f} s, {alone / together:.2f}x"
+            f"; they end {gap:.0%} apart",
             flush=True,
         )
 
@@ -175,7 +178,8 @@ class Bench:
                 times[count].append(seconds)
         many, one = (median(times[count][-9:]) for count in (200, 9))
         print(
-            f"200 nightly files: {many:.2f} s against {one:.2f} s, {many / one:.2f}x; slowest night's load {max(times[200][1:-10]):.2f} s",
+            f"200 nightly files: {many:.2f} s against {one:.2f} s, {many / one:.2f}x"
+            f"; slowest night's load {max(times[200][1:-10]):.2f} s",
             flush=True,
         )
 
