@@ -13,6 +13,7 @@ from replen_actors.errors import InputError
 from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.jobs import balancing
 from replen_actors.jobs.balancing import Share
+from replen_actors.jobs.catalog import check_store
 from replen_actors.jobs.context import Context, Plan
 from replen_actors.jobs.load import load
 from replen_actors.jobs.messages import Chunk, Stage
@@ -39,6 +40,10 @@ def plan_of(context: Context) -> Plan[None]:
 
 
 def tidy_up(context: Context) -> None:
+    try:
+        check_store(context.catalog.store, context.catalog.database.id)
+    except InputError:  # every file of another database's store would look like a stray one
+        return
     tidy(context.lease, context.catalog.store, context.claim.folder.settings.keep_days, context.clock())
 
 
