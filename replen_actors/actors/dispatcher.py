@@ -71,7 +71,7 @@ class Dispatcher:
             error = running.call.exception()
             if isinstance(error, ray.exceptions.RayTaskError):
                 return f"The master failed ({describe(error.cause)})"
-            return error and "The master died"
+            return "The master died" if error else None
         if entry and entry.lease == running.claim.lease and entry.expires_at and now > entry.expires_at:
             return "The master fell silent"
         if 0 < running.claim.job.timeout_min * 60 < now - running.claim.started_at - _OVERRUN_SEC * running.claim.lease:

@@ -1,5 +1,6 @@
 """The state database: connecting, migrating, and transactions that take turns."""
 
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from replen_actors.settings.folder import Folder
 
 REVISION = "0001"
 _LOCK_WAIT_SEC = 30
+_SQLITE_ROOM = 1 << 16
 _ADVISORY_LOCK = 0x5245504C454E
 
 
@@ -50,7 +52,13 @@ class Database:
                 yield connection
         except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError) as error:
             cause = str(error.orig).partition("\n")[0]
+            cause = "its disk is full" if self._is_disk_full() else cause  # SQLite may only say "disk I/O error"
             raise DatabaseDown(f"The state database {self._url.set(query={})} cannot be used: {cause}") from None
+
+    def _is_disk_full(self) -> bool:
+        with suppress(OSError):
+            return self._engine.name == "sqlite" and shutil.disk_usage(self._url.database or "").free < _SQLITE_ROOM
+        return False
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
