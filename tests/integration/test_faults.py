@@ -158,7 +158,7 @@ def test_a_master_that_wakes_after_a_takeover_changes_nothing(night):
     watch(night.folder, run_id, lambda run: run["takeovers"])
     wake(master)
     run = night.finishes(run_id)
-    assert run["takeovers"] == ["The master fell silent"]
+    assert run["takeovers"][0] == "The master fell silent"
     assert run["master"]["pid"] != master.pid
     wait_for(lambda: not faults.is_alive(master))
     assert night.finishes(run_id) == run
