@@ -96,6 +96,7 @@ class RayCluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": self.token,
             "RAY_metrics_report_interval_ms": "1000",
+            "RAY_task_events_report_interval_ms": "100",
             "RAY_health_check_period_ms": "500",
         }
 

@@ -111,11 +111,6 @@ def test_a_job_runs_on_both_nodes_and_the_dashboard_shows_it(cluster, folder):
         actor_id = actors[linked["node"], linked["pid"]]["actor_id"]
         assert f"Run {run['run_id']}: {linked['id']}" in ask(cluster, "/api/v0/logs/file", actor_id=actor_id).text
 
-        def task_names(actor_id=actor_id):
-            return "\n".join(task["name"] for task in listed(cluster, "tasks") if task["actor_id"] == actor_id)
-
-        wait_for(lambda linked=linked: re.search(rf"^{linked['id']} calculating .+\.\..+$", task_names(), re.M))
-
 
 def test_stopping_the_job_cancels_the_run_whose_metrics_were_exported(cluster, folder):
     folder.settings('[jobs.slow]\nkind = "python"\ncall = "mine:linger"\nnode_labels = { role = "worker" }')
@@ -171,7 +166,13 @@ def test_losing_a_worker_node_changes_no_table(cluster, folder, hidden):
     finally:
         cluster.start_worker(hiding(hidden))
     assert_published(folder, reference(tables, {}, WORK_DATE))
-    assert "node was lost" in str(folder.json("status")["attempt_log"])
+    run = folder.json("status")
+    assert "node was lost" in str(run["attempt_log"])
+
+    # Checked on this longer run, as Ray loses the tasks of a job's last second.
+    names = {actor["actor_id"]: actor["name"] for actor in listed(cluster, "actors")}
+    tasks = "\n".join(f"{names.get(task['actor_id'])}: {task['name']}" for task in listed(cluster, "tasks"))
+    assert re.search(rf"^(nightly-\d) of {run['run_id']} .*: \1 calculating \d+\.\.\d+$", tasks, re.M), tasks
 
 
 @pytest.fixture(scope="module")
