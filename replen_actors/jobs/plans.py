@@ -22,9 +22,9 @@ from replen_actors.jobs.queue import STORE
 from replen_actors.jobs.tidy import tidy
 from replen_actors.storage import Storage
 from replen_actors.store.calculating import Calculate, Calculated, Splice, files_for
+from replen_actors.store.files import read_rows
 from replen_actors.store.index import combine, trading_days_of, workload_of
 from replen_actors.store.manifest import DataFile, Manifest, Selection
-from replen_actors.store.files import read_rows
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
 CHUNKS_PER_LINKED_JOB = 8
