@@ -39,7 +39,7 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
         from replen_actors.actors.tiers import warm_tiers
 
         # What a user's function prints is passed on, but standard output is kept for the result.
-        settings = {"namespace": namespace_of(database.id), "log_to_driver": job.kind == "python"}
+        settings: dict[str, Any] = {"namespace": namespace_of(database.id), "log_to_driver": job.kind == "python"}
         cluster = ray_setup.joined(address, **settings) if address else ray_setup.own_head(**settings)
         with redirect_stdout(sys.stderr), cluster:
             interrupt.catch()
