@@ -20,7 +20,7 @@ from replen_actors.statuses import is_over
 from tests import faults
 from tests.processes import Folder
 
-ITEMS, LOCATIONS = 60, 20
+ITEMS, LOCATIONS = 150, 10
 HEARTBEAT_TIMEOUT_SEC = 5
 KILLS_PER_RUN = 4
 PATIENCE_SEC = 180
@@ -99,6 +99,8 @@ class Soak:
         run = self.until(run_id, is_over)
         is_right = run["status"] == "finished" and faults.tables(self.folder) == expected
         self.counts["runs with identical tables" if is_right else "RUNS THAT WENT WRONG"] += 1
+        self.counts["takeovers logged"] += len(run.get("takeovers", ()))
+        self.counts["failed attempts logged"] += sum(each["status"] != "finished" for each in run["attempt_log"])
         self.counts["chunks resumed"] += run.get("resumed_chunks", 0)
         print(f"{run_id}: {run['status']} {run['error'] or ''}; {len(planned)} faults to go", flush=True)
 
@@ -123,7 +125,9 @@ def main():
     dice = random.Random(args.seed)
     with tempfile.TemporaryDirectory() as scratch, Folder(Path(scratch) / "chain") as folder:
         faults.write_input(folder, ITEMS, LOCATIONS)
-        faults.configure(folder, heartbeat_timeout_sec=HEARTBEAT_TIMEOUT_SEC, check_interval_sec=1, max_attempts=10)
+        # With top picking the other linked job would mostly finish the work before a replacement had started.
+        watching = {"heartbeat_timeout_sec": HEARTBEAT_TIMEOUT_SEC, "check_interval_sec": 1, "max_attempts": 10}
+        faults.configure(folder, top_picking=False, **watching)
         folder.up()
         expected = {}
         # The nights alternate, so that a run which published nothing cannot pass.
