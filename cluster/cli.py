@@ -52,10 +52,15 @@ def _parser() -> argparse.ArgumentParser:
 
     export = command("export", "exporting", "write a table as CSV on standard output, or to a file")
     export.add_argument("table", help="out_of_stock, item_quantities, or an input table")
-    export.add_argument("--to", type=Path, metavar="FILE", help="a .csv, .tsv, .parquet, .json or .jsonl file")
+    export.add_argument("--to", type=Path, metavar="FILE", help="an .xlsx, .csv, .tsv, .parquet, .json or .jsonl file")
     export.add_argument("--items", default="", metavar="FILTER")
     export.add_argument("--locations", default="", metavar="FILTER")
     export.add_argument("--run", help="the table as this run left it")
+
+    compare = command("compare", "exporting", "set LS Central's Replen. Item Quantity beside ours")
+    compare.add_argument("file", type=Path, help="its export, in any form that input/ takes")
+    compare.add_argument("--to", type=Path, metavar="FILE", help="also write every difference to this file")
+    compare.add_argument("--run", help="compare with the figures of this run")
 
     up = command("up", "serving", "start the service, and return once it is ready", json=True)
     up.add_argument("--port", type=int, help="of the API (default: 8000, or any free one)")

@@ -12,11 +12,13 @@ import pyarrow as pa
 
 from replen_actors.arrays import numbers, plain, rank, sort_rows, whole
 from replen_actors.calc.chunk import calculate_chunk
+from replen_actors.calc.consistency import codes_in, refuse_lost_zeros
 from replen_actors.calc.entries import COLUMNS
 from replen_actors.calc.results import RESULTS, Summary, add_up
 from replen_actors.calc.rules import Rules
 from replen_actors.calc.trading import late_locations, refuse_stale, review_trading, trading_days
 from replen_actors.errors import InputError
+from replen_actors.inputs.doubles import Digests, add_digests, day_digests, refuse_doubled_days
 from replen_actors.inputs.frames import Reader, parts_of
 from replen_actors.inputs.repeats import find_repeats, repeated_numbers
 from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES, InputTable
@@ -32,11 +34,14 @@ def calculate_in_memory(
 ) -> tuple[dict[str, pa.Table], Summary, list[str]]:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         tables = {
-            name: _read_whole(table, parts_of(table, given.get(name)))
+            name: _read_whole(table, parts_of(table, given.get(name), settings.reading))
             for name, table in TABLES.items()
             if table is not LEDGER
         }
-        blocks, days = _read_ledger(parts_of(LEDGER, given.get(LEDGER.name)), pool)
+        blocks, days = _read_ledger(parts_of(LEDGER, given.get(LEDGER.name), settings.reading), pool)
+        if not settings.reading.leading_zeros_matter:
+            in_ledger = pa.concat_arrays([whole(block["item_no"]).dictionary for block in blocks])
+            refuse_lost_zeros("item", {LEDGER.name: in_ledger} | codes_in(tables, "item_no"))
         trading = review_trading(days, work_date)
         if is_today:
             refuse_stale(trading, work_date, settings.max_ledger_age_days, "work_date")
@@ -65,12 +70,16 @@ def _read_whole(table: InputTable, parts: list[Reader]) -> pa.Table:
 
 
 def _read_ledger(parts: list[Reader], pool: ThreadPoolExecutor) -> tuple[list[pa.Table], list[pa.Table]]:
+    digests: dict[str, list[Digests]] = {}
+
     def prepare(rows: pa.Table) -> tuple[pa.Table, pa.Table, np.ndarray]:
+        digests.setdefault(rows["source"][0].as_py(), []).append(day_digests(rows))
         return pack(rows.select(COLUMNS), "item_no"), trading_days(rows), numbers(rows["entry_no"].drop_null())
 
     done = [each for part in pool.map(lambda read: [prepare(rows) for rows in read() if rows], parts) for each in part]
     if not done:
         raise InputError("The ledger is empty: item_ledger_entries has no rows.")
+    refuse_doubled_days({source: add_digests(digests[source]) for source in sorted(digests)})
     if _has_repeats([entry_nos for *_, entry_nos in done if len(entry_nos)]):
         done = [prepare(_read_whole(LEDGER, parts))]
     return [block for block, *_ in done], [days for _, days, _ in done]

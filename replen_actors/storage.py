@@ -71,6 +71,10 @@ class Storage:
         with self.open(name) as file:
             return f"{file.size()}:{file.metadata()['ETag'].decode()}"
 
+    def modified_at(self, name: str) -> float:
+        filesystem, path = self._locate(name)
+        return float(filesystem.get_file_info(path).mtime_ns / 1e9)
+
     def open(self, name: str) -> pa.NativeFile:
         filesystem, path = self._locate(name)
         return filesystem.open_input_file(path)

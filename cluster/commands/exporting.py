@@ -1,24 +1,27 @@
-"""`replen export`."""
+"""`replen export` and `replen compare`."""
 
 import os
 import sys
 from argparse import Namespace
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cluster.display import print_table
 from replen_actors.errors import InputError
 from replen_actors.jobs.published import open_table
 from replen_actors.settings.folder import Folder
 from replen_actors.store.writing import WRITERS, write_csv
 
+_EXAMPLES = 3
 
-def export(args: Namespace) -> None:
-    folder, target = Folder.open(args.folder), args.to
-    if target and target.suffix.lower() not in WRITERS:
+
+def _save(rows: pa.RecordBatchReader, target: Path) -> None:
+    if target.suffix.lower() not in WRITERS:
         raise InputError(f"Cannot write {target}: the file must end in {', '.join(WRITERS)}.")
-    if target and not target.resolve().parent.is_dir():
+    if not target.resolve().parent.is_dir():
         raise InputError(f"Cannot write {target}: there is no folder {target.parent}.")
-    rows = open_table(folder, args.table, args.items, args.locations, args.run)
-    if target is None:
-        return write_csv(rows, sys.stdout.buffer)
     # An export that fails half-way must not replace yesterday's file.
     partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:
@@ -27,4 +30,29 @@ def export(args: Namespace) -> None:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
-    return None
+
+
+def export(args: Namespace) -> None:
+    rows = open_table(Folder.open(args.folder), args.table, args.items, args.locations, args.run)
+    if args.to:
+        _save(rows, args.to)
+    else:
+        write_csv(rows, sys.stdout.buffer)
+
+
+def compare(args: Namespace) -> None:
+    from replen_actors import comparison
+
+    folder = Folder.open(args.folder)
+    ours = open_table(folder, "item_quantities", "", "", args.run).read_all()
+    found = comparison.compare(args.file, ours, folder.settings.reading)
+    print(f"Compared {', '.join(found.columns)}.\n{found.equal:,} SKUs agree, and {len(found.differences):,} differ.")
+    for cause in found.differences["cause"].unique():
+        rows = found.differences.filter(pc.equal(found.differences["cause"], cause))
+        print(f"\n{len(rows):,}: {cause}")
+        examples = rows.drop_columns("cause").slice(0, _EXAMPLES).to_pylist()
+        print_table(
+            [("Item", "Variant", "Location", "", "LS Central", "Replen"), *(tuple(row.values()) for row in examples)]
+        )
+    if args.to:
+        _save(found.differences.to_reader(), args.to)

@@ -1,6 +1,7 @@
 """All the figures of a set of items."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 from replen_actors.arrays import SKU, from_numbers, is_any, numbers
 from replen_actors.calc import kernels
 from replen_actors.calc.assortment import Assortment, choose_skus, listed_skus
+from replen_actors.calc.consistency import LOCATION_COLUMNS, codes_in, items_with_variants, refuse_lost_zeros
 from replen_actors.calc.documents import open_quantities
 from replen_actors.calc.entries import Stretches, as_entries, too_large
 from replen_actors.calc.keys import KeySpace, find, ids_among
@@ -30,7 +32,10 @@ def calculate_chunk(
     with all the rows that concern these items.
     """
     stretches = Stretches([*ledger, as_entries(tables["sales_adjustments"])], rules)
-    documents = list(open_quantities(tables, rules))
+    in_ledger = pa.concat_tables(stretches.skus or [RESULTS["out_of_stock"].empty_table().select(SKU)])
+    if not rules.leading_zeros_matter:
+        refuse_lost_zeros("location", codes_in({"item_ledger_entries": in_ledger, **tables}, *LOCATION_COLUMNS))
+    documents = list(open_quantities(tables, rules, partial(items_with_variants, in_ledger)))
     refuse_bad_rows(tables["parameters"], rules.profiles)
     parameters = active_rows(tables["parameters"], rules.work_day)
 

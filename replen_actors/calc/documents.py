@@ -1,16 +1,27 @@
 """Which open lines count, and towards which column of `item_quantities`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from replen_actors.arrays import SKU, flags, is_any, numbers
+from replen_actors.calc.consistency import in_base_units, refuse_hidden_variants
 from replen_actors.calc.rules import Rules
 
 
-def open_quantities(tables: Mapping[str, pa.Table], rules: Rules) -> Iterator[tuple[str, pa.Table]]:
+def open_quantities(
+    tables: Mapping[str, pa.Table], rules: Rules, variant_items: Callable[[], pa.Array]
+) -> Iterator[tuple[str, pa.Table]]:
     """Pairs of a result column and the SKUs and quantities that add to it."""
+
+    def pick(
+        lines: pa.Table, counts: np.ndarray, quantity: str = "outstanding_qty_base", location: str = "location_code"
+    ) -> pa.Table:
+        lines = lines.filter(counts)
+        refuse_hidden_variants(lines, variant_items)
+        skus = lines.select([*SKU[:2], location]).rename_columns(SKU)
+        return skus.append_column("quantity", in_base_units(lines, quantity, tables))
 
     def due(lines: pa.Table, kind: str, date_column: str) -> np.ndarray:
         if (window := rules.windows[kind]) is None:
@@ -24,29 +35,24 @@ def open_quantities(tables: Mapping[str, pa.Table], rules: Rules) -> Iterator[tu
 
     if lines := tables["purchase_lines"]:
         counts = due(lines, "purchase", "expected_receipt_date")
-        yield "qty_on_purchase_order", _pick(lines, counts & ordered(lines, "Order"))
-        yield "qty_on_purchase_return", _pick(lines, counts & ordered(lines, "Return Order"))
+        yield "qty_on_purchase_order", pick(lines, counts & ordered(lines, "Order"))
+        yield "qty_on_purchase_return", pick(lines, counts & ordered(lines, "Return Order"))
     if lines := tables["sales_lines"]:
-        yield "qty_on_sales_order", _pick(lines, due(lines, "sales", "shipment_date") & ordered(lines, "Order"))
+        yield "qty_on_sales_order", pick(lines, due(lines, "sales", "shipment_date") & ordered(lines, "Order"))
     if lines := tables["transfer_lines"]:
         original = numbers(lines["derived_from_line_no"].fill_null(0)) == 0
         arriving = original & due(lines, "transfer_in", "receipt_date")
         shipped = arriving & flags(lines["qty_in_transit_base"].is_valid())
         leaving = original & due(lines, "transfer_out", "shipment_date")
-        yield "qty_in_transfer_in", _pick(lines, arriving, location="transfer_to_code")
-        yield "qty_in_transfer_in", _pick(lines, shipped, "qty_in_transit_base", "transfer_to_code")
-        yield "qty_in_transfer_out", _pick(lines, leaving, location="transfer_from_code")
+        yield "qty_in_transfer_in", pick(lines, arriving, location="transfer_to_code")
+        yield "qty_in_transfer_in", pick(lines, shipped, "qty_in_transit_base", "transfer_to_code")
+        yield "qty_in_transfer_out", pick(lines, leaving, location="transfer_from_code")
     for column, name in (
         ("qty_on_assembly_order", "assembly_headers"),
         ("qty_on_assembly_component", "assembly_lines"),
     ):
         if lines := tables[name]:
-            yield column, _pick(lines, is_any(lines["document_type"], "Order"), "remaining_qty_base")
+            is_item = is_any(lines["type"], "Item") if "type" in lines.column_names else True
+            yield column, pick(lines, is_item & is_any(lines["document_type"], "Order"), "remaining_qty_base")
     if lines := tables["unposted_sales"]:
         yield "qty_sold_not_posted", lines.select([*SKU, "quantity"])
-
-
-def _pick(
-    lines: pa.Table, counts: np.ndarray, quantity: str = "outstanding_qty_base", location: str = "location_code"
-) -> pa.Table:
-    return lines.select([*SKU[:2], location, quantity]).rename_columns([*SKU, "quantity"]).filter(counts)

@@ -54,7 +54,10 @@ class Stretches:
         batches = [batch for block in blocks for batch in block.to_batches() if len(batch)]
         bounds = [kernels.stretch_starts(*(numbers(batch[name]) for name in SKU)) for batch in batches]
         offsets = np.cumsum([0, *map(len, batches)])
-        self.skus = [batch.select(SKU).take(each[:-1]) for batch, each in zip(batches, bounds, strict=True)]
+        self.skus = [
+            pa.table(batch.select(SKU).take(each[:-1]).columns, SKU)
+            for batch, each in zip(batches, bounds, strict=True)
+        ]
         """By batch, the SKU of each stretch."""
         self._starts = _join([each[:-1] + offset for each, offset in zip(bounds, offsets, strict=False)], np.int64)
         self._ends = np.append(self._starts[1:], offsets[-1])[: len(self._starts)]

@@ -22,6 +22,7 @@ class Rules:
     """By name, each line's first day, last day and whole-number weight."""
     demand_types: tuple[str, ...]
     sales_floor: bool
+    leading_zeros_matter: bool
     windows: Mapping[str, tuple[int, int] | None]
     """By kind of document, the days on which its lines count; None if it is excluded."""
     defaults: Mapping[str, str | bool]
@@ -37,6 +38,7 @@ class Rules:
             profiles={name: _lines(name, each, work_date) for name, each in settings.sales_profiles.items()},
             demand_types=("Sale", *consumption),
             sales_floor=chosen.sales_floor,
+            leading_zeros_matter=settings.reading.leading_zeros_matter,
             windows={kind: _window(kind, rule, work_date) for kind, rule in chosen.documents},
             defaults=dict(settings.defaults),
             reported_until=reported_until,

@@ -1,6 +1,8 @@
-"""Raw rows to clean rows: match the columns by name, convert them, and name what is wrong."""
+"""Raw rows to clean rows. Files, frames and every other source go through this one reader."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,50 +10,139 @@ import pyarrow.compute as pc
 
 from replen_actors.arrays import CODE, flags, from_numbers, is_any, numbers, repeated, whole
 from replen_actors.errors import InputError
-from replen_actors.inputs.tables import LINE_TYPES, InputTable, simplify
-from replen_actors.inputs.values import BadValue, clean, missing, refuse
+from replen_actors.inputs.bad_values import BadValue, refuse
+from replen_actors.inputs.conventions import Convention
+from replen_actors.inputs.names import COMPANY, match_columns
+from replen_actors.inputs.tables import LEDGER, UNIT_COLUMNS, InputTable, simplify
+from replen_actors.inputs.values import clean, missing, trimmed
+from replen_actors.settings.reading import Reading
+
+TOTAL = re.compile(r"(?i)^\W*(grand |sub)?(total[est]?|sum(me|ma)?|gesamt\w*|totaal|i alt|samtals)\b")
 
 
-def match_columns(table: InputTable, headers: Sequence[str], source: str) -> dict[str, str]:
-    """The header that stands for each of the table's columns."""
-    matches = {}
-    for column in table.columns:
-        found = [header for header in headers if simplify(header) == simplify(column.name)]
-        if len(found) > 1:
-            raise InputError(f"{source}: columns {found[0]!r} and {found[1]!r} both stand for {column.name}.")
-        if found:
-            matches[column.name] = found[0]
-    if absent := [column.name for column in table.columns if column.required and column.name not in matches]:
-        has = ", ".join(headers[:20])[:400] + (", …" if len(headers) > 20 else "")
-        raise InputError(f"{source}: missing column {', '.join(absent)}. Its columns are: {has}.")
-    if not matches:
-        raise InputError(f"{source}: none of its columns belongs to {table.name}.")
-    return matches
+class Cleaner:
+    """Cleans the batches of one source, and remembers what it decided about it."""
+
+    def __init__(self, table: InputTable, source: str, reading: Reading) -> None:
+        self.table, self.source, self.reading = table, source, reading
+        self.matches: dict[str, str] = {}
+        self.notes: list[str] = []
+        self._conventions: dict[str, Convention] = {}
+
+    def begin(self, headers: Sequence[str], all_values: Callable[[str], pa.Array], **style: bool) -> None:
+        """`all_values` gives the values under a header in the whole source. `style` is for `Convention`."""
+        self.matches = match_columns(self.table, headers, self.source, self.reading)
+
+        def distinct(header: str) -> pa.Array:
+            return trimmed(pc.unique(all_values(header)).cast(pa.string()))
+
+        self._conventions = {
+            name: Convention(self.reading, partial(distinct, header), **style) for name, header in self.matches.items()
+        }
+        if COMPANY in self.matches:
+            self._choose_company(sorted(distinct(self.matches[COMPANY]).drop_null().to_pylist()))
+
+    @property
+    def conventions(self) -> dict[str, str]:
+        return {name: each.chosen for name, each in self._conventions.items() if each.chosen}
+
+    def _choose_company(self, companies: list[str]) -> None:
+        wanted = self.reading.company
+        if wanted is None and len(companies) > 1:
+            raise InputError(f"{self.source} holds the companies {', '.join(companies)}. Set reading.company to one.")
+        if wanted and companies and wanted.casefold() not in map(str.casefold, companies):
+            self.notes.append(f"no rows of company {wanted}, only of {', '.join(companies)}")
+
+    def clean(self, raw: pa.Table, row_numbers: np.ndarray) -> pa.Table:
+        """`row_numbers` are those by which users know the rows."""
+        raw = raw.select(list(dict.fromkeys(self.matches.values())))
+        if COMPANY in self.matches and self.reading.company and raw:
+            wanted = self.reading.company.casefold()
+            ours = _cells(raw[self.matches[COMPANY]], lambda text: text.casefold() == wanted)
+            raw, row_numbers = raw.filter(ours), row_numbers[ours]
+        if self.table is LEDGER:  # rows that are not data always fail here, so a clean ledger need not be searched
+            try:
+                return self._convert(raw, row_numbers)
+            except InputError:
+                pass
+        is_data = self._data_rows(raw)
+        return self._convert(raw.filter(is_data), row_numbers[is_data])
+
+    def _data_rows(self, raw: pa.Table) -> np.ndarray:
+        """All but empty rows, repeated headers and totals."""
+        empty, is_header, unnamed = (np.ones(len(raw), bool) for _ in range(3))
+        says_total = np.zeros(len(raw), bool)
+        for column in self.table.columns if raw else ():
+            if header := self.matches.get(column.name):
+                blank = _cells(raw[header], lambda text: not text)
+                empty &= blank
+                is_header &= _cells(raw[header], header.strip().__eq__)
+                if column.kind != "quantity":
+                    total = _cells(raw[header], lambda text: bool(TOTAL.match(text)) and len(text.split()) < 3)
+                    unnamed &= blank | total
+                    says_total |= total
+        is_total = unnamed & says_total
+        # The word may be missing, or in a column that is not read. Then only the last row can be a total.
+        if len(filled := np.flatnonzero(~empty)) > 1 and any(column.filled for column in self.table.columns):
+            is_total[filled[-1]] = unnamed[filled[-1]]
+        return ~(empty | is_header | is_total)
+
+    def _convert(self, raw: pa.Table, row_numbers: np.ndarray) -> pa.Table:
+        table, count = self.table, len(raw)
+        if not count:
+            return table.schema.empty_table()
+        unused = () if self._is_in_own_units() else UNIT_COLUMNS if table.is_lines else ()
+        columns: dict[str, pa.Array] = {}
+        try:
+            for column in table.columns:
+                if (header := self.matches.get(column.name)) and column not in unused:
+                    columns[column.name] = clean(whole(raw[header]), column, self._conventions[column.name])
+                else:
+                    columns[column.name] = missing(column, count)
+            # The comment and account lines of a document name no item.
+            has_types = table.is_lines and "type" in columns
+            keep = is_any(columns["type"], "Item") if has_types else np.ones(1, bool)
+            unfilled = np.zeros(1, bool)
+            for column in table.columns:
+                if column.filled:
+                    header, blank = self.matches[column.name], _blank(columns[column.name])
+                    refuse(blank & keep, "it must not be blank")
+                    unfilled = unfilled | blank
+        except BadValue as bad:
+            value = str(raw[header][bad.index].as_py() if raw[header][bad.index].is_valid else "")
+            place = f"{self.source}, row {row_numbers[bad.index]}, column {header}"
+            raise InputError(f"{place}: cannot use {value[:60]!r}: {bad.why}.") from None
+        if table.is_lines:
+            columns["variant_shown"] = pa.repeat("variant_code" in self.matches, count)
+        columns |= {"source": repeated(self.source, count), "source_row": from_numbers(row_numbers, pa.int64())}
+        rows = pa.table(columns)
+        return pa.table((rows.filter(~unfilled) if unfilled.any() else rows).columns, schema=table.schema)
+
+    def _is_in_own_units(self) -> bool:
+        """Line pages export quantities in the line's unit, under headers that lack the word "base"."""
+        mapped = {simplify(header) for header in self.reading.columns}
+        headers = [simplify(header) for name, header in self.matches.items() if name.endswith("_base")]
+        own = {"base" not in header and header not in mapped for header in headers}
+        if len(own) > 1 and not self.reading.lines_in_base_units:
+            raise InputError(f"{self.source} has one quantity in base units and one in the line's. Export both alike.")
+        return own == {True} and not self.reading.lines_in_base_units
 
 
 def clean_rows(table: InputTable, raw: pa.Table, source: str, first_row: int) -> pa.Table:
-    """`raw` in the table's clean form. `first_row` is the number by which users know its first row."""
-    matches = match_columns(table, raw.column_names, source)
-    if not len(raw):
-        return table.schema.empty_table()
-    columns: dict[str, pa.Array] = {}
-    try:
-        for column in table.columns:
-            header = matches.get(column.name)
-            columns[column.name] = clean(whole(raw[header]), column) if header else missing(column, len(raw))
-        unfilled = [(c, blank) for c in table.columns if c.filled if (blank := _blank(columns[c.name])).any()]
-        keep = _meant_rows(table, raw.select(list(matches.values())), columns) if unfilled else None
-        for column, blank in unfilled:
-            header = matches[column.name]
-            refuse(blank & keep, "it must not be blank")
-    except BadValue as bad:
-        value = str(raw[header][bad.index].as_py() if raw[header][bad.index].is_valid else "")
-        place = f"{source}, row {first_row + bad.index}, column {header}"
-        raise InputError(f"{place}: cannot use {value[:60]!r}: {bad.why}.") from None
-    columns["source"] = repeated(source, len(raw))
-    columns["source_row"] = from_numbers(np.arange(first_row, first_row + len(raw)), pa.int64())
-    rows = pa.table(columns)
-    return pa.table((rows if keep is None else rows.filter(keep)).columns, schema=table.schema)
+    """A whole table at once, with no settings."""
+    cleaner = Cleaner(table, source, Reading())
+    cleaner.begin(raw.column_names, raw.column)
+    return cleaner.clean(raw, np.arange(first_row, first_row + len(raw)))
+
+
+def _cells(column: pa.ChunkedArray, test: Callable[[str], bool]) -> np.ndarray:
+    """Which cells pass a test of their trimmed text. Cells of other types are tested only if blank."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        return flags(column.is_null(nan_is_null=True)) & test("")
+    encoded = pc.dictionary_encode(whole(column))
+    passes = pa.array([test((text or "").strip()) for text in encoded.dictionary.to_pylist()], pa.bool_())
+    return flags(passes.take(encoded.indices), blank=test(""))
 
 
 def _blank(column: pa.Array) -> np.ndarray:
@@ -59,13 +150,3 @@ def _blank(column: pa.Array) -> np.ndarray:
         blank = flags(pc.equal(column.dictionary, ""))
         return blank.take(numbers(column)) if blank.any() else np.zeros(1, bool)
     return flags(column.is_null()) if column.null_count else np.zeros(1, bool)
-
-
-def _meant_rows(table: InputTable, raw: pa.Table, columns: dict[str, pa.Array]) -> np.ndarray:
-    """All but the empty rows, and the comment and account lines of a document, which name no item."""
-    meant = np.zeros(len(raw), bool)
-    for column in raw.columns:
-        meant |= flags(pc.not_equal(pc.utf8_trim_whitespace(column.cast(pa.string())), ""))
-    if any(column.options is LINE_TYPES for column in table.columns):
-        meant &= is_any(columns["type"], "Item")
-    return meant

@@ -1,41 +1,59 @@
 """Find the files of each table, and read them as clean rows in bounded memory."""
 
+import json
+import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from csv import reader as split_lines
-from dataclasses import dataclass
-from io import StringIO
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import PurePosixPath
 
 import pyarrow as pa
-import pyarrow.csv as csv
-import pyarrow.parquet as pq
+from python_calamine import CalamineError
 
-from replen_actors.arrays import CODE
 from replen_actors.errors import InputError
-from replen_actors.inputs.cleaning import clean_rows, match_columns
-from replen_actors.inputs.tables import TABLES, InputTable, simplify
+from replen_actors.inputs.cleaning import Cleaner
+from replen_actors.inputs.formats import Batches, cells, delimited, parquet
+from replen_actors.inputs.names import company_named, refuse_unknown_targets, table_named
+from replen_actors.inputs.tables import TABLES, simplify
 from replen_actors.settings.folder import no_input_folder
+from replen_actors.settings.reading import Reading
 from replen_actors.storage import Storage
 
 BATCH_ROWS = 2_000_000
-_CSV_BLOCK_BYTES = 8 << 20
-_CSV_HEADER_BYTES = 1 << 16
-_TABLE_NAMES = {simplify(name + ending): name for name in TABLES for ending in ("", " list")} | {
-    simplify(name.removesuffix("s") + " list"): name for name in TABLES
-}
+_NAME = re.compile(r"(?P<stem>.*?)(?:\.(?P<ending>[a-z][a-z0-9]*))??(?P<gzip>\.gz)?", re.IGNORECASE | re.DOTALL)
+_DELIMITED, _JSON, _WORKBOOKS = ("csv", "tsv", "txt"), ("json", "jsonl", "ndjson"), ("xlsx", "xlsm")
+_UNFINISHED = ("part", "partial", "crdownload", "tmp", "filepart")
+_sheets_by_stamp: dict[str, tuple[str, dict[str, str | None]]] = {}
+
+
+def _name_parts(name: str) -> tuple[str, str, bool]:
+    """A file's stem, its ending in lower case, and whether it is gzipped."""
+    match = _NAME.fullmatch(name.rpartition("/")[2])
+    assert match
+    return match["stem"], (match["ending"] or "").lower(), bool(match["gzip"])
 
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file, or one sheet of a workbook."""
+
     name: str
     """The path inside the input folder."""
     table: str
     stamp: str
+    reading: Reading
+    sheet: str | None = None
 
     @property
-    def is_parquet(self) -> bool:
-        return self.name.lower().endswith(".parquet")
+    def source(self) -> str:
+        return self.name if self.sheet is None else f"{self.name} [{self.sheet}]"
+
+    @property
+    def version(self) -> str:
+        """Changes with the file, and with the settings by which it is read."""
+        return f"{self.stamp} {self.reading.model_dump_json(exclude_defaults=True)}"
 
     def is_unchanged_in(self, folder: Storage) -> bool:
         try:
@@ -51,130 +69,118 @@ class Listing:
 
 
 def is_hidden(name: str) -> bool:
-    return any(part.startswith((".", "_", "~$")) for part in PurePosixPath(name).parts)
+    """Lock files, and the bookkeeping of other programs."""
+    parts = PurePosixPath(name.lower()).parts
+    return any(part.startswith((".", "_", "~$")) for part in parts) or name.lower().endswith(
+        ("thumbs.db", "desktop.ini")
+    )
 
 
-def list_input(folder: Storage) -> Listing:
+def list_input(folder: Storage, reading: Reading) -> Listing:
     # A missing folder must never read as one whose files were all removed.
     if not folder.exists():
         raise no_input_folder(folder.uri)
-    files, warnings = [], []
-    for name in folder.list():
-        if is_hidden(name):
-            continue
-        top, *below = name.split("/")
-        if table := _TABLE_NAMES.get(simplify(top if below else top.split(".")[0])):
-            with _naming(name):
-                files.append(InputFile(name, table, folder.stamp(name)))
+    refuse_unknown_targets(reading)
+    files, warnings, companies = [], [], set()
+    for name in (name for name in folder.list() if not is_hidden(name)):
+        stem, ending, _ = _name_parts(name)
+        names = [*name.split("/")[:-1], stem]
+        table = next(filter(None, (table_named(each, reading) for each in names)), None)
+        company = next(filter(None, map(company_named, names)), None)
+        if ending in _UNFINISHED:
+            warnings.append(f"{name} was not read: it is still being written.")
+        elif company and reading.company and simplify(company) != simplify(reading.company):
+            warnings.append(f"{name} was not read: it belongs to another company than {reading.company}.")
+        elif table or ending in _WORKBOOKS:
+            found, unmatched = tables_in(folder, name, table, reading)
+            files += found
+            warnings += [f"{name} [{sheet}] was not read: it matches no input table." for sheet in unmatched]
+            companies |= {company} if company else set()
         else:
-            warnings.append(f"{name} was not read: its name matches no input table.")
+            warnings.append(f"{name} was not read: its name matches no input table. reading.files maps other names.")
+    if len(set(map(simplify, companies))) > 1:
+        raise InputError(f"The input has the companies {', '.join(sorted(companies))}. Set reading.company to one.")
     return Listing(tuple(files), tuple(warnings))
 
 
+def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:
+    """The file or its sheets, and the sheets that hold no table."""
+    with _naming(name):
+        file = InputFile(name, table or "", folder.stamp(name), reading)
+        if _name_parts(name)[1] not in _WORKBOOKS:
+            return [file], []
+        # Looking into a workbook costs as much as reading it, so it is done once for each version.
+        key, version = f"{folder.uri}/{name}", f"{table} {file.version}"
+        if _sheets_by_stamp.get(key, ("",))[0] != version:
+            _sheets_by_stamp[key] = version, cells.sheets(_content(folder, name), name, table, reading)
+    sheets = _sheets_by_stamp[key][1]
+    found = [replace(file, table=own, sheet=sheet) for sheet, own in sheets.items() if own]
+    return found, [sheet for sheet, own in sheets.items() if not own]
+
+
 def split_file(folder: Storage, file: InputFile) -> list[tuple[int, int] | None]:
-    """Parts that can be read side by side: spans of Parquet row groups, or None for the whole file."""
-    if not file.is_parquet:
+    """Parts that can be read side by side. None is the whole file."""
+    if _name_parts(file.name)[1:] != ("parquet", False):
         return [None]
     with _naming(file.name), folder.open(file.name) as source:
-        metadata = pq.read_metadata(source)
-    parts: list[tuple[int, int] | None] = []
-    first = rows = 0
-    for group in range(metadata.num_row_groups):
-        size = metadata.row_group(group).num_rows
-        if rows and rows + size > BATCH_ROWS:
-            parts.append((first, group))
-            first, rows = group, 0
-        rows += size
-    return [*parts, (first, metadata.num_row_groups)]
+        return [*parquet.split(source, BATCH_ROWS)]
 
 
-def read_file(folder: Storage, file: InputFile, part: tuple[int, int] | None = None) -> Iterator[pa.Table]:
+def cleaner_of(file: InputFile) -> Cleaner:
+    return Cleaner(TABLES[file.table], file.source, file.reading)
+
+
+def read_file(
+    folder: Storage, file: InputFile, part: tuple[int, int] | None = None, cleaner: Cleaner | None = None
+) -> Iterator[pa.Table]:
     """The clean rows of a file or a part of it, about `BATCH_ROWS` at a time."""
-    if not file.is_parquet and not file.name.lower().endswith(".csv"):
-        raise InputError(f"{file.name}: only .csv and .parquet files can be read. Save it as one of those.")
-    table = TABLES[file.table]
-    with _naming(file.name):
-        read = _parquet(folder, file.name, table, part) if file.is_parquet else _csv(folder, file.name, table)
-        pending: list[pa.Table] = []
-        for first_row, batch in read:
-            if pending and sum(map(len, pending)) + len(batch) > BATCH_ROWS:
+    cleaner = cleaner or cleaner_of(file)
+    pending: list[pa.Table] = []
+    with _naming(file.source):
+        for raw, row_numbers in _raw_batches(folder, file, part, cleaner):
+            if pending and sum(map(len, pending)) + len(raw) > BATCH_ROWS:
                 yield pa.concat_tables(pending)
                 pending = []
-            pending.append(clean_rows(table, pa.table(batch), file.name, first_row))
-        if pending:
-            yield pa.concat_tables(pending)
+            pending += filter(None, [cleaner.clean(raw, row_numbers)])
+    if pending:
+        yield pa.concat_tables(pending)
 
 
-def _parquet(
-    folder: Storage, name: str, table: InputTable, part: tuple[int, int] | None
-) -> Iterator[tuple[int, pa.RecordBatch]]:
-    with folder.open(name) as source:
-        metadata = pq.read_metadata(source)
-        headers = list(match_columns(table, metadata.schema.to_arrow_schema().names, name).values())
-        first, end = part or (0, metadata.num_row_groups)
-        row = 1 + sum(metadata.row_group(group).num_rows for group in range(first))
-        file = pq.ParquetFile(
-            source, metadata=metadata, read_dictionary=headers, pre_buffer=False, page_checksum_verification=True
-        )
-        for group in range(first, end):
-            for batch in file.iter_batches(BATCH_ROWS, [group], headers, use_threads=False):
-                yield row, batch
-                row += len(batch)
+def _stream(folder: Storage, name: str) -> pa.NativeFile:
+    return pa.CompressedInputStream(folder.open(name), "gzip") if _name_parts(name)[2] else folder.open(name)
 
 
-def _csv(folder: Storage, name: str, table: InputTable) -> Iterator[tuple[int, pa.RecordBatch]]:
-    with folder.open(name) as source:
-        start = source.read(_CSV_HEADER_BYTES).decode("utf-8-sig", "replace")
-        headers = _headers(name, start)
-        matches = match_columns(table, headers, name)
-        if "\n" not in start and "\r" not in start and source.size() < _CSV_HEADER_BYTES:
-            return  # only a header, which Arrow refuses without a line break
-        types = {headers[-1]: pa.binary()} | {
-            matches[c.name]: pa.string() if c.kind == "integer" else CODE for c in table.columns if c.name in matches
-        }
-        source.seek(0)
-        row, last_cell = 2, None
-        for batch in csv.open_csv(
-            source,
-            csv.ReadOptions(block_size=_CSV_BLOCK_BYTES, use_threads=False),
-            # Empty lines stay in, so that row numbers are those of an editor.
-            csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(column_types=types, include_columns=list(types)),
-        ):
-            yield row, batch
-            row += len(batch)
-            last_cell = batch[0][-1].as_py() if len(batch) else last_cell
-        if last_cell is not None and _ends_inside_quotes(source, last_cell):
-            raise InputError(
-                f"{name}, row {row - 1}, column {headers[-1]}: a quote opens here and never closes. "
-                "The file was cut short, or the quote is a stray one."
-            )
+def _content(folder: Storage, name: str) -> bytes:
+    with _stream(folder, name) as source:
+        return bytes(source.read())
 
 
-def _headers(name: str, start: str) -> list[str]:
-    if not start.strip():
-        raise InputError(f"{name} is empty. Its first line must name its columns.")
-    headers = next(split_lines(StringIO(start, newline="")))
-    if any("\ufffd" in header or "\0" in header for header in headers):
-        raise InputError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    return headers
-
-
-def _ends_inside_quotes(source: pa.NativeFile, last_cell: str | bytes) -> bool:
-    """Arrow reads everything after an unclosed quote in the last column as one cell, and says nothing."""
-    written = b',"' + (last_cell.encode() if isinstance(last_cell, str) else last_cell).replace(b'"', b'""')
-    at = source.size() - len(written)
-    return at >= 0 and source.read_at(len(written), at) == written
+def _raw_batches(folder: Storage, file: InputFile, part: tuple[int, int] | None, cleaner: Cleaner) -> Batches:
+    _, ending, is_gzipped = _name_parts(file.name)
+    if file.sheet is not None:
+        yield from cells.read_sheet(_content(folder, file.name), file.sheet, cleaner)
+    elif ending in _DELIMITED:
+        yield from delimited.read(partial(_stream, folder, file.name), cleaner)
+    elif ending in _JSON:
+        with _stream(folder, file.name) as source:
+            yield from cells.read_json(source, cleaner, as_lines=ending != "json", is_alone="/" not in file.name)
+    elif ending == "parquet" and not is_gzipped:
+        with folder.open(file.name) as source:
+            yield from parquet.read(source, cleaner, part, BATCH_ROWS)
+    else:
+        raise InputError(f"{file.name} cannot be read. Save it as .csv, .xlsx, .parquet, .json or .jsonl.")
 
 
 @contextmanager
 def _naming(name: str) -> Iterator[None]:
+    damaged = (pa.ArrowInvalid, pa.ArrowNotImplementedError, json.JSONDecodeError, zipfile.BadZipFile, CalamineError)
     try:
         yield
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeDecodeError, OSError) as error:
+    except (*damaged, UnicodeError, RecursionError, OSError) as error:
         if _may_pass(error):
             raise
-        raise InputError(f"{name} cannot be read: {' '.join(str(error).split())[:300]}") from None
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{name} cannot be read, and may be cut short or still being written: {cause}") from None
 
 
 def _may_pass(error: Exception) -> bool:

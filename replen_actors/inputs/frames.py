@@ -6,48 +6,55 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from replen_actors.errors import InputError
-from replen_actors.inputs.cleaning import clean_rows, match_columns
-from replen_actors.inputs.files import BATCH_ROWS, InputFile, is_hidden, read_file, split_file
+from replen_actors.inputs.cleaning import Cleaner
+from replen_actors.inputs.files import BATCH_ROWS, is_hidden, read_file, split_file, tables_in
+from replen_actors.inputs.names import match_columns
 from replen_actors.inputs.tables import InputTable
+from replen_actors.settings.reading import Reading
 from replen_actors.storage import Storage
 
 Reader = Callable[[], Iterable[pa.Table]]
 
 
-def parts_of(table: InputTable, given: Any) -> list[Reader]:
+def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
     """Readers of clean rows, which may run side by side."""
     if given is None:
         return []
     if isinstance(given, str | os.PathLike):
-        return _of_path(table, Path(given).resolve())
+        return _of_path(table, Path(given).resolve(), reading)
     if hasattr(given, "iloc"):
-        given = _from_pandas(table, given)
+        given = _from_pandas(table, given, reading)
     elif not hasattr(given, "__arrow_c_stream__"):
         raise InputError(f"{table.name} must be a pandas frame, an Arrow table or a path, not {type(given).__name__}.")
     raw = pa.table(given)
-    match_columns(table, raw.column_names, table.name)
+    cleaner = Cleaner(table, table.name, reading)
+    cleaner.begin(raw.column_names, raw.column)
 
     def read(start: int) -> list[pa.Table]:
-        return [clean_rows(table, raw.slice(start, BATCH_ROWS), table.name, start + 1)]
+        part = raw.slice(start, BATCH_ROWS)
+        return [cleaner.clean(part, np.arange(start + 1, start + 1 + len(part)))]
 
     return [partial(read, start) for start in range(0, len(raw), BATCH_ROWS)]
 
 
-def _of_path(table: InputTable, path: Path) -> list[Reader]:
+def _of_path(table: InputTable, path: Path, reading: Reading) -> list[Reader]:
     folder = Storage(str(path if path.is_dir() else path.parent))
     names = [name for name in folder.list() if not is_hidden(name)] if path.is_dir() else [path.name]
-    files = [InputFile(name, table.name, "") for name in names]
+    files = [
+        file for name in names for file in tables_in(folder, name, table.name, reading)[0] if file.table == table.name
+    ]
     return [partial(read_file, folder, file, part) for file in files for part in split_file(folder, file)]
 
 
-def _from_pandas(table: InputTable, frame: Any) -> pa.Table:
+def _from_pandas(table: InputTable, frame: Any, reading: Reading) -> pa.Table:
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = {}
-    for header in match_columns(table, [str(name) for name in frame.columns], table.name).values():
+    for header in match_columns(table, [str(name) for name in frame.columns], table.name, reading).values():
         try:
             columns[header] = pa.array(frame[header], from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # a column of mixed types

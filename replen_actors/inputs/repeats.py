@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from replen_actors.arrays import CODE, flags, is_any, numbers, plain, ranked, whole
 from replen_actors.errors import InputError
+from replen_actors.inputs.doubles import doubled
 from replen_actors.inputs.tables import PARAMETER_VALUES, PARAMETERS, SCOPE, InputTable
 
 
@@ -25,17 +26,40 @@ def find_repeats(table: InputTable, rows: pa.Table) -> tuple[np.ndarray, np.ndar
     """The rows that repeat an earlier row's key, and that earlier row. A contradiction is an error."""
     if table is PARAMETERS:
         _refuse_conflicting_parameters(rows)
+    if table.name in ("unposted_sales", "sales_adjustments"):
+        # Two tills may well sell the same, so only files that are largely alike are refused.
+        _refuse_second_export(table, rows, np.ones(len(rows), bool), share=0.5)
     if not table.key:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     keyed = np.ones(len(rows), bool)
     if "document_no" in table.key:
         keyed &= ~is_any(rows["document_no"], "")
-    if table.name != "assembly_headers":  # a header has no line number
+    if table.name != "assembly_headers" and rows[table.key[-1]].null_count:  # a header has no line number
         keyed &= flags(rows[table.key[-1]].is_valid())
+    if table.is_lines:
+        _refuse_second_export(table, rows, ~keyed, share=0)
     repeats, firsts = _pair_up([_comparable(rows[name]) for name in table.key], keyed)
     for column in table.columns if len(repeats) else ():
         _refuse_difference(rows, table.key, column.name, repeats, firsts)
     return repeats, firsts
+
+
+def _refuse_second_export(table: InputTable, rows: pa.Table, keyless: np.ndarray, share: float) -> None:
+    """Refuse two files if over `share` of one's rows equal rows of the other, and lack a key."""
+    sources = ranked(rows["source"])
+    ids, count = numbers(sources).astype(np.int64), len(sources.dictionary)
+    if count < 2 or not keyless.any():
+        return
+    values = [_comparable(rows[column.name]) for column in table.columns if column.name not in table.key]
+    repeats, firsts = _pair_up(values, np.ones(len(rows), bool))
+    across = (ids[repeats] != ids[firsts]) & (keyless[repeats] | keyless[firsts])
+    pairs, examples, equal = np.unique((ids[firsts] * count + ids[repeats])[across], True, return_counts=True)
+    sizes = np.bincount(ids, minlength=count)
+    for pair, example, alike in zip(pairs, examples, equal, strict=True):
+        if alike > share * min(sizes[pair // count], sizes[pair % count]):
+            one, other = (rows.slice(each[across][example], 1).to_pylist()[0] for each in (firsts, repeats))
+            detail = f"such as rows {one['source_row']} and {other['source_row']}"
+            raise doubled(one["source"], other["source"], detail, "Document No. and Line No." if table.key else "")
 
 
 def _refuse_conflicting_parameters(rows: pa.Table) -> None:

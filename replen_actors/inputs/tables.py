@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import pyarrow as pa
@@ -22,9 +22,11 @@ TYPES: dict[Kind, pa.DataType] = {
 }
 
 
+@lru_cache(maxsize=4096)
 def simplify(name: str) -> str:
-    """A name without its case, spacing, punctuation or plural."""
-    return re.sub(r"ies$", "y", re.sub(r"[\W_]", "", name.casefold())).removesuffix("s")
+    """A name without its case, spacing, punctuation, plural, XML escapes or usual abbreviations."""
+    letters = re.sub(r"_x[0-9a-f]{4}_|[\W_]", "", name.casefold())
+    return re.sub(r"ies$", "y", letters).removesuffix("s").replace("quantity", "qty").replace("number", "no")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Column:
     default: str = ""
     """The option that a missing column stands for."""
     negative: bool = True
+    aliases: tuple[str, ...] = ()
+    """Headers that stand for it where its own name does not occur, in order of preference."""
 
 
 @dataclass(frozen=True)
@@ -51,15 +55,20 @@ class InputTable:
     key: tuple[str, ...] = ()
     """Rows that agree on these are one row."""
 
+    @property
+    def is_lines(self) -> bool:
+        return UNIT_COLUMNS[0] in self.columns
+
     @cached_property
     def schema(self) -> pa.Schema:
         """The clean form. Each row also says which file and row it came from."""
         fields = [pa.field(c.name, TYPES[c.kind], TYPES[c.kind] != CODE and not c.filled) for c in self.columns]
+        fields += [pa.field("variant_shown", pa.bool_(), False)] if self.is_lines else []
         return pa.schema([*fields, pa.field("source", CODE, False), pa.field("source_row", pa.int64(), False)])
 
 
-def _needed(name: str, kind: Kind) -> Column:
-    return Column(name, kind, required=True, filled=True)
+def _needed(name: str, kind: Kind, *aliases: str) -> Column:
+    return Column(name, kind, required=True, filled=True, aliases=aliases)
 
 
 def _optional(kind: Kind, *names: str, negative: bool = True) -> tuple[Column, ...]:
@@ -75,18 +84,28 @@ ENTRY_TYPES = _numbered(
 )
 DOCUMENT_TYPES = _numbered("Quote,Order,Invoice,Credit Memo,Blanket Order,Return Order")
 LINE_TYPES = _numbered(",G/L Account,Item,Resource,Fixed Asset,Charge (Item)") | {10: "Allocation Account"}
+COMPONENT_TYPES = _numbered(",Item,Resource")
 
 _ITEM = _needed("item_no", "code")
 _SKU = (_ITEM, Column("variant_code", "code"), Column("location_code", "code", required=True))
-_LINE = (Column("document_no", "code"), Column("line_no", "integer"))
+_NO = replace(_ITEM, aliases=("No.",))
+UNIT_COLUMNS = (
+    Column("unit_of_measure_code", "code", aliases=("Unit of Measure",)),
+    Column("qty_per_unit_of_measure", "quantity", negative=False),
+)
+"""Kept only where a line's quantities are not in base units."""
+_LINE = (Column("document_no", "code"), Column("line_no", "integer"), *UNIT_COLUMNS)
+_OUTSTANDING = _needed("outstanding_qty_base", "quantity", "Outstanding Quantity")
+_REMAINING = _needed("remaining_qty_base", "quantity", "Remaining Quantity")
 _DOCUMENT_TYPE = Column("document_type", "option", options=DOCUMENT_TYPES, default="Order")
 _LINE_KEY = ("document_type", "document_no", "line_no")
 
 
 def _order_lines(name: str, date_column: str) -> InputTable:
     columns = (
-        *_SKU,
-        _needed("outstanding_qty_base", "quantity"),
+        _NO,
+        *_SKU[1:],
+        _OUTSTANDING,
         Column(date_column, "date"),
         _DOCUMENT_TYPE,
         Column("type", "option", options=LINE_TYPES, default="Item"),
@@ -122,7 +141,6 @@ PARAMETER_VALUES = (
 PARAMETERS = InputTable(
     "parameters", (*_optional("code", *SCOPE), *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES)
 )
-_ASSEMBLY = (*_SKU, _needed("remaining_qty_base", "quantity"), _DOCUMENT_TYPE, *_LINE)
 
 TABLES = {
     table.name: table
@@ -137,23 +155,38 @@ TABLES = {
                 Column("variant_code", "code"),
                 Column("transfer_from_code", "code", required=True),
                 Column("transfer_to_code", "code", required=True),
-                _needed("outstanding_qty_base", "quantity"),
-                Column("qty_in_transit_base", "quantity"),
+                _OUTSTANDING,
+                Column("qty_in_transit_base", "quantity", aliases=("Qty. in Transit",)),
                 *_optional("date", "shipment_date", "receipt_date"),
                 Column("derived_from_line_no", "integer"),
                 *_LINE,
             ),
             key=("document_no", "line_no"),
         ),
-        InputTable("assembly_headers", _ASSEMBLY, key=_LINE_KEY),
-        InputTable("assembly_lines", _ASSEMBLY, key=_LINE_KEY),
+        InputTable(
+            "assembly_headers",
+            (*_SKU, _REMAINING, _DOCUMENT_TYPE, replace(_LINE[0], aliases=("No.",)), *_LINE[1:]),
+            key=_LINE_KEY,
+        ),
+        InputTable(
+            "assembly_lines",
+            (
+                _NO,
+                *_SKU[1:],
+                _REMAINING,
+                _DOCUMENT_TYPE,
+                Column("type", "option", options=COMPONENT_TYPES, default="Item"),
+                *_LINE,
+            ),
+            key=_LINE_KEY,
+        ),
         InputTable("unposted_sales", (*_SKU, _needed("quantity", "quantity"))),
         InputTable("sales_adjustments", (*_SKU, _needed("date", "date"), _needed("quantity", "quantity"))),
         InputTable("closed_days", (Column("location_code", "code"), _needed("date", "date")), order=("location_code",)),
         InputTable(
             "items",
             (
-                _ITEM,
+                _NO,
                 Column("description", "text"),
                 *_optional("code", "item_category_code", "vendor_no", "base_unit_of_measure"),
                 Column("unit_cost", "quantity"),
@@ -170,7 +203,7 @@ TABLES = {
         InputTable(
             "locations",
             (
-                Column("location_code", "code", required=True),
+                Column("location_code", "code", required=True, aliases=("Code",)),
                 Column("name", "text"),
                 Column("replenish_from", "code"),
                 *_optional("boolean", "use_as_in_transit", "active"),

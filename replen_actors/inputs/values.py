@@ -18,23 +18,16 @@ from replen_actors.arrays import (
     numbers,
     repeated,
 )
+from replen_actors.inputs.bad_values import BadValue, refuse
+from replen_actors.inputs.conventions import Convention
 from replen_actors.inputs.tables import TYPES, Column, simplify
 
 MAX_CODE_LENGTH = 100
 MAX_QUANTITY = 10**12
 FIRST_DATE, LAST_DATE = date(1900, 1, 1), date(2199, 12, 31)
+_BLANK_DATES = [day_number(date(year, 1, 1)) for year in (1, 1753)]
+"""What OData and SQL Server give for no date."""
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-
-
-class BadValue(Exception):
-    def __init__(self, index: int, why: str) -> None:
-        self.index, self.why = index, why
-
-
-def refuse(bad: np.ndarray | pa.Array, why: str) -> None:
-    mask = bad if isinstance(bad, np.ndarray) else flags(bad)
-    if mask.any():
-        raise BadValue(int(mask.argmax()), why)
 
 
 def missing(column: Column, count: int) -> pa.Array:
@@ -43,7 +36,7 @@ def missing(column: Column, count: int) -> pa.Array:
     return repeated(column.default, count) if pa.types.is_dictionary(kind) else pa.nulls(count, kind)
 
 
-def clean(raw: pa.Array, column: Column) -> pa.Array:
+def clean(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if raw.null_count == len(raw):
         raw = repeated("", len(raw))
     if pa.types.is_nested(raw.type) or pa.types.is_duration(raw.type):
@@ -57,10 +50,10 @@ def clean(raw: pa.Array, column: Column) -> pa.Array:
         if ids.null_count:
             ids = ids.cast(pa.int32()).fill_null(len(distinct))
             distinct = pa.concat_arrays([distinct, pa.nulls(1, distinct.type)])
-        values, places = _convert_distinct(distinct, numbers(ids), lambda some: convert(some, column))
+        values, places = _convert_distinct(distinct, numbers(ids), lambda some: convert(some, column, convention))
         result = coded(places, values) if is_code else values.take(places)
     else:
-        result = convert(raw, column)
+        result = convert(raw, column, convention)
     if not column.negative:
         refuse(pc.less(result, 0), "it cannot be negative")
     return result
@@ -85,7 +78,7 @@ def _is_text(raw: pa.Array) -> bool:
     return pa.types.is_string(raw.type) or pa.types.is_large_string(raw.type) or pa.types.is_string_view(raw.type)
 
 
-def _text(raw: pa.Array) -> pa.Array:
+def trimmed(raw: pa.Array) -> pa.Array:
     """Trimmed text, null where blank."""
     if pa.types.is_floating(raw.type):  # whole numbers with gaps come from pandas as floats
         raw = pc.if_else(pc.is_nan(raw), None, raw)
@@ -103,73 +96,94 @@ def _matching(text: pa.Array, pattern: str, why: str) -> pa.Array:
     return text
 
 
-def _free_text(raw: pa.Array, column: Column) -> pa.Array:
-    return _text(raw).fill_null("")
+def _free_text(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
+    return trimmed(raw).fill_null("")
 
 
-def _code(raw: pa.Array, column: Column) -> pa.Array:
-    codes = pc.utf8_upper(_text(raw)).fill_null("")
+def _code(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
+    # ="007" is how some exports keep a spreadsheet from dropping the zeros.
+    codes = pc.utf8_upper(pc.replace_substring_regex(trimmed(raw), '^="(.*)"$', r"\1")).fill_null("")
+    refuse(
+        pc.match_substring_regex(codes, r"^\d([.,]\d+)?E\+\d\d$"), "a spreadsheet has cut this code to a rounded number"
+    )
     refuse(pc.greater(pc.utf8_length(codes), MAX_CODE_LENGTH), f"a code has at most {MAX_CODE_LENGTH} characters")
     return codes
 
 
-def _option(raw: pa.Array, column: Column) -> pa.Array:
+def _option(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     spellings = {simplify(caption): caption for caption in column.options.values() if caption}
     spellings |= {str(number): caption for number, caption in column.options.items()}
+    spellings |= {
+        simplify(own): spellings[simplify(caption)]
+        for own, caption in convention.reading.options.items()
+        if simplify(caption) in spellings
+    }
     blank = "" if "" in column.options.values() else column.default
     captions = []
-    for index, text in enumerate(_text(raw).to_pylist()):
-        caption = blank if text is None else spellings.get(simplify(text) if text[0].isalpha() else text)
+    for index, text in enumerate(trimmed(raw).to_pylist()):
+        caption = blank if text in (None, "_x0020_") else spellings.get(simplify(text) if text[0].isalpha() else text)
         if caption is None:
-            raise BadValue(index, f"it is not one of {', '.join(filter(None, column.options.values()))}")
+            known = ", ".join(filter(None, column.options.values()))
+            raise BadValue(index, f"it is not one of {known}. The setting reading.options maps other values")
         captions.append(caption)
     return pa.array(captions, pa.string())
 
 
-def _boolean(raw: pa.Array, column: Column) -> pa.Array:
+def _boolean(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if pa.types.is_boolean(raw.type):
         return raw
-    text = pc.utf8_lower(_text(raw))
-    places = pc.index_in(text, pa.array(list(BOOLEANS)))
-    refuse(pc.and_(places.is_null(), text.is_valid()), "it is not true or false, yes or no, 1 or 0")
-    return pa.array(list(BOOLEANS.values())).take(places)
+    mapped = {own.lower(): word.lower() for own, word in convention.reading.options.items()}
+    words = BOOLEANS | {own: BOOLEANS[word] for own, word in mapped.items() if word in BOOLEANS}
+    text = pc.utf8_lower(trimmed(raw))
+    places = pc.index_in(text, pa.array(list(words)))
+    why = "it is not true or false, yes or no, 1 or 0. The setting reading.options maps other values"
+    refuse(pc.and_(places.is_null(), text.is_valid()), why)
+    return pa.array(list(words.values())).take(places)
 
 
-def _integer(raw: pa.Array, column: Column) -> pa.Array:
+def _number_text(raw: pa.Array, convention: Convention, whole_only: bool = False) -> pa.Array:
+    return convention.standard_numbers(trimmed(raw), whole_only) if _is_text(raw) else trimmed(raw)
+
+
+def _integer(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if pa.types.is_signed_integer(raw.type):
         return raw.cast(pa.int64())
     if _is_text(raw) and pc.all(pc.and_(pc.ascii_is_decimal(raw), pc.less(pc.binary_length(raw), 19))).as_py():
         return raw.cast(pa.int64())
-    text = _matching(_text(raw), r"^-?\d{1,18}(\.0+)?$", "it is not a whole number of at most 18 digits")
+    text = _matching(
+        _number_text(raw, convention, whole_only=True),
+        r"^-?\d{1,18}(\.0+)?$",
+        "it is not a whole number of at most 18 digits",
+    )
     return pc.replace_substring_regex(text, r"\.0+$", "").cast(pa.int64())
 
 
-def _date(raw: pa.Array, column: Column) -> pa.Array:
+def _date(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if pa.types.is_date(raw.type) or pa.types.is_timestamp(raw.type):
         days = raw.cast(pa.date32(), safe=False)
     else:
-        why = "it is not a date written as 2026-09-18"
-        text = _matching(_text(raw), r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?$", why)
         parsed = []
-        for index, value in enumerate(text.to_pylist()):
+        for index, parts in enumerate(convention.standard_dates(trimmed(raw))):
             try:
-                parsed.append(value and date.fromisoformat(value[:10]))
+                parsed.append(parts and date(*parts))
             except ValueError:
-                raise BadValue(index, "there is no such day") from None
+                order = f" when read {convention.chosen}, as the column is" if convention.chosen else ""
+                raise BadValue(index, f"there is no such day{order}") from None
         days = pa.array(parsed, pa.date32())
     values = numbers(days)
     outside = (values < day_number(FIRST_DATE)) | (values > day_number(LAST_DATE))
     if outside.any():
+        days = pc.if_else(np.isin(values, _BLANK_DATES), None, days)
         refuse(outside & flags(days.is_valid()), f"dates run from {FIRST_DATE} to {LAST_DATE}")
     return days
 
 
-def _quantity(raw: pa.Array, column: Column) -> pa.Array:
+def _quantity(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if pa.types.is_decimal(raw.type) and raw.type.scale <= 5:
         _refuse_too_large(raw.cast(pa.float64()))
         return raw.cast(QUANTITY)
     if not (pa.types.is_integer(raw.type) or pa.types.is_float64(raw.type)):
-        return _exact_quantity(raw)
+        return _exact_quantity(raw, convention)
     values = raw.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     scaled, is_sure = np.empty(len(values), np.int64), np.empty(len(values), bool)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -182,14 +196,16 @@ def _quantity(raw: pa.Array, column: Column) -> pa.Array:
     if not len(doubtful):
         return from_numbers(scaled, QUANTITY)
     try:
-        scaled[doubtful] = numbers(_exact_quantity(raw.take(doubtful)))
+        scaled[doubtful] = numbers(_exact_quantity(raw.take(doubtful), convention))
     except BadValue as bad:
         raise BadValue(int(doubtful[bad.index]), bad.why) from None
     return from_numbers(scaled, QUANTITY, valid=~np.isnan(values))
 
 
-def _exact_quantity(raw: pa.Array) -> pa.Array:
-    text = _matching(_text(raw), r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$", "it is not a number")
+def _exact_quantity(raw: pa.Array, convention: Convention) -> pa.Array:
+    text = _matching(
+        _number_text(raw, convention), r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$", "it is not a number"
+    )
     size = text.cast(pa.float64())
     _refuse_too_large(size)
     text = pc.if_else(pc.less(pc.abs(size), 1e-6), "0", text)
@@ -202,7 +218,7 @@ def _refuse_too_large(size: pa.Array) -> None:
     refuse(pc.greater_equal(pc.abs(size), float(MAX_QUANTITY)), f"a quantity must be under {MAX_QUANTITY:,}")
 
 
-_CONVERTERS: dict[str, Callable[[pa.Array, Column], pa.Array]] = {
+_CONVERTERS: dict[str, Callable[[pa.Array, Column, Convention], pa.Array]] = {
     "code": _code,
     "text": _free_text,
     "option": _option,

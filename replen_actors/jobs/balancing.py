@@ -8,9 +8,9 @@ import numpy as np
 
 from replen_actors.errors import InputError
 from replen_actors.settings.jobs import LinkedJob
+from replen_actors.store.files import selected
 from replen_actors.store.index import Workload
 from replen_actors.store.manifest import Selection
-from replen_actors.store.files import selected
 from replen_actors.syntax.filters import parse_filter, range_filter
 
 

@@ -3,7 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import pyarrow as pa
+
+from replen_actors.calc.consistency import refuse_lost_zeros
 from replen_actors.errors import InputError, ReplenError
+from replen_actors.inputs.doubles import Digests, add_digests, refuse_doubled_days
 from replen_actors.inputs.files import BATCH_ROWS, InputFile, Listing, list_input, split_file
 from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.jobs import balancing
@@ -29,18 +33,18 @@ def load(
     """
     folder, current = Storage(context.claim.folder.input), context.catalog.current()
     for _ in range(_TRIES):
-        listing = list_input(folder)
+        listing = list_input(folder, context.claim.folder.settings.reading)
         if needs_ledger and not any(file.table == LEDGER.name for file in listing.files):
             raise InputError(
                 " ".join(
                     [
-                        f"There is no {LEDGER.name}.csv or .parquet, or folder of them, in {folder.uri}.",
+                        f"There is no file or folder named {LEDGER.name} in {folder.uri}.",
                         *listing.warnings,
                     ]
                 )
             )
         changes = [change for name in TABLES if (change := _Change.find(name, current.get(name, Manifest()), listing))]
-        if (changed := (yield from _apply(context, folder, changes))) is not None:
+        if (changed := (yield from _apply(context, folder, current, changes))) is not None:
             break
     else:
         raise ReplenError(f"Files in {folder.uri} kept changing while they were read. Run again once they are whole.")
@@ -57,19 +61,23 @@ def load(
     if changed:
         context.catalog.publish(context.lease, changed, context.clock())
     context.warnings += listing.warnings
-    context.summary["files_read"] = [file.name for change in changes for file in change.to_read]
+    context.summary["files_read"] = [file.source for change in changes for file in change.to_read]
     return current | changed
 
 
-def _apply(context: Context, folder: Storage, changes: Sequence["_Change"]) -> Plan[dict[str, Manifest] | None]:
+def _apply(
+    context: Context, folder: Storage, current: Mapping[str, Manifest], changes: Sequence["_Change"]
+) -> Plan[dict[str, Manifest] | None]:
     """The new manifests, or None if a file changed while it was read."""
     store, profiles = context.catalog.store, tuple(context.claim.folder.settings.sales_profiles)
     reads = [(change, task) for change in changes for task in change.reads(folder, store, profiles)]
-    pieces = yield Stage("loading", tuple(Chunk(task, label=task.file.name) for _, task in reads))
+    pieces = yield Stage("loading", tuple(Chunk(task, label=task.file.source) for _, task in reads))
     if not all(file.is_unchanged_in(folder) for change in changes for file in change.to_read):
         return None
     for (change, _), result in zip(reads, pieces, strict=True):
         change.pieces.append(result)
+
+    _refuse_mismatches(context, current, changes)
 
     checks = [(change, task) for change in changes for task in change.checks(store)]
     repeats = yield Stage("checking keys", tuple(Chunk(task, label=task.table) for _, task in checks))
@@ -86,6 +94,24 @@ def _apply(context: Context, folder: Storage, changes: Sequence["_Change"]) -> P
     }
 
 
+def _refuse_mismatches(context: Context, current: Mapping[str, Manifest], changes: Sequence["_Change"]) -> None:
+    """What only shows between files: a second export of ledger entries, and item codes that lost their zeros."""
+    runs = {name: list(manifest.runs) for name, manifest in current.items() if name in TABLES}
+    for change in changes:
+        kept = {name: source.days for name, source in change.kept_sources.items()}
+        refuse_doubled_days(kept | {file.source: change.days_of(file) for file in change.to_read})
+        runs[change.table] = [run for run in change.kept_runs if not change.has_gone_rows(run)]
+    if not changes or context.claim.folder.settings.reading.leading_zeros_matter:
+        return
+    places = {f"the loaded {name}": each for name, each in runs.items() if TABLES[name].order[0] == "item_no"}
+    for change in (change for change in changes if TABLES[change.table].order[0] == "item_no"):
+        for file in change.to_read:
+            places[file.source] = [tuple(piece for piece in change.new if file.source in piece.sources)]
+    store = context.catalog.store
+    codes = {place: [workload_of(store, run).items for run in each] for place, each in places.items() if each}
+    refuse_lost_zeros("item", {place: pa.concat_arrays(parts) for place, parts in codes.items()})
+
+
 @dataclass
 class _Change:
     """What happens to one table in a load."""
@@ -100,11 +126,11 @@ class _Change:
     @classmethod
     def find(cls, table: str, before: Manifest, listing: Listing) -> "_Change | None":
         files = [file for file in listing.files if file.table == table]
-        stamps = {file.name: file.stamp for file in files}
+        stamps = {file.source: file.version for file in files}
         gone = {name for name, source in before.sources.items() if stamps.get(name) != source.stamp}
         while leaning := {name for name, source in before.sources.items() if gone & set(source.repeats)} - gone:
             gone |= leaning
-        to_read = [file for file in files if file.name in gone or file.name not in before.sources]
+        to_read = [file for file in files if file.source in gone or file.source not in before.sources]
         return cls(table, before, tuple(sorted(gone)), to_read) if gone or to_read else None
 
     @property
@@ -119,6 +145,12 @@ class _Change:
     def kept_runs(self) -> list[tuple[DataFile, ...]]:
         runs = (tuple(file for file in run if not set(file.sources) <= set(self.gone)) for run in self.before.runs)
         return [run for run in runs if run]
+
+    def days_of(self, file: InputFile) -> Digests:
+        return add_digests(result.days for result in self.pieces if result.source == file.source)
+
+    def has_gone_rows(self, run: Sequence[DataFile]) -> bool:
+        return any(set(file.sources) & set(self.gone) for file in run)
 
     def reads(self, folder: Storage, store: Storage, profiles: tuple[str, ...]) -> list[ReadPart]:
         parts = [(file, part) for file in self.to_read for part in split_file(folder, file)]
@@ -149,7 +181,7 @@ class _Change:
 
     def _absorbed(self) -> list[tuple[DataFile, ...]]:
         """The runs that are written again together with the new rows."""
-        absorbed = [run for run in self.kept_runs if any(set(file.sources) & set(self.gone) for file in run)]
+        absorbed = [run for run in self.kept_runs if self.has_gone_rows(run)]
         rows = sum(map(_rows, [*absorbed, self.new]))
         for run in sorted(self.kept_runs, key=_rows):
             if run not in absorbed and _rows(run) <= _MERGE_RATIO * rows:
@@ -176,10 +208,10 @@ class _Change:
         runs = [run for run in [*self.kept_runs, written] if run and run not in absorbed]
         sources = self.kept_sources
         for file in self.to_read:
-            spans = _spans([piece.entry_nos for piece in self.new if file.name in piece.sources])
+            spans = _spans([piece.entry_nos for piece in self.new if file.source in piece.sources])
             span = (min(first for first, _ in spans), max(last for _, last in spans)) if spans else None
-            repeated = {other for result in self.repeats for one, other in result.repeated if one == file.name}
-            sources[file.name] = Source(file.stamp, span, tuple(sorted(repeated)))
+            repeated = {other for result in self.repeats for one, other in result.repeated if one == file.source}
+            sources[file.source] = Source(file.version, span, tuple(sorted(repeated)), self.days_of(file))
         return Manifest(tuple(runs), sources)
 
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator,
 
 from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import Formula, Section
+from replen_actors.settings.reading import Reading
 
 
 def _as_code(text: str) -> str:
@@ -76,6 +77,7 @@ class Defaults(Section):
 
 class CalculationSettings(Section):
     calculation: Calculation = Field(default_factory=Calculation)
+    reading: Reading = Field(default_factory=Reading)
     defaults: Defaults = Field(default_factory=Defaults)
     sales_profiles: dict[Code, SalesProfile] = Field(default={}, validate_default=True)
 

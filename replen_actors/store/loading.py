@@ -12,6 +12,7 @@ from replen_actors.calc.keys import ids_among
 from replen_actors.calc.parameters import refuse_bad_rows
 from replen_actors.errors import InputError
 from replen_actors.inputs import files as input_files
+from replen_actors.inputs.doubles import Digests, add_digests, day_digests
 from replen_actors.inputs.files import InputFile
 from replen_actors.inputs.repeats import find_repeats, repeated_numbers
 from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES
@@ -26,6 +27,8 @@ class Pieces:
     files: tuple[DataFile, ...]
     has_repeats: tuple[bool, ...]
     """By file, whether an entry number occurs in it twice."""
+    source: str
+    days: Digests
 
 
 @dataclass(frozen=True)
@@ -44,19 +47,21 @@ class ReadPart:
         except (InputError, OSError):
             if self.file.is_unchanged_in(self.input):
                 raise
-            return Pieces((), ())  # the master notices the change too, and starts the load again
+            return Pieces((), (), self.file.source, {})  # the master notices the change too, and starts the load again
 
     def _read(self, progress: Progress) -> Pieces:
-        table, written, has_repeats = TABLES[self.file.table], [], []
+        table, has_repeats, days = TABLES[self.file.table], [], []
+        written: list[DataFile] = []
         for rows in filter(None, input_files.read_file(self.input, self.file, self.part)):
             if table is PARAMETERS:
                 refuse_bad_rows(rows, self.profiles)
             has_repeats.append(table is LEDGER and len(repeated_numbers(_entry_nos(rows))) > 0)
+            days.append(day_digests(rows) if table is LEDGER else {})
             staged = self.staged or bool(written)
             ordered = rows if staged else sort_rows(rows, table.order)
             written.append(write_file(self.store, table.name, ordered, staged))
             progress(0)
-        return Pieces(tuple(written), tuple(has_repeats))
+        return Pieces(tuple(written), tuple(has_repeats), self.file.source, add_digests(days))
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ class Source:
     entry_nos: Span | None = None
     repeats: tuple[str, ...] = ()
     """The sources that hold rows which this one repeats. If one of them goes, this one is read again."""
+    days: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """The digests of its ledger entries that have no number."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import pytest
 from replen_actors.errors import InputError
 from replen_actors.jobs import balancing
 from replen_actors.settings.jobs import LinkedJob
-from replen_actors.store.index import Workload
 from replen_actors.store.files import selected
+from replen_actors.store.index import Workload
 from replen_actors.syntax.filters import parse_filter
 
 

@@ -12,6 +12,7 @@ from replen_actors.errors import InputError
 from replen_actors.inputs.files import BATCH_ROWS
 from replen_actors.inputs.frames import parts_of
 from replen_actors.inputs.tables import TABLES
+from replen_actors.settings.reading import Reading
 
 TODAY = date(2026, 9, 18)
 HEADER = "Entry No.,Item No.,Location Code,Posting Date,Entry Type,Quantity"
@@ -20,7 +21,7 @@ ENTRY = {"item_no": "A", "location_code": "S1", "posting_date": TODAY, "entry_ty
 
 
 def read(given, table="item_ledger_entries"):
-    return [row for part in parts_of(TABLES[table], given) for rows in part() for row in rows.to_pylist()]
+    return [row for part in parts_of(TABLES[table], given, Reading()) for rows in part() for row in rows.to_pylist()]
 
 
 def ledger(**columns):

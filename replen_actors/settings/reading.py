@@ -1,0 +1,19 @@
+"""The settings that settle what a file leaves open."""
+
+from typing import Literal
+
+from replen_actors.settings.base import Section
+
+
+class Reading(Section):
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal_separator: Literal[".", ","] | None = None
+    company: str | None = None
+    lines_in_base_units: bool = False
+    leading_zeros_matter: bool = False
+    files: dict[str, str] = {}
+    """The table for a name of a file, folder or sheet."""
+    columns: dict[str, str] = {}
+    """The column for a header."""
+    options: dict[str, str] = {}
+    """The caption, or Yes or No, for a translated or added option value."""
