@@ -128,11 +128,12 @@ class Survey:
                     f"{len(late):,} of {name} are over {OVERDUE_DAYS} days overdue, such as {line['source']}, row "
                     f"{line['source_row']}, due {line[column]}. calculation.documents can leave them out."
                 )
-        written = {report.file: self._input.modified_at(report.file.name) for report in self.files}
-        newest = max(at for file, at in written.items() if file.table == LEDGER.name)
-        for file, at in written.items():
+        written = {report.file.source: self._input.modified_at(report.file.name) for report in self.files}
+        files = [report.file for report in self.files]
+        newest = max(written[file.source] for file in files if file.table == LEDGER.name)
+        for file in files:
             is_snapshot = TABLES[file.table].is_lines or file.table == "unposted_sales"
-            if is_snapshot and (days := int((newest - at) / 86_400)) >= OLDER_DAYS:
+            if is_snapshot and (days := int((newest - written[file.source]) / 86_400)) >= OLDER_DAYS:
                 self.warnings.append(
                     f"{file.source} is {days} days older than the ledger. What was posted since would count twice."
                 )

@@ -89,6 +89,8 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
     ]
 
     def batches(wanted: dict[str, pa.DataType]) -> Batches:
+        if len(lines) == title_rows + 1 < TITLE_ROWS:
+            return  # only a header, which Arrow refuses without a line break
         passed_over: list[int] = []
         last_text = ""
 
