@@ -12,6 +12,7 @@ from replen_actors.errors import InputError
 from replen_actors.inputs.files import BATCH_ROWS
 from replen_actors.inputs.frames import parts_of
 from replen_actors.inputs.tables import TABLES
+from replen_actors.settings.reading import Reading
 
 TODAY = date(2026, 9, 18)
 HEADER = "Entry No.,Item No.,Location Code,Posting Date,Entry Type,Quantity"
@@ -20,7 +21,7 @@ ENTRY = {"item_no": "A", "location_code": "S1", "posting_date": TODAY, "entry_ty
 
 
 def read(given, table="item_ledger_entries"):
-    return [row for part in parts_of(TABLES[table], given) for rows in part() for row in rows.to_pylist()]
+    return [row for part in parts_of(TABLES[table], given, Reading()) for rows in part() for row in rows.to_pylist()]
 
 
 def ledger(**columns):
@@ -67,9 +68,10 @@ def file(tmp_path):
         ("Entry Type", "12"),
         ("Entry Type", "-1"),
         ("Quantity", ""),
-        ("Quantity", "1,5"),
-        ("Quantity", "1 000"),
-        ("Quantity", "5-"),
+        ("Quantity", "1,250"),
+        ("Quantity", "1 00"),
+        ("Quantity", "-5-"),
+        ("Item No.", "1.23457E+11"),
         ("Quantity", "NaN"),
         ("Quantity", "inf"),
         ("Quantity", "1e999"),
@@ -134,9 +136,6 @@ def test_a_long_file_of_wide_characters_is_read_quietly(file, shift):
     [
         ("ledger.csv", b""),
         ("ledger.csv", b"\n\n"),
-        ("ledger.csv", f"{HEADER}\n{GOOD}\n".replace(",", ";").encode()),
-        ("ledger.csv", f"{HEADER}\n{GOOD}\n".encode("utf-16")),
-        ("ledger.csv", f"{HEADER}\n{GOOD}\n".replace("S1", "Sø").encode("latin-1")),
         ("ledger.csv", bytes(range(256))),
         ("ledger.xlsx", b"PK\x03\x04"),
         ("ledger.parquet", b""),
