@@ -4,11 +4,13 @@ import os
 import socket
 import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 
+from replen_actors.actors.memory import reuse_freed_memory
 from replen_actors.actors.process import prepare_process, whereabouts
 from replen_actors.errors import InputError, describe
 from replen_actors.jobs import messages as m
@@ -37,10 +39,12 @@ class LinkedJob:
         self._released = threading.Event()
         self._chunk: int | None = None
         self._items_done = self._steps = 0
+        self._worker = ThreadPoolExecutor(1)  # always the same thread, as each has its own heap
         if warm_up:
+            reuse_freed_memory()
             from replen_actors.actors.warm_up import warm_up_linked_job
 
-            warm_up_linked_job()
+            self._worker.submit(warm_up_linked_job).result()
 
     def __repr__(self) -> str:
         return self._title
@@ -66,7 +70,7 @@ class LinkedJob:
     def work(self, turn: m.Turn, chunk: int, task: Task) -> m.ChunkDone | m.Failed:
         self._chunk, self._items_done = chunk, 0
         try:
-            return m.ChunkDone(turn, chunk, task.run(self._progress))
+            return m.ChunkDone(turn, chunk, self._worker.submit(task.run, self._progress).result())
         except InputError as error:
             return m.Failed(turn, str(error), bad_input=True)
         except (Exception, SystemExit) as error:

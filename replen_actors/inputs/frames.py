@@ -43,7 +43,11 @@ def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
 
 def _of_path(table: InputTable, path: Path, reading: Reading) -> list[Reader]:
     folder = Storage(str(path.parent))
-    names = [f"{path.name}/{name}" for name in Storage(str(path)).list() if not is_hidden(name)] if path.is_dir() else [path.name]
+    names = (
+        [f"{path.name}/{name}" for name in Storage(str(path)).list() if not is_hidden(name)]
+        if path.is_dir()
+        else [path.name]
+    )
     files = [
         file for name in names for file in tables_in(folder, name, table.name, reading)[0] if file.table == table.name
     ]

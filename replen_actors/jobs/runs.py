@@ -39,7 +39,7 @@ def get_run(database: Database, run_id: str | None, now: float) -> Run:
         if row is None:
             raise NotFound(f"There is no run '{run_id}'." if run_id else "Nothing has run yet. Try `replen run`.")
         shown = attempts.c["linked_job", "attempt", "status", "message", "ended_at"]
-        log = connection.execute(sa.select(shown).where(attempts.c.run_id == row.id).order_by(attempts.c.id))
+        log = connection.execute(sa.select(*shown).where(attempts.c.run_id == row.id).order_by(attempts.c.id))
         return _view(row, now) | {"attempt_log": [dict(each) for each in log.mappings()]}
 
 
@@ -51,7 +51,7 @@ def list_runs(database: Database, job: str | None, limit: int, now: float) -> li
 
 def statistics(database: Database, job: str | None) -> dict[str, dict[str, Any]]:
     """By job: counts by status, the median wait, and the median and slowest duration of finished runs."""
-    query = sa.select(runs.c["job", "status", "queued_at", "started_at", "ended_at"]).order_by(runs.c.job)
+    query = sa.select(*runs.c["job", "status", "queued_at", "started_at", "ended_at"]).order_by(runs.c.job)
     by_job: dict[str, list[sa.Row]] = {}
     with database.read() as connection:
         for row in connection.execute(query.where(runs.c.job == job) if job else query):

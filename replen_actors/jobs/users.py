@@ -33,7 +33,9 @@ def add_user(database: Database, name: str, description: str) -> dict[str, str]:
 
 def list_users(database: Database) -> list[dict[str, str]]:
     with database.read() as connection:
-        rows = connection.execute(sa.select(users.c["name", "client_id", "description"]).order_by(users.c.name))
+        rows = connection.execute(
+            sa.select(users.c.name, users.c.client_id, users.c.description).order_by(users.c.name)
+        )
         return [dict(row) for row in rows.mappings()]
 
 
