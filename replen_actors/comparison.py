@@ -77,7 +77,7 @@ def compare(path: Path, ours: pa.Table, reading: Reading) -> Comparison:
         unequal = their != our if name in _DATES else pc.abs(their - our) > pa.scalar(_ROUNDING)
         return their.is_valid() & unequal
 
-    causes = [
+    causes: list[tuple[str, str | None, pc.Expression]] = [
         ("only in LS Central: Replen skipped it, or has no input for it", None, pc.field("work_date").is_null()),
         ("only in Replen", None, pc.field("source_row").is_null()),
     ]

@@ -22,9 +22,7 @@ def init(args: Namespace) -> None:
     else:
         settings.write_text(files("cluster").joinpath("template.toml").read_text())
         print(f"Wrote {settings}.")
-    print(
-        f"\nPut each table in {args.folder / 'input'} as a CSV, Excel, Parquet or JSON file, or a folder of them, named after it."
-    )
+    print(f"\nPut each table in {args.folder / 'input'} as a file (CSV, Excel, Parquet, JSON) or folder of its name.")
     print(f"Only {LEDGER.name} is required. Columns marked ? are optional.\n")
     for name, table in TABLES.items():
         print(f"{name}\n    {', '.join(column.name + '?' * (not column.required) for column in table.columns)}")

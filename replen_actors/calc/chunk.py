@@ -99,16 +99,17 @@ def _walk(
     )
     # Each period but a SKU's last takes two days with entries, and the kernel writes one ahead.
     room = len(entries.day) // 2 + count + 1
-    out = kernels.Figures(np.empty((5, count), np.int64), *(np.empty(room, np.int32) for _ in range(3)))
+    sku, start, end = np.empty((3, room), np.int32)
+    out = kernels.Figures(np.empty((5, count), np.int64), sku, start, end, np.empty((len(calendar.lines), 4), np.int64))
 
     item_starts = np.flatnonzero(np.diff(numbers(chosen.skus["item_no"]), prepend=-1))
     step = item_counter_interval or count or 1
     periods = 0
-    for index, (first, end) in enumerate(pairwise([*item_starts[::step].tolist(), count])):
-        if (periods := kernels.walk(entries, skus, calendar, out, first, end, periods)) < 0:
+    for index, (first, stop) in enumerate(pairwise([*item_starts[::step].tolist(), count])):
+        if (periods := kernels.walk(entries, skus, calendar, out, first, stop, periods)) < 0:
             raise too_large(chosen.skus, -1 - periods)
         count_items(min((index + 1) * step, len(item_starts)))
-    return kernels.Figures(out.by_sku, *(column[:periods] for column in out[1:]))
+    return out._replace(period_sku=sku[:periods], period_start=start[:periods], period_end=end[:periods])
 
 
 def _periods(skus: pa.Table, figures: kernels.Figures, work_day: int) -> pa.Table:

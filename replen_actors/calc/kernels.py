@@ -19,10 +19,12 @@ _DEMAND, _DEMAND_IN_STOCK, _DAYS, _DAYS_IN_STOCK = range(4)
 
 compiled = njit(nogil=True, cache=True, error_model="numpy")
 inlined = njit(inline="always", error_model="numpy")
+# With no reference counting, which would cost more per SKU than its arithmetic. Such code cannot allocate.
+bare = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 
 
 class Entries(NamedTuple):
-    """Ledger entries and sales adjustments, as stretches that each hold one SKU's rows in date order."""
+    """Ledger entries and sales adjustments, as stretches that each hold one SKU's rows of either, in date order."""
 
     day: np.ndarray
     kind: np.ndarray
@@ -62,6 +64,8 @@ class Figures(NamedTuple):
     period_start: np.ndarray
     period_end: np.ndarray
     """The day back in stock, or NEVER."""
+    line_sums: np.ndarray
+    """Room for the running sums of each profile line."""
 
 
 @compiled
@@ -103,7 +107,7 @@ def _share(amount: int, numerator: int, denominator: int) -> int:
     return rounded if amount >= 0 else -rounded
 
 
-@compiled
+@inlined
 def _average(lines: np.ndarray, sums: np.ndarray, first: int, end: int, demand: int, days: int) -> int:
     total_weight = average = 0
     for line in range(first, end):
@@ -115,7 +119,16 @@ def _average(lines: np.ndarray, sums: np.ndarray, first: int, end: int, demand: 
     return max(average, 0)
 
 
-@compiled
+@bare
+def _close_day(out: Figures, periods: int, since: int, was_in_stock: bool, in_stock: bool, day: int) -> tuple[int, int]:
+    """The count of periods and the start of the open one, after a day that closes in stock or not."""
+    since = day if was_in_stock else since
+    # Written every day and kept only on a change, as a branch here is unpredictable.
+    out.period_start[np.uint64(periods)], out.period_end[np.uint64(periods)] = since, day
+    return periods + (in_stock & ~was_in_stock), since
+
+
+@bare
 def walk(entries: Entries, skus: Skus, calendar: Calendar, out: Figures, first: int, end: int, periods: int) -> int:
     """One pass over the entries of SKUs `first` to `end`: balances, out-of-stock periods and averages.
 
@@ -124,8 +137,7 @@ def walk(entries: Entries, skus: Skus, calendar: Calendar, out: Figures, first: 
     """
     days, kinds, quantities, stock_sign, demand_sign, starts, ends = entries
     work_day, first_day, open_before, lines, first_line = calendar
-    by_sku, period_sku, period_start, period_end = out
-    sums = np.zeros((len(lines), 4), np.int64)
+    by_sku, period_sku, period_start, period_end, sums = out
     cursors = starts  # each stretch is walked once, so its start can move along
 
     for sku in range(first, end):
@@ -136,7 +148,7 @@ def walk(entries: Entries, skus: Skus, calendar: Calendar, out: Figures, first: 
         first_period = periods
         opened = NEVER  # the day of the first entry
         today = -NEVER  # the day being summed
-        balance = demand = adjusted = largest = 0
+        balance = demand = adjusted = largest = since = 0
         was_in_stock = True
         row = row_end = stretch = 0
         until = work_day
@@ -169,13 +181,20 @@ def walk(entries: Entries, skus: Skus, calendar: Calendar, out: Figures, first: 
                             sums[line, _DEMAND] += inside
                             sums[line, _DEMAND_IN_STOCK] += inside * (in_stock & was_in_stock & (today > opened))
                             largest = max(largest, abs(sums[line, _DEMAND]), abs(sums[line, _DEMAND_IN_STOCK]))
-                    # Written every day and kept only on a change, as a branch here is unpredictable.
-                    period_start[periods] = today if was_in_stock else period_start[periods]
-                    period_end[periods] = today
-                    periods += in_stock & ~was_in_stock
+                    periods, since = _close_day(out, periods, since, was_in_stock, in_stock, today)
                     was_in_stock = in_stock
                 if day > work_day:
                     break
+                # Most entries lie before every profile line, where only the stock matters.
+                if day < first_day and stock_sign[kinds[row]]:
+                    opened, last = min(opened, day), min(until, first_day - 1)
+                    while row + 1 < row_end and days[np.uint64(row + 1)] <= last:
+                        following = days[np.uint64(row + 1)]
+                        balance += quantities[np.uint64(row)]
+                        largest = max(largest, abs(balance))
+                        in_stock = balance > 0 if following != day else was_in_stock
+                        periods, since = _close_day(out, periods, since, was_in_stock, in_stock, day)
+                        row, day, was_in_stock = row + 1, following, in_stock
                 today, demand = day, 0
 
             kind, quantity = kinds[row], quantities[row]
@@ -193,7 +212,7 @@ def walk(entries: Entries, skus: Skus, calendar: Calendar, out: Figures, first: 
         if largest >= LIMIT:
             return -1 - sku
         if not was_in_stock:
-            period_end[periods] = NEVER
+            period_start[periods], period_end[periods] = since, NEVER
             periods += 1
         if not skus.has_periods[sku]:
             periods = first_period

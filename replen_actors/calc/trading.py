@@ -8,7 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import CODE, coded, day_from_number, day_number, from_numbers, is_any, numbers, ranked, whole
+from replen_actors.arrays import (
+    CODE,
+    cached_slices,
+    coded,
+    day_from_number,
+    day_number,
+    from_numbers,
+    is_any,
+    numbers,
+    ranked,
+    whole,
+)
 from replen_actors.errors import InputError
 
 BUSY_SALES, BUSY_DAYS = 1000, 28
@@ -37,9 +48,11 @@ def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) ->
     if len(location.dictionary) * span > 4 * len(days):  # too sparse to count in a grid
         present, cells = np.unique(cells, return_inverse=True)
     used = np.flatnonzero(np.bincount(cells))
-    counts = np.bincount(cells, sales)[used].astype(np.int64)
+    counts = np.zeros(used[-1] + 1, np.int64)
+    for part in cached_slices(len(cells)):
+        np.add.at(counts, cells[part], sales[part].astype(np.int64))
     ids, offsets = np.divmod(used if present is None else present[used], span)
-    columns = [coded(ids, location.dictionary), from_numbers(offsets + first, pa.int32()), counts]
+    columns = [coded(ids, location.dictionary), from_numbers(offsets + first, pa.int32()), counts[used]]
     return pa.table(columns, schema=TRADING_DAYS)
 
 

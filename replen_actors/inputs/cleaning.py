@@ -96,7 +96,7 @@ class Cleaner:
         try:
             for column in table.columns:
                 if (header := self.matches.get(column.name)) and column not in unused:
-                    columns[column.name] = clean(whole(raw[header]), column, self._conventions[column.name])
+                    columns[column.name] = clean(raw[header], column, self._conventions[column.name])
                 else:
                     columns[column.name] = missing(column, count)
             # The comment and account lines of a document name no item.

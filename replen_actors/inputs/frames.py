@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from replen_actors.errors import InputError
 from replen_actors.inputs.cleaning import Cleaner
-from replen_actors.inputs.files import BATCH_ROWS, is_hidden, read_file, split_file, tables_in
+from replen_actors.inputs.files import is_hidden, read_file, split_file, tables_in
 from replen_actors.inputs.names import match_columns
 from replen_actors.inputs.tables import InputTable
 from replen_actors.settings.reading import Reading
 from replen_actors.storage import Storage
 
 Reader = Callable[[], Iterable[pa.Table]]
+_PART_ROWS = 1_000_000
 
 
 def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
@@ -35,10 +36,10 @@ def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
     cleaner.begin(raw.column_names, raw.column)
 
     def read(start: int) -> list[pa.Table]:
-        part = raw.slice(start, BATCH_ROWS)
+        part = raw.slice(start, _PART_ROWS)
         return [cleaner.clean(part, np.arange(start + 1, start + 1 + len(part)))]
 
-    return [partial(read, start) for start in range(0, len(raw), BATCH_ROWS)]
+    return [partial(read, start) for start in range(0, len(raw), _PART_ROWS)]
 
 
 def _of_path(table: InputTable, path: Path, reading: Reading) -> list[Reader]:

@@ -17,6 +17,7 @@ from replen_actors.arrays import (
     from_numbers,
     numbers,
     repeated,
+    whole,
 )
 from replen_actors.inputs.bad_values import BadValue, refuse
 from replen_actors.inputs.conventions import Convention
@@ -27,6 +28,7 @@ MAX_QUANTITY = 10**12
 FIRST_DATE, LAST_DATE = date(1900, 1, 1), date(2199, 12, 31)
 _BLANK_DATES = [day_number(date(year, 1, 1)) for year in (1, 1753)]
 """What OData and SQL Server give for no date."""
+_SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -36,7 +38,7 @@ def missing(column: Column, count: int) -> pa.Array:
     return repeated(column.default, count) if pa.types.is_dictionary(kind) else pa.nulls(count, kind)
 
 
-def clean(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
+def clean(raw: pa.ChunkedArray, column: Column, convention: Convention) -> pa.Array:
     if raw.null_count == len(raw):
         raw = repeated("", len(raw))
     if pa.types.is_nested(raw.type) or pa.types.is_duration(raw.type):
@@ -45,7 +47,7 @@ def clean(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     is_code = pa.types.is_dictionary(TYPES[column.kind])
     if is_code or pa.types.is_dictionary(raw.type) or (_is_text(raw) and column.kind != "integer"):
         # Columns repeat few values, so each distinct one is converted once.
-        encoded = pc.dictionary_encode(raw)
+        encoded = whole(pc.dictionary_encode(raw))
         distinct, ids = encoded.dictionary, encoded.indices
         if ids.null_count:
             ids = ids.cast(pa.int32()).fill_null(len(distinct))
@@ -53,7 +55,7 @@ def clean(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
         values, places = _convert_distinct(distinct, numbers(ids), lambda some: convert(some, column, convention))
         result = coded(places, values) if is_code else values.take(places)
     else:
-        result = convert(raw, column, convention)
+        result = convert(whole(raw), column, convention)
     if not column.negative:
         refuse(pc.less(result, 0), "it cannot be negative")
     return result
@@ -102,7 +104,12 @@ def _free_text(raw: pa.Array, column: Column, convention: Convention) -> pa.Arra
 
 def _code(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     # ="007" is how some exports keep a spreadsheet from dropping the zeros.
-    codes = pc.utf8_upper(pc.replace_substring_regex(trimmed(raw), '^="(.*)"$', r"\1")).fill_null("")
+    unwrapped = trimmed(raw).fill_null("")
+    if pc.any(pc.starts_with(unwrapped, "=")).as_py():
+        unwrapped = pc.replace_substring_regex(unwrapped, '^="(.*)"$', r"\1")
+    is_ascii = pc.all(pc.string_is_ascii(unwrapped)).as_py()
+    codes = pc.utf8_upper(unwrapped if is_ascii else pc.utf8_normalize(unwrapped, "NFC"))
+    refuse(pc.is_in(codes, pa.array(_SPREADSHEET_ERRORS)), "this is a spreadsheet's error, not a code")
     refuse(
         pc.match_substring_regex(codes, r"^\d([.,]\d+)?E\+\d\d$"), "a spreadsheet has cut this code to a rounded number"
     )

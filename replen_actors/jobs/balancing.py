@@ -54,9 +54,11 @@ def split(share: Share, weights: Sequence[float]) -> list[Share]:
     return parts
 
 
-def in_chunks(share: Share, chunk_rows: int) -> list[Share]:
+def in_chunks(share: Share, chunk_rows: int, taper: bool = False) -> list[Share]:
+    """With `taper` the last chunks get smaller, so that linked jobs end close together."""
     count = min(-(-share.rows // chunk_rows), share.rows)
-    return [part for part in split(share, [1] * count) if part.rows] if count else []
+    weights = [*[1] * (count - 1), 0.6, 0.4] if taper and count > 2 else [1] * count
+    return [part for part in split(share, weights) if part.rows] if count else []
 
 
 def by_filters(share: Share, linked_jobs: Sequence[LinkedJob]) -> list[Share]:

@@ -50,7 +50,7 @@ class Context:
         chunks = tuple(
             Chunk(task(part), owner, len(part.work.items), part.rows, _label(part))
             for owner, share in enumerate(shares)
-            for part in balancing.in_chunks(share, chunk_rows)
+            for part in balancing.in_chunks(share, chunk_rows, taper=True)
         )
         return Stage(name, chunks, tuple(share.filter for share in shares))
 

@@ -26,7 +26,7 @@ from replen_actors.store.files import read_rows
 from replen_actors.store.index import combine, trading_days_of, workload_of
 from replen_actors.store.manifest import DataFile, Manifest, Selection
 
-MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
+MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_500_000
 CHUNKS_PER_LINKED_JOB = 8
 """Enough for top picking to even out the end."""
 _DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_days", "locations")

@@ -11,7 +11,7 @@ from replen_actors.storage import Storage
 from replen_actors.store.manifest import Selection
 
 ROW_GROUP_ROWS = 1 << 17
-_RISING = ("entry_no", "source_row", "posting_date", "date_out_of_stock")
+_RISING = ("entry_no", "source_row", "posting_date", "date_out_of_stock", "date_in_stock")
 """These rise within a SKU, so their differences take fewer bits than a dictionary's ids."""
 
 

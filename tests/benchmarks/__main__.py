@@ -18,6 +18,7 @@ from statistics import median
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
 import replen_actors
@@ -92,9 +93,8 @@ class Bench:
     def run_peer(self, work_date):
         """Seconds, and peak memory in GiB."""
         command = [sys.executable, peer.__file__, self.ledger, self.data / "peer", str(work_date)]
-        seconds, (_, status, usage) = timed(lambda: os.wait4(subprocess.Popen(command).pid, 0))
-        assert status == 0
-        return seconds, usage.ru_maxrss / 2**20
+        seconds, peak_kib = timed(lambda: subprocess.check_output(command))
+        return seconds, int(peak_kib) / 2**20
 
     def check_against_peer(self):
         for table in ("out_of_stock", "item_quantities"):
@@ -119,7 +119,7 @@ class Bench:
         other_rows = write_optional_tables(self.folder.input, MAIN) if name == "all-tables" else 0
         os.sync()
         self.peak_gib()
-        first, _ = self.run(nights[0][1] - timedelta(1))
+        first, first_run = self.run(nights[0][1] - timedelta(1))
         ours, theirs = [], []
         for file, work_date in nights:
             self.add(file)
@@ -140,7 +140,12 @@ class Bench:
         elif self.main:
             line += f"; cost per row against main: first {first / rows / self.main['first']:.2f}x"
             line += f", night {night / rows / self.main['night']:.2f}x"
-        print(line, flush=True)
+        if history.suffix == ".csv":
+            line += f"; pyarrow alone reads it in {timed(lambda: len(csv.read_csv(history)))[0]:.2f} s"
+            pa.default_memory_pool().release_unused()
+        print(
+            line, f"  first run: {first_run['stage_seconds']}", f"  night: {run['stage_seconds']}", sep="\n", flush=True
+        )
         if name == "main":
             self.on_the_main_store(work_date, peer_sec)
 
@@ -184,15 +189,16 @@ class Bench:
         )
 
     def in_memory(self):
-        history, _ = self.files(MAIN)
+        history, nights = self.files(MAIN)
+        day = nights[0][1] - timedelta(1)
         table, ours, theirs = pq.read_table(history), [], []
         for _ in range(3):
-            seconds, result = timed(lambda: replen_actors.calculate(item_ledger_entries=table, work_date=LAST_DAY))
+            seconds, result = timed(lambda: replen_actors.calculate(item_ledger_entries=table, work_date=day))
             ours.append(seconds)
             seconds, expected = timed(
                 lambda: {
                     name: rows.collect()
-                    for name, rows in peer.calculate(pl.from_arrow(table, rechunk=False).lazy(), LAST_DAY).items()
+                    for name, rows in peer.calculate(pl.from_arrow(table, rechunk=False).lazy(), day).items()
                 }
             )
             theirs.append(seconds)

@@ -114,3 +114,4 @@ if __name__ == "__main__":
     Path(target).mkdir(exist_ok=True)
     for table, rows in calculate(scan(source), date.fromisoformat(day)).items():
         rows.sink_parquet(f"{target}/{table}.parquet")
+    print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])  # its peak memory in KiB

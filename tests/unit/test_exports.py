@@ -259,3 +259,13 @@ def test_a_workbook_has_typed_cells_and_goes_on_past_a_sheets_end():
     assert list(first.values) == [("item_no", "day", "stock"), ("007", midnight, 11.675), ("=1+1", None, 0)]
     assert list(second.values)[1:] == [("http://a.example", midnight, None)]
     assert (first["A3"].data_type, first.freeze_panes, first.auto_filter.ref) == ("s", "A2", "A1:C3")
+
+
+def test_an_error_cell_is_not_a_blank_location(tmp_path):
+    save_workbook(tmp_path / "a.xlsx", {"A": [list(ENTRY), list((ENTRY | {"location_code": "#N/A"}).values())]})
+    with pytest.raises(InputError, match="row 2, column location_code: cannot use '#N/A'"):
+        read(tmp_path / "a.xlsx")
+
+
+def test_a_code_is_the_same_however_its_accent_or_zeros_were_kept(column):
+    assert column("item_no", ["\u00e9", "e\u0301", '="007"']) == ["\u00c9", "\u00c9", "007"]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineWorkbook
+from python_calamine import CalamineWorkbook, CellError
 
 from replen_actors.errors import InputError
 from replen_actors.inputs.cleaning import Cleaner
@@ -31,7 +31,7 @@ def _text(cell: Any, is_number: bool) -> str | None:
             sign, digits, exponent = number.as_tuple()
             return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
         return str(cell)
-    return None if cell is None else str(cell)
+    return None if cell is None else str(cell.value if isinstance(cell, CellError) else cell)
 
 
 def _batch(cleaner: Cleaner, headers: Sequence[str], column: Any, row_numbers: np.ndarray, **style: bool) -> Batches:
@@ -52,6 +52,11 @@ def _open_workbook(content: bytes, name: str) -> CalamineWorkbook:
     return CalamineWorkbook.from_filelike(BytesIO(content))
 
 
+def _rows(workbook: CalamineWorkbook, sheet: str, count: int | None = None) -> Sequence[Sequence[Any]]:
+    cells = workbook.get_sheet_by_name(sheet, load_merged_cells=False)
+    return cells.to_python(skip_empty_area=False, nrows=count, preserve_errors=True)  # or #N/A would read as blank
+
+
 def sheets(content: bytes, name: str, table: str | None, reading: Reading) -> dict[str, str | None]:
     """The table in each sheet that has cells. `table` is the one that the file's name stands for."""
     workbook = _open_workbook(content, name)
@@ -59,7 +64,7 @@ def sheets(content: bytes, name: str, table: str | None, reading: Reading) -> di
         return {workbook.sheet_names[0]: table}
     found = {}
     for sheet in workbook.sheet_names:
-        if top := workbook.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=TITLE_ROWS):
+        if top := _rows(workbook, sheet, TITLE_ROWS):
             # A configuration package has the table's number in C1, under a caption that may be translated.
             number = _text(top[0][2], False) if len(top) > 2 and len(top[0]) > 2 and not any(top[1]) else ""
             packaged = TABLE_NUMBERS.get(int(number)) if number and number.isdecimal() else None
@@ -69,7 +74,7 @@ def sheets(content: bytes, name: str, table: str | None, reading: Reading) -> di
 
 
 def read_sheet(content: bytes, sheet: str, cleaner: Cleaner) -> Batches:
-    rows = _open_workbook(content, cleaner.source).get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+    rows = _rows(_open_workbook(content, cleaner.source), sheet)
     _, title_rows = find_header(cleaner.table, rows[:TITLE_ROWS], cleaner.reading)
     headers, body = [str(cell) for cell in rows[title_rows]] if rows else [], rows[title_rows + 1 :]
     cleaner.notes.append(f"header in row {title_rows + 1}")
