@@ -97,10 +97,15 @@ def ranked(column: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
 
 
 def with_own_codes(rows: pa.Table, name: str) -> pa.Table:
-    """Rows that are sorted by a `ranked` column, with its dictionary cut down to their range."""
+    """Rows that are sorted by a `ranked` column, with its dictionary cut down to them."""
     codes = whole(rows[name])
     ids = numbers(codes)
-    own = coded(ids - ids[0], codes.dictionary[ids[0] : ids[-1] + 1])
+    first, last = int(ids[0]), int(ids[-1])
+    if last - first < len(ids) // 8:
+        own = coded(ids - first, codes.dictionary[first : last + 1])
+    else:  # so many codes that it pays to drop the unused ones between them too
+        is_new = np.diff(ids, prepend=-1) > 0
+        own = coded(np.cumsum(is_new) - 1, codes.dictionary.take(ids[is_new]))
     return rows.set_column(rows.schema.get_field_index(name), rows.field(name), own)
 
 

@@ -110,9 +110,8 @@ def _code(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     is_ascii = pc.all(pc.string_is_ascii(unwrapped)).as_py()
     codes = pc.utf8_upper(unwrapped if is_ascii else pc.utf8_normalize(unwrapped, "NFC"))
     refuse(pc.is_in(codes, pa.array(_SPREADSHEET_ERRORS)), "this is a spreadsheet's error, not a code")
-    refuse(
-        pc.match_substring_regex(codes, r"^\d([.,]\d+)?E\+\d\d$"), "a spreadsheet has cut this code to a rounded number"
-    )
+    if pc.any(pc.match_substring(codes, "+")).as_py():
+        refuse(pc.match_substring_regex(codes, r"^\d([.,]\d+)?E\+\d\d$"), "a spreadsheet has rounded this code")
     refuse(pc.greater(pc.utf8_length(codes), MAX_CODE_LENGTH), f"a code has at most {MAX_CODE_LENGTH} characters")
     return codes
 

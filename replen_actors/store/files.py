@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import QUANTITY, flags, from_numbers, numbers, whole
+from replen_actors.arrays import QUANTITY, flags, from_numbers, numbers, whole, with_own_codes
 from replen_actors.calc.results import RESULT_ORDER, RESULTS
 from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.packing import pack
@@ -78,8 +78,8 @@ def _narrow(part: pa.Table, leading: str, selection: Selection) -> pa.Table:
         return part
     rows = np.flatnonzero(mask.take(numbers(codes)))
     if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
-        return part.slice(rows[0], len(rows))
-    return part.take(rows)
+        return with_own_codes(part.slice(rows[0], len(rows)), leading)
+    return with_own_codes(part.take(rows), leading) if len(rows) else part[:0]
 
 
 def read_rows(store: Storage, table: str, files: Iterable[DataFile], selection: Selection = EVERYTHING) -> pa.Table:

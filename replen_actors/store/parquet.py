@@ -23,6 +23,7 @@ def write(sink: pa.NativeFile, rows: pa.Table, leading: str) -> None:
         compression="none",  # the encodings leave little for a codec to find
         use_dictionary=[name for name in rows.column_names if name not in rising],
         column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        dictionary_pagesize_limit=1 << 24,  # room for a row group of all different items
         write_statistics=[leading],
         store_decimal_as_integer=True,
         store_schema=False,  # other readers should see plain strings and decimals

@@ -96,12 +96,14 @@ class Bench:
         seconds, peak_kib = timed(lambda: subprocess.check_output(command))
         return seconds, int(peak_kib) / 2**20
 
-    def check_against_peer(self):
-        for table in ("out_of_stock", "item_quantities"):
+    def check_against_peer(self, last_night):
+        # The peer lacks the rule for busy locations that have not reported, which changes their averages.
+        sales = (pl.scan_csv if last_night.suffix == ".csv" else pl.scan_parquet)(last_night).filter(entry_type="Sale")
+        reported = pl.col("location_code").cast(pl.String).is_in(set(sales.collect()["location_code"]))
+        for table, compared in (("out_of_stock", True), ("item_quantities", reported)):
             self.folder.replen("export", table, "--to", self.data / "ours.parquet")
-            assert_equal(
-                pl.read_parquet(self.data / "ours.parquet"), pl.read_parquet(self.data / f"peer/{table}.parquet")
-            )
+            files = (self.data / "ours.parquet", self.data / f"peer/{table}.parquet")
+            assert_equal(*(pl.read_parquet(file).filter(compared) for file in files))
 
     def peak_gib(self):
         """The highest resident memory of any one process of the service since the last call."""
@@ -131,7 +133,7 @@ class Bench:
         line = f"{name}: {run['summary']['skus']:,} SKUs, {rows:,} rows; first run {first:.2f} s, night {night:.2f} s"
         line += f", peak {self.peak_gib():.2f} GiB"
         if theirs:
-            self.check_against_peer()
+            self.check_against_peer(file)
             peer_sec = median(seconds for seconds, _ in theirs)
             line += f"; peer {peer_sec:.2f} s, {theirs[-1][1]:.2f} GiB"
             line += f"; speed-up first {peer_sec / first:.2f}x, night {peer_sec / night:.2f}x"
