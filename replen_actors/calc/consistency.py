@@ -25,7 +25,7 @@ def codes_in(tables: Mapping[str, pa.Table], *columns: str) -> dict[str, pa.Arra
 
 def refuse_lost_zeros(kind: str, codes_by_place: Mapping[str, pa.Array]) -> None:
     """Refuse codes that differ only in leading zeros, unless one place has them all and so means it."""
-    if len(codes_by_place) < 2:
+    if len(codes_by_place) < 2 or not any(pc.any(pc.starts_with(own, "0")).as_py() for own in codes_by_place.values()):
         return
     codes = pc.unique(pa.concat_arrays(list(codes_by_place.values())))
     codes = codes.filter(pc.ascii_is_decimal(codes))

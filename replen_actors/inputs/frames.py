@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,13 @@ import pyarrow as pa
 
 from replen_actors.errors import InputError
 from replen_actors.inputs.cleaning import Cleaner
-from replen_actors.inputs.files import is_hidden, read_file, split_file, tables_in
+from replen_actors.inputs.files import BATCH_ROWS, is_hidden, read_file, split_file, tables_in
 from replen_actors.inputs.names import match_columns
 from replen_actors.inputs.tables import InputTable
 from replen_actors.settings.reading import Reading
 from replen_actors.storage import Storage
 
 Reader = Callable[[], Iterable[pa.Table]]
-_PART_ROWS = 1_000_000
 
 
 def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
@@ -35,11 +35,15 @@ def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
     cleaner = Cleaner(table, table.name, reading)
     cleaner.begin(raw.column_names, raw.column)
 
-    def read(start: int) -> list[pa.Table]:
-        part = raw.slice(start, _PART_ROWS)
-        return [cleaner.clean(part, np.arange(start + 1, start + 1 + len(part)))]
+    def read(start: int, end: int) -> list[pa.Table]:
+        return [cleaner.clean(raw[start:end], np.arange(start + 1, end + 1))]
 
-    return [partial(read, start) for start in range(0, len(raw), _PART_ROWS)]
+    # Cut where the table's own chunks end, if they are large: a part that spans two would be copied.
+    cuts = [0]
+    for end in accumulate(map(len, raw.to_batches(BATCH_ROWS))):
+        if end - cuts[-1] >= BATCH_ROWS // 4 or cuts[-1] < end == len(raw):
+            cuts.append(end)
+    return [partial(read, start, end) for start, end in pairwise(cuts)]
 
 
 def _of_path(table: InputTable, path: Path, reading: Reading) -> list[Reader]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from replen_actors.arrays import whole
+from replen_actors.arrays import CODE, coded, numbers, whole
 from replen_actors.packing import unpack
 from replen_actors.storage import Storage
 from replen_actors.store.manifest import Selection
@@ -36,4 +36,11 @@ def read(store: Storage, path: str, fields: Sequence[pa.Field], leading: str, se
         rows = pa.Table.from_batches([reader.get_batch(batch) for batch in batches])
         first = bisect_left(rows[leading], selection.start, key=str)
         rows = rows[first : before_stop(rows[leading])]
-        return [unpack(rows, fields, leading)] if rows else []
+        return [_detached(unpack(rows, fields, leading))] if rows else []
+
+
+def _detached(rows: pa.Table) -> pa.Table:
+    """With copies of its dictionaries, which would keep each of a merge's many files mapped."""
+    columns = (whole(column) for column in rows.columns)
+    own = [coded(numbers(each), pa.concat_arrays([each.dictionary])) if each.type == CODE else each for each in columns]
+    return pa.table(own, schema=rows.schema)
