@@ -46,7 +46,7 @@ class Survey:
         self._settings, self._input, self._today = folder.settings, Storage(folder.input), today
         listing = list_input(self._input, folder.settings.reading)
         self.files = [FileReport(file, cleaner_of(file)) for file in listing.files]
-        self.problems: list[str] = []
+        self.problems = list(listing.problems)
         self.warnings = list(listing.warnings)
         self._tables = {name: table.schema.empty_table() for name, table in TABLES.items() if table is not LEDGER}
         # The ledger may not fit in memory, so only these are kept of it.

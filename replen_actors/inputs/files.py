@@ -21,7 +21,7 @@ from replen_actors.settings.folder import no_input_folder
 from replen_actors.settings.reading import Reading
 from replen_actors.storage import Storage
 
-BATCH_ROWS = 2_000_000
+BATCH_ROWS = 2_200_000  # room for two row groups of the usual million or so
 _NAME = re.compile(r"(?P<stem>.*?)(?:\.(?P<ending>[a-z][a-z0-9]*))??(?P<gzip>\.gz)?", re.IGNORECASE | re.DOTALL)
 _DELIMITED, _JSON, _WORKBOOKS = ("csv", "tsv", "txt"), ("json", "jsonl", "ndjson"), ("xlsx", "xlsm")
 _UNFINISHED = ("part", "partial", "crdownload", "tmp", "filepart")
@@ -66,6 +66,8 @@ class InputFile:
 class Listing:
     files: tuple[InputFile, ...]
     warnings: tuple[str, ...]
+    problems: tuple[str, ...]
+    """Why files could not be looked into."""
 
 
 def is_hidden(name: str) -> bool:
@@ -81,9 +83,13 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
     if not folder.exists():
         raise no_input_folder(folder.uri)
     refuse_unknown_targets(reading)
-    files, warnings, companies = [], [], set()
-    for name in (name for name in folder.list() if not is_hidden(name)):
+    files, warnings, problems, companies = [], [], [], set()
+    for name in folder.list():
         stem, ending, _ = _name_parts(name)
+        if is_hidden(name):
+            if stem.startswith("_") and ending in (*_DELIMITED, *_JSON, *_WORKBOOKS, "parquet"):
+                warnings.append(f"{name} was not read: its name starts with _.")
+            continue
         names = [*name.split("/")[:-1], stem]
         table = next(filter(None, (table_named(each, reading) for each in names)), None)
         company = next(filter(None, map(company_named, names)), None)
@@ -92,7 +98,11 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
         elif company and reading.company and simplify(company) != simplify(reading.company):
             warnings.append(f"{name} was not read: it belongs to another company than {reading.company}.")
         elif table or ending in _WORKBOOKS:
-            found, unmatched = tables_in(folder, name, table, reading)
+            try:
+                found, unmatched = tables_in(folder, name, table, reading)
+            except InputError as error:
+                problems.append(str(error))
+                continue
             files += found
             warnings += [f"{name} [{sheet}] was not read: it matches no input table." for sheet in unmatched]
             companies |= {company} if company else set()
@@ -100,7 +110,7 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
             warnings.append(f"{name} was not read: its name matches no input table. reading.files maps other names.")
     if len(set(map(simplify, companies))) > 1:
         raise InputError(f"The input has the companies {', '.join(sorted(companies))}. Set reading.company to one.")
-    return Listing(tuple(files), tuple(warnings))
+    return Listing(tuple(files), tuple(warnings), tuple(problems))
 
 
 def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:

@@ -34,6 +34,8 @@ def load(
     folder, current = Storage(context.claim.folder.input), context.catalog.current()
     for _ in range(_TRIES):
         listing = list_input(folder, context.claim.folder.settings.reading)
+        if listing.problems:
+            raise InputError("\n".join(listing.problems))
         if needs_ledger and not any(file.table == LEDGER.name for file in listing.files):
             raise InputError(
                 " ".join(

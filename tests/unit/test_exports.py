@@ -224,9 +224,10 @@ def test_check_shows_its_choices_its_doubts_and_every_files_problem(tmp_path, ca
 
     (folder / "items.csv").write_text("No.,Blocked\nA,Perhaps\n")
     (folder / "closed_days.csv").write_text("date\nsoon\n")
+    (folder / "package.xlsx").write_bytes(b"PK")
     assert main(["check", "--dir", str(tmp_path)]) == 2
     problems = capsys.readouterr().err
-    assert "items.csv, row 2" in problems and "closed_days.csv, row 2" in problems
+    assert "items.csv, row 2" in problems and "closed_days.csv, row 2" in problems and "package.xlsx" in problems
 
 
 def test_compare_gives_each_difference_a_cause(tmp_path):
