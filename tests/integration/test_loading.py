@@ -146,7 +146,7 @@ def test_a_refused_load_leaves_the_tables_as_they_were(served):
         path = put(served, name, text)
         assert expected in run(served, status=2)["error"]
         path.unlink()
-    assert f"There is no {LEDGER}" in run(served, status=2)["error"]
+    assert f"no file or folder named {LEDGER}" in run(served, status=2)["error"]
     # Checked last, as a linked job that is ended mid-write may leave a stray file for the next run's clean-up.
     assert table_files(served) == files
     assert published(served, "item_quantities") == results
