@@ -200,7 +200,7 @@ class _Change:
         for part in balancing.in_chunks(everything, BATCH_ROWS):
             files = Manifest((kept, self.new)).touching(part.selection)
             # An item too large for memory is written as several files, which readers merge like any others.
-            for group in _groups(files) if part.rows > 2 * BATCH_ROWS else [files]:
+            for group in _groups(files) if part.rows > 1.5 * BATCH_ROWS else [files]:
                 old, new = tuple(f for f in group if f in kept), tuple(f for f in group if f not in kept)
                 yield Merge(store, self.table, part.selection, old, new, self.gone, repeats)
 
@@ -248,7 +248,7 @@ def _overlaps(new: Sequence[Span], old: Sequence[Span]) -> list[Span]:
 def _groups(files: Sequence[DataFile]) -> Iterator[tuple[DataFile, ...]]:
     group: list[DataFile] = []
     for file in files:
-        if group and _rows(group) + file.rows > 2 * BATCH_ROWS:
+        if group and _rows(group) + file.rows > BATCH_ROWS:
             yield tuple(group)
             group = []
         group.append(file)

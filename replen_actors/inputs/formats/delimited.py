@@ -16,7 +16,7 @@ from replen_actors.inputs.cleaning import TOTAL, Cleaner
 from replen_actors.inputs.formats import TITLE_ROWS, Batches, find_header
 from replen_actors.inputs.names import COMPANY
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 _END = "\x1e"
