@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,10 @@ from replen_actors.actors.activity_pool import ActivityPool
 from replen_actors.actors.dispatcher import Dispatcher
 from replen_actors.actors.process import prepare_process, this_node
 from replen_actors.actors.tiers import warm_tiers
+from replen_actors.errors import InputError
 from replen_actors.jobs.database import Database
 from replen_actors.jobs.queue import new_owner
+from replen_actors.settings.folder import Settings
 from serve import activities, auth, background, console, explain, guard, metrics, problems, queue, runs, tables
 from serve.addresses import LOOPBACK, free_port, url_of
 from serve.state import Service, ServiceConfig
@@ -69,6 +71,14 @@ def _keep_replica_on_loopback() -> None:
     replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
 
 
+def _modules_for(settings: Settings) -> list[str]:
+    """What the first pull or push would otherwise wait for."""
+    modules = ["replen_actors.jobs.replicating"] if settings.subjobs else []
+    if any(each.url.startswith("postgres") for each in settings.connections.values()):
+        modules += ["sqlalchemy.dialects.postgresql", "psycopg", "adbc_driver_postgresql"]
+    return modules
+
+
 class Api:
     def __init__(self, config: ServiceConfig) -> None:
         prepare_process()
@@ -77,7 +87,10 @@ class Api:
         dispatcher = Dispatcher(config.path, config.database_url, database, new_owner(), True, config.url)
         pool = ActivityPool(database, dispatcher.wake)
         self._service = Service(config, database, dispatcher.wake, dispatcher.run_ended, pool)
-        ray.get([actor.ready.remote() for actor in (*warm_tiers(), *dispatcher.idle_masters)])
+        modules: list[str] = []
+        with suppress(InputError):
+            modules = _modules_for(self._service.folder().settings)
+        ray.get([actor.ready.remote(modules) for actor in (*warm_tiers(), *dispatcher.idle_masters)])
         background.start(self._service, dispatcher)
 
     def __serve_build_asgi_app__(self) -> FastAPI:

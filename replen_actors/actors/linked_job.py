@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import traceback
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import ray
 
 from replen_actors.actors.memory import reuse_freed_memory
-from replen_actors.actors.process import prepare_process, whereabouts
+from replen_actors.actors.process import preload, prepare_process, whereabouts
 from replen_actors.errors import InputError, describe
 from replen_actors.jobs import messages as m
 from replen_actors.jobs.python_jobs import forget_user_code
@@ -49,8 +50,9 @@ class LinkedJob:
     def __repr__(self) -> str:
         return self._title
 
-    def ready(self) -> None:
-        """Returns once the constructor has."""
+    def ready(self, modules: Sequence[str] = ()) -> None:
+        """Returns once the constructor has, and `modules` are imported."""
+        preload(modules)
 
     def begin(self, assignment: Assignment, title: str) -> m.Started | m.Failed | None:
         """Start sending heartbeats. Returns None if it is still busy for a master that has gone."""

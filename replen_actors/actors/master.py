@@ -1,10 +1,11 @@
 """The master actor. It decides and watches, one run at a time, and never calculates."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import ray
 
-from replen_actors.actors.process import prepare_process, whereabouts
+from replen_actors.actors.process import preload, prepare_process, whereabouts
 from replen_actors.jobs.database import Database
 from replen_actors.jobs.messages import Heartbeat
 from replen_actors.jobs.queue import Claim
@@ -31,8 +32,9 @@ class Master:
     def __repr__(self) -> str:
         return "master"
 
-    def ready(self) -> None:
-        """Returns once the constructor has."""
+    def ready(self, modules: Sequence[str] = ()) -> None:
+        """Returns once the constructor has, and `modules` are imported."""
+        preload(modules)
 
     def run(self, claim: Claim) -> None:
         from replen_actors.actors.crew import RayCrew

@@ -1,6 +1,10 @@
 """What every actor's process needs before it starts work."""
 
+import gc
 import os
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import ray
@@ -16,6 +20,13 @@ def prepare_process() -> None:
     if REAL_HOME in os.environ:
         os.environ["HOME"] = os.environ[REAL_HOME]
     code_version()  # taken now, while the files on disk are still the ones that were imported
+
+
+def preload(modules: Iterable[str]) -> None:
+    for module in modules:
+        with suppress(ImportError):  # the run that needs it says what to install
+            import_module(module)
+    gc.freeze()  # or each full collection walks through all that was imported
 
 
 def whereabouts() -> dict[str, Any]:

@@ -30,10 +30,8 @@ _PROBE_ROWS = 1000
 class SqlDatabase:
     address: Address
     company: str | None = None
-    exported: str | None = None
-    """The PostgreSQL snapshot that all reads see."""
-    visit: str | None = None
-    """Tells one snapshot from all others, which the server's name for it does not."""
+    exported: reading.Snapshot | None = None
+    """What all reads see."""
 
     @classmethod
     def of(cls, name: str, connection: Connection, folder: Folder) -> Self:
@@ -49,13 +47,13 @@ class SqlDatabase:
             configure(holder, idle_in_transaction_session_timeout="0")
             exported = holder.scalar(sa.select(sa.func.pg_export_snapshot()))
             try:
-                yield replace(self, exported=exported, visit=uuid.uuid4().hex)
+                yield replace(self, exported=reading.Snapshot(exported, uuid.uuid4().hex))
             finally:
                 with suppress(sa.exc.DBAPIError):  # all is read, so it no longer matters if the server has gone
                     holder.rollback()
 
     def describe(self, table: str) -> Table:
-        return (_described if self.visit else _described.__wrapped__)(self, table)
+        return (_described if self.exported else _described.__wrapped__)(self, table)
 
     def schema(self, table: str) -> pa.Schema:
         found = self.describe(table)
@@ -143,7 +141,7 @@ class SqlDatabase:
         with self.address.reading() as connection:
             if self.exported:
                 connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
-                connection.exec_driver_sql(reading.importing(self.exported))
+                connection.exec_driver_sql(self.exported.importing)
             yield connection
 
 

@@ -1,6 +1,8 @@
 """Stream a query's rows as Arrow: in bulk where the driver can, else from its rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +17,20 @@ from replen_actors.replication.sql.values import convert, from_python
 
 _VALUES_PER_BATCH = 400_000
 _BYTES_PER_BATCH = 8 << 20
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One that PostgreSQL has exported."""
+
+    name: str
+    visit: str
+    """Tells it from all others, which the server's name for it does not."""
+
+    @property
+    def importing(self) -> str:
+        """PostgreSQL takes no parameter here."""
+        return f"SET TRANSACTION SNAPSHOT {sa.literal(self.name).compile(compile_kwargs={'literal_binds': True})}"
 
 
 def selects(table: Table, query: Query) -> Iterator[sa.Select]:
@@ -40,33 +56,40 @@ def read(connection: sa.Connection, table: Table, query: Query) -> Iterator[pa.T
                 yield from (_from_rows(rows, schema) for rows in result.partitions(size))
 
 
-def read_postgresql(address: Address, snapshot: str | None, table: Table, query: Query) -> Iterator[pa.Table]:
+def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, query: Query) -> Iterator[pa.Table]:
     """The driver takes its fast path, COPY, only for a statement without parameters. So values are quoted."""
-    from adbc_driver_postgresql import StatementOptions, dbapi
+    from adbc_driver_manager import AdbcConnection, AdbcStatement, Error
+    from adbc_driver_postgresql import StatementOptions
     from sqlalchemy.dialects.postgresql.base import PGDialect
 
     dialect = PGDialect(paramstyle="numeric_dollar")
     dialect._backslash_escapes = False
-    setup = ["SET standard_conforming_strings = on", "SET timezone = 'UTC'", "SET jit = off"]
+    setup = ["SET standard_conforming_strings = on", "SET timezone = 'UTC'", "SET jit = off", entering(snapshot)]
     try:
-        with dbapi.connect(address.libpq(), autocommit=True) as connection, connection.cursor() as cursor:
-            cursor.executescript("; ".join([*setup, entering(snapshot)]))
-            cursor.adbc_statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: _BYTES_PER_BATCH})
+        driver = (_driver if snapshot else _driver.__wrapped__)(address, snapshot)
+        with AdbcConnection(driver) as connection, AdbcStatement(connection) as statement:
+            statement.set_sql_query("; ".join(setup))
+            statement.execute_update()
+            statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: _BYTES_PER_BATCH})
             for select in selects(table, query):
-                cursor.execute(str(select.compile(dialect=dialect, compile_kwargs={"literal_binds": True})))
-                yield from _typed(cursor.fetch_record_batch(), table.arrow_schema(query.fields))
-    except (dbapi.Error, OSError, pa.ArrowInvalid) as error:
+                statement.set_sql_query(str(select.compile(dialect=dialect, compile_kwargs={"literal_binds": True})))
+                with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as batches:
+                    yield from _typed(batches, table.arrow_schema(query.fields))
+    except (Error, OSError, pa.ArrowInvalid) as error:
         raise address.failure(error) from None
 
 
-def entering(snapshot: str | None) -> str:
-    """PostgreSQL takes no parameter here."""
+@lru_cache(maxsize=4)
+def _driver(address: Address, snapshot: Snapshot | None) -> Any:
+    """It reads every type and column in the database, which is done once for a snapshot. It keeps no connection."""
+    import adbc_driver_postgresql
+
+    return adbc_driver_postgresql.connect(address.libpq())
+
+
+def entering(snapshot: Snapshot | None) -> str:
     begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    return f"{begin}; {importing(snapshot)}" if snapshot else begin
-
-
-def importing(snapshot: str) -> str:
-    return f"SET TRANSACTION SNAPSHOT {sa.literal(snapshot).compile(compile_kwargs={'literal_binds': True})}"
+    return f"{begin}; {snapshot.importing}" if snapshot else begin
 
 
 def _from_rows(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
