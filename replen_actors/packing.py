@@ -24,11 +24,11 @@ from replen_actors.arrays import (
 
 def pack(rows: pa.Table, leading: str) -> pa.Table:
     """The rows sorted by their `leading` column, which is `ranked`."""
-    columns = {name: ranked(rows[name]) if name == leading else whole(rows[name]) for name in rows.column_names}
-    order = sort_order([numbers(columns[leading])])
-    lows = {}
-    for name, column in columns.items():
-        narrow, lows[name] = _narrow(column)
+    codes = ranked(rows[leading])
+    order = sort_order([numbers(codes)])
+    columns, lows = {}, {}
+    for name in rows.column_names:  # one at a time, so that each is joined up in the memory of the one before
+        narrow, lows[name] = _narrow(codes if name == leading else whole(rows[name]))
         columns[name] = reordered(narrow, order)
     return pa.table(columns, metadata={"lows": json.dumps(lows)})
 

@@ -41,8 +41,8 @@ class LinkedJob:
         self._chunk: int | None = None
         self._items_done = self._steps = 0
         self._worker = ThreadPoolExecutor(1)  # always the same thread, as each has its own heap
+        reuse_freed_memory()
         if warm_up:
-            reuse_freed_memory()
             from replen_actors.actors.warm_up import warm_up_linked_job
 
             self._worker.submit(warm_up_linked_job).result()

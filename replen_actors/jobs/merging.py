@@ -16,6 +16,7 @@ from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest
 
 Run = tuple[DataFile, ...]
 MAX_SHRINK = 0.1
+_MIN_ROUNDS = 4
 _MERGE_RATIO = 1.5
 """New rows absorb each run of up to this many times their size, so runs grow geometrically and stay few."""
 
@@ -53,7 +54,8 @@ class Merging:
         if not kept and not self.repeats and not any(file.is_staged for file in self.new):
             return
         everything = balancing.Share(EVERYTHING, workload_of(store, (*kept, *self.new)))
-        rounds = everything.rows // (BATCH_ROWS * linked_jobs) + 1  # no linked job is idle during the last one
+        # No linked job is idle during the last round, and later rounds work in the memory that the first has fetched.
+        rounds = max(everything.rows // (BATCH_ROWS * linked_jobs) + 1, _MIN_ROUNDS)
         size = max(everything.rows // (rounds * linked_jobs) + 1, BATCH_ROWS // 4)
         for part in balancing.in_chunks(everything, size):
             files = Manifest((kept, self.new)).touching(part.selection)

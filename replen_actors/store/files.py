@@ -35,12 +35,12 @@ def selected(selection: Selection, codes: pa.Array) -> np.ndarray:
 def write_file(store: Storage, table: str, rows: pa.Table, staged: bool = False) -> DataFile:
     """`rows` are sorted, and their leading column is `ranked`. Rows to be `staged` may come in any order."""
     leading, name = ORDERS[table][0], f"part-{uuid.uuid4().hex}.{'arrow' if staged else 'parquet'}"
-    rows = pa.table(rows.combine_chunks().columns, schema=SCHEMAS[table])
-    ordered = pack(rows, leading) if staged else rows
+    rows = pa.table(rows.columns, schema=SCHEMAS[table])
+    ordered = pack(rows, leading) if staged else rows.combine_chunks()
     with store.create(f"{table}/{name}") as sink:
         (staging if staged else parquet).write(sink, ordered, leading)
         size_bytes = sink.tell()
-    sources = _used(whole(rows["source"])) if table in TABLES else ()
+    sources = _used(whole(ordered["source"])) if table in TABLES else ()
     entry_nos = _span(rows["entry_no"]) if table == LEDGER.name else None
     first, last = ordered[leading][0].as_py(), ordered[leading][-1].as_py()
     file = DataFile(table, name, len(rows), size_bytes, first, last, sources, entry_nos)
