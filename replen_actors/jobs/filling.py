@@ -11,7 +11,7 @@ from replen_actors.jobs.applying import Applying
 from replen_actors.jobs.catalog import READ_SEC
 from replen_actors.jobs.context import Context, Plan
 from replen_actors.jobs.merging import MAX_SHRINK, refuse_mixed_zeros
-from replen_actors.jobs.ownership import input_listing, is_filled, present_owners, yet_to_run
+from replen_actors.jobs.ownership import input_listing, is_filled, present_owners, require_known_owners, yet_to_run
 from replen_actors.replication import ports
 from replen_actors.replication.connections import naming
 from replen_actors.replication.marks import Mark
@@ -46,6 +46,7 @@ class Filling:
         self._counts, self._deleted, self._places = Counts(), 0, list[str]()
         """Of the commits that wait."""
         current = context.catalog.current()
+        require_known_owners(context.claim.folder, current)
         self._ledger_rows = current.get(LEDGER.name, Manifest()).rows
         with naming(subjob, ()):
             names = (table_to_fill(rules.to.table).name for rules in settings.subjobs[subjob].tables)

@@ -11,7 +11,7 @@ from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.jobs.context import Context, Plan
 from replen_actors.jobs.merging import MAX_SHRINK, Merging, refuse_mixed_zeros
 from replen_actors.jobs.messages import Chunk, Stage
-from replen_actors.jobs.ownership import input_listing, present_owners, yet_to_run
+from replen_actors.jobs.ownership import input_listing, present_owners, require_known_owners, yet_to_run
 from replen_actors.settings.folder import Settings
 from replen_actors.storage import Storage
 from replen_actors.store.loading import FindRepeats, Pieces, ReadPart, Repeats
@@ -30,6 +30,7 @@ def load(
     folder, settings = Storage(context.claim.folder.input), context.claim.folder.settings
     current = context.catalog.current()
     inputs = {name: current.get(name, Manifest()) for name in TABLES}
+    require_known_owners(context.claim.folder, inputs)
     for _ in range(_TRIES):
         listing = _listing(context, inputs, needs_ledger)
         changes = [change for name in TABLES if (change := _Change.find(name, inputs[name], listing, settings))]

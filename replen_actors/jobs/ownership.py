@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from replen_actors.errors import InputError
 from replen_actors.inputs.files import Listing, list_input
 from replen_actors.inputs.owners import owner_name, subjobs_filling
-from replen_actors.settings.folder import Folder, Settings
+from replen_actors.settings.folder import FILE_NAME, Folder, Settings
 from replen_actors.storage import Storage
 from replen_actors.store.manifest import Manifest
 
@@ -21,6 +21,18 @@ def is_filled(settings: Settings, table: str, manifest: Manifest) -> bool:
 
 def yet_to_run(settings: Settings, table: str, manifest: Manifest) -> list[str]:
     return [name for name in subjobs_filling(settings, table) if owner_name(name) not in manifest.sources]
+
+
+def require_known_owners(folder: Folder, tables: Mapping[str, Manifest]) -> None:
+    """The rows of a subjob that is not defined are dropped, but a faulty file cannot say which are."""
+    for table, manifest in tables.items() if folder.fault else ():
+        present = present_owners(folder.settings, table, manifest)
+        for name, source in manifest.sources.items():
+            if source.is_subjob and name not in present:
+                raise InputError(
+                    f"{table} has rows of {name}, which this run was queued without. "
+                    f"Only {FILE_NAME} can say whether they are to stay, and it has a fault: {folder.fault}"
+                )
 
 
 def input_listing(folder: Folder, tables: Mapping[str, Manifest]) -> Listing:

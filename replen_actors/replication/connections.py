@@ -32,7 +32,7 @@ def origin_of(settings: Settings, name: str | None) -> str:
     connection = settings.connections[name]
     place, _, options = re.sub(r"^[\w+]+://([^/]*@)?", "", connection.url).partition("?")
     choosing = sorted(pair for pair in parse_qsl(options) if pair[0].lower() in _CHOOSING)
-    company = (connection.company or settings.reading.company or "").casefold()
+    company = (settings.company_of(connection) or "").casefold()
     return repr((place.rstrip("/"), choosing, connection.tenant, company))
 
 

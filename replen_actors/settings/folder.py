@@ -86,6 +86,9 @@ class Settings(CalculationSettings):
     def kind_of(self, place: Place) -> Kind:
         return self.connections[place.connection].kind if place.connection else "store"
 
+    def company_of(self, connection: Connection) -> str | None:
+        return connection.company or self.reading.company
+
     def writes_store(self, job: Job) -> bool:
         return job.works_on_items or any(self.subjobs[name].to.connection is None for name in job.subjobs)
 
@@ -122,6 +125,8 @@ class Folder:
     written: dict[str, Any] = field(repr=False)
     """`replen.toml` before the environment is read into it."""
     settings: Settings
+    fault: str | None = None
+    """What is wrong with `replen.toml` now, where a run goes by the settings that it was queued with."""
 
     @classmethod
     def open(cls, path: Path) -> Self:

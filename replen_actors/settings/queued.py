@@ -1,7 +1,7 @@
 """The settings that a run is queued with, and what it takes from `replen.toml` only when it starts."""
 
 import tomllib
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,17 +51,18 @@ def for_run(path: Path, text: str, job: str) -> Folder:
 
     try:
         today = read_settings(path)
-        with suppress(InputError):
+        try:
             Folder.of(path, hide_secrets(today))  # so that only well-formed tables are looked into
             return beside(today, today)
-        return beside(stored, today)
-    except InputError:
+        except InputError as error:
+            return replace(beside(stored, today), fault=str(error))
+    except InputError as error:
         if needed or "database" in private:
             raise
         folder = beside(stored, {})
         if any(each.users for each in folder.settings.jobs.values()):
             raise
-        return folder
+        return replace(folder, fault=str(error))
 
 
 def _family(jobs: Written, name: str) -> Written:

@@ -320,6 +320,30 @@ def test_a_run_that_was_queued_earlier_keeps_the_rows_of_a_subjob_of_then_or_now
         (site.path / "replen.toml").write_text("")  # as while an editor saves it
 
 
+@pytest.mark.parametrize(
+    ("job", "slip"), [("nightly", "[oops"), ("nightly", "[jobs.oops]\nkind = 3"), ("units", "[jobs.oops]\nkind = 3")]
+)
+def test_a_fault_in_the_settings_stops_a_run_that_would_drop_a_newer_subjobs_rows(site, job, slip):
+    (site.path / "input").mkdir()
+    (site.path / "input/item_ledger_entries.csv").write_text(
+        "item_no,location_code,posting_date,entry_type,quantity\nA,S,2026-01-01,Purchase,1"
+    )
+    units = send("store", "unit", "item_units_of_measure")
+    site.set(units=units)
+    earlier = Folder.open(site.path)
+    site.set(units=units, one=send("store"))
+    site.run()
+    later = Folder.open(site.path)
+    with (site.path / "replen.toml").open("a") as file:
+        file.write(slip)
+    error = site.error(job, queued_with=earlier, work_date="2026-01-01")
+    assert "items has rows of subjob one, which this run was queued without" in error
+    assert "a fault: replen.toml" in error
+    assert site.error(job, queued_with=later, work_date="2026-01-01") == ""
+    site.set(units=units, one=send("store"))
+    assert site.rows("store") == "Aa Bb Cc Dd"
+
+
 def test_a_journals_id_gives_the_tables_as_its_steps_left_them(site):
     site.set(one=send("store"))
     with (site.path / "replen.toml").open("a") as file:

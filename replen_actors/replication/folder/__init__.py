@@ -37,8 +37,7 @@ class FileFolder(Unindexed):
             if subjob.to.connection == name and kind in ("folder", "store"):
                 root = _locate(origin, connections[origin], folder) if origin else folder.input
                 sources += [(each, f"{root}/{rules.source.table}") for rules in subjob.tables]
-        company = connection.company or folder.settings.reading.company
-        settings = folder.settings.reading.model_copy(update={"company": company})
+        settings = folder.settings.reading.model_copy(update={"company": folder.settings.company_of(connection)})
         return cls(Storage(_locate(name, connection, folder)), f".{connection.format}", settings, tuple(sources))
 
     def snapshot(self) -> AbstractContextManager[Self]:

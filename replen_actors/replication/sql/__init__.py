@@ -35,7 +35,7 @@ class SqlDatabase:
 
     @classmethod
     def of(cls, name: str, connection: Connection, folder: Folder) -> Self:
-        return cls(Address.of(name, connection.url, folder.path), connection.company or folder.settings.reading.company)
+        return cls(Address.of(name, connection.url, folder.path), folder.settings.company_of(connection))
 
     @contextmanager
     def snapshot(self) -> Iterator[Self]:
