@@ -59,7 +59,8 @@ class Cleaner:
 
     def of_our_company(self, raw: pa.Table) -> np.ndarray:
         wanted = (self.reading.company or "").casefold()
-        return _cells(raw[COMPANY], lambda text: not wanted or text.casefold() == wanted)
+        text, ids = _cells(raw[COMPANY])
+        return np.array([not wanted or each.casefold() == wanted for each in text.to_pylist()]).take(ids)
 
     def place(self, row_number: int) -> str:
         return f"{self.source}, row {row_number}"
@@ -82,13 +83,14 @@ class Cleaner:
         """All but empty rows, repeated headers and totals."""
         empty, is_header, unnamed = (np.ones(len(raw), bool) for _ in range(3))
         says_total = np.zeros(len(raw), bool)
-        for column in self.table.columns if raw else ():
-            if header := self.matches.get(column.name):
-                blank = _cells(raw[header], lambda text: not text)
+        for column in self.table.columns:
+            if (header := self.matches.get(column.name)) and (empty | is_header | unnamed).any():
+                text, ids = _cells(raw[header])
+                blank = flags(pc.equal(text, "")).take(ids)
                 empty &= blank
-                is_header &= _cells(raw[header], header.strip().__eq__)
+                is_header &= flags(pc.equal(text, header.strip())).take(ids)
                 if column.kind != "quantity":
-                    total = _cells(raw[header], lambda text: bool(TOTAL.match(text)) and len(text.split()) < 3)
+                    total = _say_total(text).take(ids)
                     unnamed &= blank | total
                     says_total |= total
         is_total = unnamed & says_total
@@ -146,14 +148,21 @@ def clean_rows(table: InputTable, raw: pa.Table, source: str, first_row: int) ->
     return cleaner.clean(raw, np.arange(first_row, first_row + len(raw)))
 
 
-def _cells(column: pa.ChunkedArray, test: Callable[[str], bool]) -> np.ndarray:
-    """Which cells pass a test of their trimmed text. Cells of other types are tested only if blank."""
+def _cells(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """Its distinct texts, trimmed, and each row's place among them. A value that is no text is only not blank."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if kind not in (pa.string(), pa.large_string(), pa.string_view()):
-        return flags(column.is_null(nan_is_null=True)) & test("")
+        return pa.array(["\0", ""]), flags(column.is_null(nan_is_null=True)).view(np.int8)
     encoded = pc.dictionary_encode(whole(column))
-    passes = pa.array([test((text or "").strip()) for text in encoded.dictionary.to_pylist()], pa.bool_())
-    return flags(passes.take(encoded.indices), blank=test(""))
+    text = pa.concat_arrays([trimmed(encoded.dictionary).fill_null(""), pa.array([""])])
+    return text, numbers(encoded.indices.cast(pa.int32()).fill_null(len(text) - 1))
+
+
+def _say_total(text: pa.Array) -> np.ndarray:
+    """Arrow finds a few too many, as only ASCII letters make words for it."""
+    found = flags(pc.match_substring_regex(text, TOTAL.pattern)).copy()
+    found[found] = [bool(TOTAL.match(each)) and len(each.split()) < 3 for each in text.filter(found).to_pylist()]
+    return found
 
 
 def _blank(column: pa.Array) -> np.ndarray:

@@ -16,6 +16,8 @@ from replen_actors.replication.sql.narrowing import statements
 from replen_actors.replication.sql.values import convert, from_python
 
 _VALUES_PER_BATCH = 400_000
+_ROWS_PER_FETCH = 300
+"""So few that they are freed before the garbage collector looks at them."""
 _BYTES_PER_BATCH = 8 << 20
 
 
@@ -53,7 +55,8 @@ def read(connection: sa.Connection, table: Table, query: Query) -> Iterator[pa.T
             if gives_arrow:
                 yield from _typed(result.cursor.arrow_reader(batch_size=size), schema)
             else:
-                yield from (_from_rows(rows, schema) for rows in result.partitions(size))
+                while (columns := _fetch(result, size))[0]:
+                    yield pa.Table.from_arrays(list(map(_from_values, columns, schema)), schema=schema)
 
 
 def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, query: Query) -> Iterator[pa.Table]:
@@ -92,19 +95,21 @@ def entering(snapshot: Snapshot | None) -> str:
     return f"{begin}; {snapshot.importing}" if snapshot else begin
 
 
-def _from_rows(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
-    columns = []
-    for place, field in enumerate(schema):
-        is_coded = pa.types.is_dictionary(field.type)
-        values = [row[place] for row in rows]
-        if is_coded:
-            ids: dict[Any, int] = {}
-            places = pa.array([None if v is None else ids.setdefault(v, len(ids)) for v in values], pa.int32())
-            distinct = from_python(list(ids), field.type.value_type, field.name)
-            columns.append(pa.DictionaryArray.from_arrays(places, distinct))
-        else:
-            columns.append(from_python(values, field.type, field.name))
-    return pa.Table.from_arrays(columns, schema=schema)
+def _fetch(result: sa.CursorResult, count: int) -> list[list[Any]]:
+    """About `count` more rows, as columns."""
+    columns: list[list[Any]] = [[] for _ in result.keys()]  # noqa: SIM118
+    while len(columns[0]) < count and (rows := result.fetchmany(_ROWS_PER_FETCH)):
+        for column, values in zip(columns, zip(*rows, strict=True), strict=True):
+            column += values
+    return columns
+
+
+def _from_values(values: Sequence[Any], field: pa.Field) -> pa.Array:
+    if not pa.types.is_dictionary(field.type):
+        return from_python(values, field.type, field.name)
+    ids: dict[Any, int] = {}
+    places = pa.array([None if v is None else ids.setdefault(v, len(ids)) for v in values], pa.int32())
+    return pa.DictionaryArray.from_arrays(places, from_python(list(ids), field.type.value_type, field.name))
 
 
 def _typed(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
