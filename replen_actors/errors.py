@@ -15,6 +15,10 @@ class NotFound(InputError):
     """What was asked for by name does not exist."""
 
 
+class StartOver(ReplenError):
+    """What the master holds for the run is of no more use, so only a new master can try again."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest of the `known` names, or lists them."""
     from difflib import get_close_matches

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from replen_actors.errors import InputError, describe
+from replen_actors.errors import StartOver
 from replen_actors.jobs import messages as m
 from replen_actors.jobs import queue, turns
 from replen_actors.jobs.database import Database
@@ -49,6 +49,8 @@ def run(
                     runner.run()
                 except MasterDied:
                     turns.revoke(database, claim, "Its master died", time.time())
+                except StartOver as error:
+                    turns.revoke(database, claim, str(error), time.time())
         return get_run(database, run_id, time.time())
     finally:
         database.close()
@@ -70,7 +72,7 @@ class _Crew:
             result = task.run(lambda items_done: None)
             self._after(task)
         except Exception as error:
-            return self._post(m.Failed(turn, describe(error), bad_input=isinstance(error, InputError)))
+            return self._post(m.Failed.of(turn, error))
         return self._post(m.ChunkDone(turn, index, _sent(result)))
 
     def _nothing(self, *args, **options):

@@ -12,7 +12,7 @@ import ray
 
 from replen_actors.actors.master import Master
 from replen_actors.actors.process import this_node
-from replen_actors.errors import describe
+from replen_actors.errors import StartOver, describe
 from replen_actors.jobs import queue, turns
 from replen_actors.jobs.database import Database
 
@@ -33,7 +33,8 @@ class _Running:
         if self.call.done():
             error = self.call.exception()
             if isinstance(error, ray.exceptions.RayTaskError):
-                return f"The master failed ({describe(error.cause)})"
+                cause = describe(error.cause)
+                return cause if isinstance(error.cause, StartOver) else f"The master failed ({cause})"
             return "The master died" if error else None
         job = self.claim.job
         if entry and entry.lease == self.claim.lease:

@@ -13,7 +13,7 @@ import ray
 
 from replen_actors.actors.memory import reuse_freed_memory
 from replen_actors.actors.process import preload, prepare_process, whereabouts
-from replen_actors.errors import InputError, describe
+from replen_actors.errors import InputError
 from replen_actors.jobs import messages as m
 from replen_actors.jobs.python_jobs import forget_user_code
 from replen_actors.tasks import Task
@@ -73,11 +73,10 @@ class LinkedJob:
         self._chunk, self._items_done = chunk, 0
         try:
             return m.ChunkDone(turn, chunk, self._worker.submit(task.run, self._progress).result())
-        except InputError as error:
-            return m.Failed(turn, str(error), bad_input=True)
         except (Exception, SystemExit) as error:
-            traceback.print_exc()
-            return m.Failed(turn, describe(error))
+            if not isinstance(error, InputError):
+                traceback.print_exc()
+            return m.Failed.of(turn, error)
         finally:
             self._chunk = None
 

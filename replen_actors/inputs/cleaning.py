@@ -1,7 +1,7 @@
 """Raw rows to clean rows. Files, frames and every other source go through this one reader."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -115,6 +115,8 @@ class Cleaner:
             # The comment and account lines of a document name no item.
             has_types = table.is_lines and "type" in columns
             keep = is_any(columns["type"], "Item") if has_types else np.ones(1, bool)
+            if table.is_lines:  # nor does a line that has only just been begun
+                keep = keep & (~_blank(columns["item_no"]) | _has_quantity(columns))
             unfilled = np.zeros(1, bool)
             for column in table.columns:
                 if column.filled:
@@ -163,6 +165,11 @@ def _say_total(text: pa.Array) -> np.ndarray:
     found = flags(pc.match_substring_regex(text, TOTAL.pattern)).copy()
     found[found] = [bool(TOTAL.match(each)) and len(each.split()) < 3 for each in text.filter(found).to_pylist()]
     return found
+
+
+def _has_quantity(lines: Mapping[str, pa.Array]) -> np.ndarray:
+    quantities = (column for name, column in lines.items() if name.endswith("_base"))
+    return np.any([(numbers(column) != 0) & flags(column.is_valid()) for column in quantities], axis=0)
 
 
 def _blank(column: pa.Array) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,7 @@ FIRST_DATE, LAST_DATE = date(1900, 1, 1), date(2199, 12, 31)
 _LONG_COLUMN = 100_000
 _BLANK_DATES = [day_number(date(year, 1, 1)) for year in (1, 1753)]
 """What OData and SQL Server give for no date."""
+_UTC = ("UTC", "Etc/UTC", "+00:00")
 _SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -181,6 +183,8 @@ def _integer(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
 def _date(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if pa.types.is_date(raw.type) or pa.types.is_timestamp(raw.type):
         days = raw.cast(pa.date32(), safe=False)
+        if getattr(raw.type, "tz", None) in _UTC:
+            days = _local_days(raw, days, convention.reading.time_zone)
     else:
         parsed = []
         for index, parts in enumerate(convention.standard_dates(trimmed(raw))):
@@ -196,6 +200,16 @@ def _date(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
         days = pc.if_else(np.isin(values, _BLANK_DATES), None, days)
         refuse(outside & flags(days.is_valid()), f"dates run from {FIRST_DATE} to {LAST_DATE}")
     return days
+
+
+def _local_days(moments: pa.Array, utc_days: pa.Array, zone: ZoneInfo | None) -> pa.Array:
+    """UTC is how databases and lakes keep any zone's times. Midnight exactly is how they keep a date."""
+    is_moment = pc.not_equal(moments, utc_days.cast(moments.type))
+    if zone is None:
+        refuse(is_moment, "it is a moment in UTC, whose day depends on the place. Set reading.time_zone in replen.toml")
+        return utc_days
+    local_days = moments.cast(pa.timestamp(moments.type.unit, zone.key)).cast(pa.date32(), safe=False)
+    return pc.if_else(is_moment, local_days, utc_days)
 
 
 def _quantity(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from replen_actors.errors import InputError, StartOver, describe
 from replen_actors.tasks import Task
 
 NODE_LABEL = "ray.io/node-id"
@@ -87,6 +88,11 @@ class Failed:
     turn: Turn
     why: str
     bad_input: bool = False
+    starts_over: bool = False
+
+    @classmethod
+    def of(cls, turn: Turn, error: BaseException) -> "Failed":
+        return cls(turn, describe(error), isinstance(error, InputError), isinstance(error, StartOver))
 
 
 @dataclass(frozen=True)

@@ -128,13 +128,19 @@ class _Subjob:
             yield from self._through(span, True) if surveyed.mends_by_block else self._commit([Block((span,), True)])
         elif surveyed.now.counted:
             if self._mark.gaps:
-                yield from self._commit([Block(tuple((first, last) for first, last, _ in self._mark.gaps))])
+                yield from self._look_at_gaps()
             first = LOWEST if self._mark.counter is None else self._mark.counter + 1
             if highest is not None and first <= highest:
                 yield from self._through((first, highest), False)
-            elif not self._mark.token:  # an empty source still makes its target, and takes it over
+            elif not self._mark.token or self._mark.counter is None:  # an empty source still makes its target
                 yield from self._commit([Block(((LOWEST, LOWEST),))])
         self._report()
+
+    def _look_at_gaps(self) -> Plan[None]:
+        """An old one gets a last look, as the run before may be longer ago than `gap_hours`."""
+        oldest = self._context.clock() - self._subjob.gap_hours * 3600
+        yield from self._commit([Block(tuple((first, last) for first, last, _ in self._mark.gaps))])
+        self._mark = replace(self._mark, gaps=tuple(gap for gap in self._mark.gaps if gap[2] > oldest))
 
     def _begin(self, surveyed: Surveyed) -> bool:
         """Take up the mark. Returns whether the target is to be reconciled."""
@@ -155,11 +161,9 @@ class _Subjob:
             )
         if not mends:
             self._refuse_outdated_mark(surveyed)
-        if before.counted != today.counted or (has_fallen and subjob.actions_table):
-            self._mark = replace(before, counter=None, gaps=())
-        else:
-            oldest = self._context.clock() - subjob.gap_hours * 3600
-            self._mark = replace(before, gaps=tuple(gap for gap in before.gaps if gap[2] > oldest))
+        # A log that was emptied may count from the start again.
+        is_new_log = subjob.actions_table and (has_fallen or (today.counter is None and before.counter != LOWEST))
+        self._mark = replace(before, counter=None, gaps=()) if before.counted != today.counted or is_new_log else before
         self._today = today
         return mends
 
@@ -217,10 +221,7 @@ class _Subjob:
 
     def _commit(self, blocks: Sequence[Block]) -> Plan[None]:
         work, now = self.work, self._context.clock()
-        # The last of several blocks stands for them all, and a block of gaps may have the ends of an earlier one.
-        steps = [
-            Step(b, f"{work.run_id} {b} {self._mark.counter if b.spans else ''}", self._today, now) for b in blocks
-        ]
+        steps = [Step(block, self._token(block), self._today, now) for block in blocks]
         moved: list[Moved] = yield self._stage("moving", [Move(work, step, self._mark) for step in steps], blocks)
         refusal = next((each.refusal for each in moved if each.refusal), None)
         moved = list(takewhile(lambda each: not each.refusal, moved))
@@ -238,6 +239,14 @@ class _Subjob:
         self._report()
         if refusal:
             raise InputError(refusal)
+
+    def _token(self, block: Block) -> str:
+        work, subjob = self.work, self._subjob
+        if block.spans:  # the last of several stands for them all, and one of gaps may have the ends of an earlier one
+            return f"{work.run_id} {block} {self._mark.counter}"
+        # A new master has a new snapshot, so the store gets a whole table again, unless its rows would be added twice.
+        may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces("store", False)
+        return f"{work.run_id} {block} {work.lease if self._filling and may_repeat else ''}"
 
     def _stage(self, name: str, tasks: Sequence[Task], blocks: Sequence[Block] = ()) -> Stage:
         labels = [f"{self.work.name} {block}" for block in blocks] or [self.work.name] * len(tasks)

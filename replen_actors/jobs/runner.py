@@ -13,7 +13,7 @@ from typing import Any, Protocol, get_type_hints
 
 from pydantic import TypeAdapter
 
-from replen_actors.errors import InputError, ReplenError, describe
+from replen_actors.errors import InputError, ReplenError, StartOver, describe
 from replen_actors.jobs import messages as m
 from replen_actors.jobs import slots
 from replen_actors.jobs.catalog import Catalog
@@ -91,7 +91,7 @@ class Runner:
         try:
             try:
                 self._loop()
-            except (LeaseLost, DatabaseDown):
+            except (LeaseLost, DatabaseDown, StartOver):
                 raise
             except Exception as error:
                 if not isinstance(error, ReplenError):
@@ -127,6 +127,8 @@ class Runner:
                 next_check = time.time() + job.check_interval_sec
 
     def _handle(self, event: m.Event, now: float) -> None:
+        if isinstance(event, m.Failed) and event.starts_over:
+            raise StartOver(event.why)
         instructions = self._machine.handle(event, now)
         for instruction in instructions:
             self._follow(instruction, now)

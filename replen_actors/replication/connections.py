@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import pyarrow as pa
 
-from replen_actors.errors import InputError, ReplenError, describe
+from replen_actors.errors import InputError, ReplenError, StartOver, describe
 from replen_actors.replication.folder import FileFolder
 from replen_actors.replication.odata import ODataService
 from replen_actors.replication.sql import SqlDatabase
@@ -31,7 +31,9 @@ def origin_of(settings: Settings, name: str | None) -> str:
         return "store"
     connection = settings.connections[name]
     place, _, options = re.sub(r"^[\w+]+://([^/]*@)?", "", connection.url).partition("?")
-    choosing = sorted(pair for pair in parse_qsl(options) if pair[0].lower() in _CHOOSING)
+    pairs = parse_qsl(options)
+    choosing = sorted(pair for pair in pairs if pair[0].lower() in _CHOOSING)
+    choosing += [("schemas", each) for _, value in pairs for each in re.findall(r"search_path=(\S+)", value)]
     company = (settings.company_of(connection) or "").casefold()
     return repr((place.rstrip("/"), choosing, connection.tenant, company))
 
@@ -58,6 +60,7 @@ def naming(subjob: str, secrets: Sequence[str]) -> Iterator[None]:
         message = describe(error)
         for secret in sorted(secrets, key=len, reverse=True):
             message = message.replace(secret, "***")
-        kind = InputError if isinstance(error, InputError | pa.ArrowInvalid) else ReplenError
+        kind: type[ReplenError] = InputError if isinstance(error, InputError | pa.ArrowInvalid) else ReplenError
+        kind = StartOver if isinstance(error, StartOver) else kind
         name = f"Subjob {subjob}: "
         raise kind(name + message.removeprefix(name)[:2000]) from None

@@ -8,10 +8,12 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from replen_actors.errors import InputError
 from replen_actors.replication.marks import HIGHEST, without
 from replen_actors.replication.ports import Change, Counts, Query, Source, Transaction, find_name, require_name
 from replen_actors.replication.routes import Route
-from replen_actors.replication.selecting import all_counters, counters, exactly, lacking
+from replen_actors.replication.selecting import all_counters, counters, exactly, lacking, refuse_endless_times
+from replen_actors.replication.sent import with_digests
 from replen_actors.settings.replication import Kind, Subjob
 from replen_actors.store.manifest import Span
 from replen_actors.syntax.filters import range_filter
@@ -46,14 +48,27 @@ def counter_of(subjob: Subjob, source: Source) -> tuple[str, str] | None:
     return table, require_name(subjob.counter or "counter", source.schema(table).names, f"{table} has no counter")
 
 
+def unsent_rows(subjob: Subjob, route: Route) -> Query:
+    """With the fields in which a change means that a row has to be sent again."""
+    flag = route.field(subjob.mark_sent or "")
+    kind = route.schema.field(flag).type
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if not (pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+        raise InputError(f"mark_sent '{flag}' must be a boolean or a number.")
+    fields = tuple(dict.fromkeys((*route.copied.values(), *route.filters, flag)))
+    return Query(route.source, fields, route.filters, unsent=flag)
+
+
 def is_mended_by_block(route: Route, subjob: Subjob, target: Kind) -> bool:
     """Only a target that has the source's counter can tell which of its rows belong to a block.
 
+    A row whose counter is no part of its key may have moved to another block, and must not be deleted from this one.
     The store is not read while a block moves, so it could not tell whose linked rows are to go.
     """
     if not subjob.counter or subjob.actions_table or target == "folder" or (target == "store" and subjob.linked):
         return False
-    sent_as = route.sent_as(route.field(subjob.counter))
+    counter = route.field(subjob.counter)
+    sent_as = route.sent_as(counter) if counter in (route.source_key or (counter,)) else None
     return sent_as is not None and not find_name(subjob.update_counter or "", [sent_as])
 
 
@@ -73,8 +88,8 @@ class Mover:
     counts: Counts = field(default_factory=Counts)
     empty: tuple[Span, ...] = ()
     """The parts of the block that had no row."""
-    sent: pa.Table | None = None
-    """The keys to mark as sent."""
+    sent: list[pa.Table] = field(default_factory=list)
+    """The keys to mark as sent, with their rows' digests."""
 
     def move(self, block: Block) -> None:
         subjob, route = self.subjob, self.routes[0]
@@ -96,13 +111,11 @@ class Mover:
 
         links = [tuple(map(route.field, child.link.values())) for child in self.routes[1:]]
         orphaned = [self._parents_at_risk(change, link) for link in links]
-        marked = route.source_key if subjob.mark_sent else ()
-        noted = self._send(route, query, change, [*filter(None, [query.counter]), *marked, *sum(links, ())])
+        noted = self._send(route, query, change, [*filter(None, [query.counter]), *sum(links, ())])
         if block.spans:
             self.empty = without(
                 block.spans, np.append(seen, counters(noted, query.counter)) if query.counter else seen
             )
-        self.sent = noted.select(marked) if marked else None
         for child, link, at_risk in zip(self.routes[1:], links, orphaned, strict=True):
             if query.keys is not None and {*link} <= {*route.source_key}:
                 at_risk.append(query.keys.select(link))
@@ -172,12 +185,15 @@ class Mover:
     def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:
         """Returns the fields `to_note` of the rows that were sent."""
         names, noted = list(dict.fromkeys(to_note)), []
-        fields = tuple(dict.fromkeys((*route.copied.values(), *names))) or (route.schema.names[0],)
+        marked = unsent_rows(self.subjob, route).fields if self.subjob.mark_sent and route is self.routes[0] else ()
+        fields = tuple(dict.fromkeys((*route.copied.values(), *marked, *names))) or (route.schema.names[0],)
 
         def converted() -> Iterator[pa.Table]:
             for rows in exactly(self._read, replace(query, fields=fields)):
                 self.rows_read += len(rows)
                 noted.append(rows.select(names))
+                if marked:
+                    self.sent.append(with_digests(rows.select(marked), route.source_key))
                 yield route.convert(rows)
 
         self.counts += self.transaction.put(change, converted())
@@ -185,6 +201,7 @@ class Mover:
 
     def _read(self, query: Query) -> Iterator[pa.Table]:
         for rows in self.source.read(query):
+            refuse_endless_times(rows)
             yield rows
             self.progress(self.rows_read)
 

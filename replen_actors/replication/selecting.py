@@ -27,7 +27,10 @@ def exactly(read: Read, query: Query) -> Iterator[pa.Table]:
 def matching(rows: pa.Table, query: Query) -> pa.Table:
     mask = np.ones(len(rows), bool)
     for name, text in query.filters.items():
-        mask &= _passes(whole(rows[name]), text)
+        try:
+            mask &= _passes(whole(rows[name]), text)
+        except InputError as error:
+            raise InputError(f"the field '{name}' cannot be filtered so. {error}") from None
     if query.counter:
         values = counters(rows, query.counter)
         firsts, lasts = np.array(query.spans, np.int64).reshape(-1, 2).T
@@ -37,6 +40,21 @@ def matching(rows: pa.Table, query: Query) -> pa.Table:
         mask &= ~flags(rows[query.unsent].cast(pa.bool_()))
     rows = rows if mask.all() else rows.filter(mask)
     return rows if query.keys is None else _joined(rows, query.keys, "left semi")
+
+
+def refuse_endless_times(rows: pa.Table) -> None:
+    """PostgreSQL's `infinity` and 24:00 arrive as numbers that are no time, and no filter or target can take."""
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
+            ends = pc.min_max(column)
+            try:
+                pa.array([ends["min"], ends["max"]]).validate(full=True)
+                ends.as_py()
+            except (OverflowError, ValueError):
+                raise InputError(
+                    f"the field '{name}' holds a value such as infinity or 24:00, which is no time of the years 1 to "
+                    "9999. Exclude the field, or read a view that replaces the value."
+                ) from None
 
 
 def lacking(rows: pa.Table, keys: pa.Table) -> pa.Table:

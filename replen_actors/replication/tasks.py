@@ -9,7 +9,7 @@ import pyarrow as pa
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.replication.connections import naming
 from replen_actors.replication.marks import Mark
-from replen_actors.replication.moving import Block, Mover, counter_of, is_mended_by_block
+from replen_actors.replication.moving import Block, Mover, counter_of, is_mended_by_block, unsent_rows
 from replen_actors.replication.ports import Counts, Source, Target
 from replen_actors.replication.routes import Route
 from replen_actors.replication.sql import SqlDatabase
@@ -167,9 +167,10 @@ class Move:
             staged = tuple(transaction.staged) if isinstance(transaction, StoreTransaction) else ()
             return Moved(mover.rows_read, mover.counts, mover.empty, staged, self._put_aside(mover.sent))
 
-    def _put_aside(self, keys: pa.Table | None) -> str | None:
-        if not keys or self.work.is_dry:
+    def _put_aside(self, sent: list[pa.Table]) -> str | None:
+        if not sent or self.work.is_dry:
             return None
+        keys = pa.concat_tables(sent)
         name = f"{sent_folder(self.work.name)}/{uuid.uuid4().hex}.arrows"
         with self.work.store.create(name) as sink, pa.ipc.new_stream(sink, keys.schema) as writer:
             writer.write_table(keys)
@@ -189,6 +190,5 @@ class MarkSent:
         work, source = self.work, self.work.source
         assert isinstance(source, SqlDatabase)
         with naming(work.name, work.secrets):
-            route = work.routes()[0]
-            keys = pa.ipc.open_stream(work.store.read(self.file)).read_all()
-            source.mark_sent(route.source, route.field(work.subjob.mark_sent or ""), keys)
+            sent = pa.ipc.open_stream(work.store.read(self.file)).read_all()
+            source.mark_sent(unsent_rows(work.subjob, work.routes()[0]), sent)

@@ -1,5 +1,6 @@
 """Connections, and the subjobs that move tables between them."""
 
+import re
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +10,8 @@ from replen_actors.settings.base import FilterString, Name, Section
 
 Kind = Literal["store", "sql", "odata", "folder"]
 Text = Annotated[str, Field(min_length=1)]
+_CONNECTION_STRING = re.compile(r"(?i)^[^/\\]{2,}:|(^|[;\s])(password|pwd|server|host|dbname|database|dsn|source)\s*=")
+"""Taken for a folder, it would be shown with its password."""
 
 
 class Connection(Section):
@@ -31,7 +34,12 @@ class Connection(Section):
         return "odata" if scheme in ("http", "https") else "sql"
 
     @model_validator(mode="after")
-    def _can_sign_in(self) -> Self:
+    def _can_be_reached(self) -> Self:
+        if "://" not in self.url and _CONNECTION_STRING.search(self.url):
+            raise ValueError(
+                "its url looks like a database's, but is no URL. Write it as postgresql://user:password@host/database, "
+                "mssql://user:password@host/database or sqlite:///erp.db. A folder of such a name takes file://"
+            )
         if self.kind == "odata" and not (self.tenant and self.client_id and self.client_secret):
             raise ValueError("an OData connection needs tenant, client_id and client_secret")
         return self

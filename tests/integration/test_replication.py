@@ -3,13 +3,15 @@
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
 import sqlalchemy as sa
 
 import replen_actors
-from tests.erp import Erp
+from tests.erp import LEDGER, Erp
+from tests.processes import wait_for
 from tests.servers import free_port
 
 SETTINGS = """
@@ -64,3 +66,24 @@ def test_killed_subjobs_and_masters_leave_each_row_once_and_show_no_secret(folde
     ]
     assert not any("sesame" in text for text in said)
     assert not any(b"sesame" in file.read_bytes() for file in folder.store.glob("state.db*"))
+
+
+def test_a_run_that_loses_its_snapshot_goes_on_with_a_new_master(folder, new_postgresql_url):
+    erp, shop = Erp(new_postgresql_url()), new_postgresql_url()
+    erp.post(*range(1, 1001))
+    folder.settings(SETTINGS.format(erp=erp.url, shop=shop, attempts=3))
+    cut_off = sa.text("""
+        SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE datname = current_database() AND state = 'idle in transaction' AND query LIKE 'SELECT pg_export%'
+    """)
+    with ThreadPoolExecutor(1) as beside, erp.engine.connect() as blocker, erp.engine.connect() as admin:
+        blocker.exec_driver_sql(f'LOCK "{erp.name(LEDGER)}"')
+        running = beside.submit(folder.json, "run", "pull")
+        admin.execution_options(isolation_level="AUTOCOMMIT")
+        wait_for(lambda: admin.scalar(cut_off))
+        blocker.rollback()
+    run = running.result()
+    assert run["status"] == "finished"
+    assert run["warnings"][0].endswith("held the source's snapshot was lost, so the run was resumed.")
+    assert "master" not in run["warnings"][0]
+    assert sorted(replen_actors.read("item_ledger_entries", folder.path)["entry_no"]) == list(range(1, 1001))

@@ -211,7 +211,8 @@ def test_a_quantity_over_the_limit_is_refused(value):
 
 def test_a_timestamp_counts_on_the_day_of_its_own_zone():
     late = pa.array([datetime(2026, 9, 17, 23, 30, tzinfo=UTC)])
-    assert cleaned("posting_date", late) == [date(2026, 9, 17)]
+    assert "Set reading.time_zone" in refusal(cleaned, "posting_date", late)
+    assert cleaned("posting_date", pa.array([datetime(2026, 9, 18, tzinfo=UTC)])) == [TODAY]
     assert cleaned("posting_date", late.cast(pa.timestamp("ns", "Asia/Tokyo"))) == [TODAY]
     assert cleaned("posting_date", [datetime(1969, 12, 31, 12)]) == [date(1969, 12, 31)]
     assert cleaned("posting_date", ["2026-09-18T23:30:00Z", "2026-09-18 00:00"]) == [TODAY, TODAY]

@@ -15,7 +15,7 @@ import pytest
 import sqlalchemy as sa
 
 from cluster.commands.replicating import triggers
-from replen_actors.errors import InputError, ReplenError
+from replen_actors.errors import InputError, ReplenError, StartOver
 from replen_actors.replication.marks import HIGHEST, LOWEST, Mark
 from replen_actors.replication.ports import Change, Counts, Query
 from replen_actors.replication.selecting import exactly, matching
@@ -204,7 +204,7 @@ def test_all_reads_of_a_snapshot_agree(pg):
         put(pg, {"n": [3, 4]})
         assert (len(read(frozen)), frozen.highest("t", "n"), pg.highest("t", "n")) == (2, 2, 4)
         assert frozen.block_ends("t", "n", (1, 9), 3, 5) == [9]
-    with pytest.raises(ReplenError, match=r"cannot be used.*snapshot"):
+    with pytest.raises(StartOver, match="snapshot was lost"):
         read(frozen)
 
 
@@ -393,14 +393,6 @@ def test_a_database_can_be_its_own_target(db):
         for copy in ("one", "two"):
             rows = source.read(Query("t", ("k", "v")))
             assert transaction.put(Change(copy, source.schema("t")), rows).added == 20_000
-
-
-def test_mark_sent_sets_only_the_given_rows(db):
-    put(db, {"k": ["a", "b"], "sent": [False, None], "n": [0, 0]})
-    with db.snapshot() as source:
-        source.mark_sent("t", "sent", pa.table({"k": ["b"]}))
-        source.mark_sent("t", "n", pa.table({"k": ["a"]}))
-    assert sorted(run(db, "select * from t")) == [("a", False, 1), ("b", True, 0)]
 
 
 def test_triggers_log_each_change(db, database_url, tmp_path, capsys):

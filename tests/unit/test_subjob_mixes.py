@@ -352,3 +352,32 @@ def test_a_journals_id_gives_the_tables_as_its_steps_left_them(site):
     site.sql("DELETE FROM item WHERE item_no = 'A'")
     site.run()
     assert [len(replen_actors.read("items", site.path, run=each)) for each in (journal, None)] == [4, 3]
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "Server=erp;Database=bc;User Id=replen;Password=s3cret",
+        "Data Source=erp\\bc;UID=replen;PWD=s3cret",
+        "host=erp password=s3cret",
+        "postgresql:/replen:s3cret@erp/bc",
+        "replen:s3cret@erp/bc",
+    ],
+)
+def test_a_connection_string_is_not_taken_for_a_folder(site, url):
+    site.urls["out"] = url
+    site.set(one=send("out"))
+    with pytest.raises(InputError, match=r"connections\.out: its url looks like a database's") as refusal:
+        site.run()
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_a_line_with_no_item_is_left_out_unless_it_has_a_quantity(site):
+    site.sql("""
+        CREATE TABLE line (item_no, transfer_from_code, transfer_to_code, outstanding_qty_base, qty_in_transit_base);
+        INSERT INTO line VALUES ('A', 'S', 'T', 1, 0), ('', 'S', 'T', 0, 0), (NULL, 'S', 'T', NULL, NULL);
+    """)
+    site.set(one=send("store", "line", "transfer_lines"))
+    assert site.run() == [(1, 0, 0)]
+    site.sql("UPDATE line SET qty_in_transit_base = 2 WHERE item_no = ''")
+    assert "column item_no: cannot use '': it must not be blank" in site.error()

@@ -1,6 +1,7 @@
 """Subjobs from start to end, on real databases and the real store. The chunks run in this process."""
 
 import random
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -10,6 +11,7 @@ import replen_actors
 from replen_actors.errors import InputError
 from replen_actors.replication.connections import connect
 from replen_actors.replication.sql.triggers import trigger_statements
+from replen_actors.replication.tasks import MarkSent
 from replen_actors.settings.folder import Folder
 from tests import in_process
 from tests.erp import LEDGER, Erp
@@ -155,10 +157,12 @@ def test_a_bad_value_keeps_the_blocks_before_it(tmp_path):
     assert site.pull() == (4, 0, 0)
 
 
-def test_a_gap_past_gap_hours_is_left_to_reconcile(site):
-    site.ledger("gap_hours = 0\ncounter_interval = 7")
-    site.erp.post(*range(2, 31))
-    site.pull()
+def test_a_gap_past_gap_hours_gets_a_last_look_and_is_then_left_to_reconcile(site):
+    site.ledger("counter_interval = 7")
+    site.erp.post(*range(3, 30))
+    site.pull(clock=lambda: time.time() - 73 * 3600)
+    site.erp.post(2, 30)
+    assert site.pull() == (2, 0, 0)
     site.erp.post(1)
     site.erp.update(LEDGER, {"entry_no": 12}, quantity=5)
     site.erp.delete(LEDGER, entry_no=20)
@@ -213,6 +217,36 @@ def test_rows_are_marked_once_they_are_committed(site):
     site.erp.post(4)
     assert (site.pull(), site.numbers()) == ((1, 0, 0), [1, 2, 4])
     assert [row["Open"] for row in site.erp.rows(LEDGER)] == [1] * 4
+
+
+def test_only_rows_that_are_as_they_were_sent_are_marked(site):
+    fields = "fields = { item_no = 'Item No_', description = 'Description' }\ninclude = ['Quantity', 'Posting Date']"
+    site.define(LEDGER, "items", f"key = 'Item No_'\nmark_sent = 'Open'\nfilters.Document_No = 'X'\n{fields}")
+    for number, (item, document) in enumerate(["AX", "AY", "BX"], 1):
+        site.erp.post(number, item_no=item, document_no=document, description="old")
+
+    def change(task):
+        if isinstance(task, MarkSent):
+            site.erp.update(LEDGER, {"entry_no": 3}, description="new")
+
+    def marks():
+        return [flag for _, flag in sorted((row["Entry No_"], row["Open"]) for row in site.erp.rows(LEDGER))]
+
+    assert (site.pull(before=change), marks()) == ((2, 0, 0), [1, 0, 0])
+    assert (site.pull(), marks(), site.described()) == ((0, 1, 0), [1, 0, 1], {"A": "old", "B": "new"})
+
+
+def test_reconcile_updates_a_row_whose_counter_has_moved_to_another_block(site):
+    site.set_items(dict.fromkeys("ABCDEF", ""))
+    for version, item in enumerate("ABCDEF"):
+        site.erp.update("Item", {"no": item}, unit_cost=version)
+    site.items("counter = 'Unit Cost'\ncounter_interval = 2")
+    path = site.path / "replen.toml"
+    path.write_text(path.read_text().replace("include = ['No_']", "include = ['Unit Cost']"))
+    site.pull()
+    site.erp.update("Item", {"no": "A"}, unit_cost=10)
+    site.erp.delete("Item", no="C")
+    assert site.pull(reconcile=True, dry_run=True) == site.pull(reconcile=True) == (0, 1, 1)
 
 
 @pytest.mark.parametrize("child_key", ["", "key = ['Item No_', 'Code']"])

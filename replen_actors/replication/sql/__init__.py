@@ -13,10 +13,13 @@ import sqlalchemy as sa
 from replen_actors.errors import InputError
 from replen_actors.replication.marks import Mark
 from replen_actors.replication.ports import Query, find_name
+from replen_actors.replication.selecting import matching
+from replen_actors.replication.sent import DIGEST, unchanged
 from replen_actors.replication.sql import marks, reading, staging
 from replen_actors.replication.sql.catalog import Table, find_table, require_table
 from replen_actors.replication.sql.engines import Address, configure
-from replen_actors.replication.sql.narrowing import counter_column, within
+from replen_actors.replication.sql.narrowing import counter_column, rough, within
+from replen_actors.replication.sql.snapshots import Snapshot, refuse_rewritten
 from replen_actors.replication.sql.values import from_python
 from replen_actors.replication.sql.writing import SqlTransaction
 from replen_actors.settings.folder import Folder
@@ -30,7 +33,7 @@ _PROBE_ROWS = 1000
 class SqlDatabase:
     address: Address
     company: str | None = None
-    exported: reading.Snapshot | None = None
+    exported: Snapshot | None = None
     """What all reads see."""
 
     @classmethod
@@ -47,7 +50,7 @@ class SqlDatabase:
             configure(holder, idle_in_transaction_session_timeout="0")
             exported = holder.scalar(sa.select(sa.func.pg_export_snapshot()))
             try:
-                yield replace(self, exported=reading.Snapshot(exported, uuid.uuid4().hex))
+                yield replace(self, exported=Snapshot(exported, uuid.uuid4().hex))
             finally:
                 with suppress(sa.exc.DBAPIError):  # all is read, so it no longer matters if the server has gone
                     holder.rollback()
@@ -92,14 +95,20 @@ class SqlDatabase:
                 first = ends[-1] + 1
         return ends
 
-    def mark_sent(self, table: str, field: str, keys: pa.Table) -> None:
-        found = self.describe(table)
-        kind = found.field(field).kind
-        if not (pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
-            raise InputError(f"mark_sent '{field}' must be a boolean or a number.")
-        sent = {found.column(field): sa.true() if pa.types.is_boolean(kind) else sa.literal(1)}
+    def mark_sent(self, query: Query, sent: pa.Table) -> None:
+        """Set the query's `unsent` field in the rows that were `sent`, unless they have changed since."""
+        found, flag = self.describe(query.table), query.unsent or ""
+        query = replace(query, keys=sent.drop_columns(DIGEST))
+        value = sa.true() if pa.types.is_boolean(found.field(flag).kind) else sa.literal(1)
         with self.address.writing() as connection:
-            connection.execute(sa.update(found.sql).where(staging.stage_keys(connection, found, keys)).values(sent))
+            wanted = rough(found, query)
+            held = sa.select(sa.literal(1)).where(*wanted, staging.stage_keys(connection, found, query.keys))
+            held = held.select_from(found.sql).with_for_update().with_hint(found.sql, "WITH (UPDLOCK)", "mssql")
+            connection.execute(sa.select(sa.func.count()).select_from(held.subquery()))
+            # All that the statement below could mark, even rows that only Replen can tell to be outside the filters.
+            now = (matching(rows, replace(query, filters={})) for rows in replace(self, exported=None).read(query))
+            marked = staging.stage_keys(connection, found, unchanged(sent, now))
+            connection.execute(sa.update(found.sql).where(*wanted, marked).values({found.column(flag): value}))
             connection.commit()
 
     def find_target(self, table: str) -> Table | None:
@@ -141,8 +150,10 @@ class SqlDatabase:
         with self.address.reading() as connection:
             if self.exported:
                 connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
-                connection.exec_driver_sql(self.exported.importing)
+                self.exported.enter(connection.exec_driver_sql, sa.exc.DBAPIError)
             yield connection
+            if self.exported:
+                refuse_rewritten(lambda text: connection.exec_driver_sql(text).scalars())
 
 
 @lru_cache(maxsize=256)

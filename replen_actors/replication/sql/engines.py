@@ -109,7 +109,7 @@ class Address:
         cause = " ".join([lines[0], *(line for line in lines[1:] if line.startswith(("DETAIL", "CONTEXT: ")))])
         cause = " ".join(cause.split("Query was:")[0].split())[:600]
         if state := getattr(error, "sqlstate", None):
-            is_lasting = state.startswith(_LASTING_STATES) and "snapshot" not in cause
+            is_lasting = state.startswith(_LASTING_STATES)
         elif code := getattr(error, "sqlite_errorname", None):
             is_lasting = not code.startswith(_PASSING_IN_SQLITE)
         else:

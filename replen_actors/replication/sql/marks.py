@@ -5,6 +5,9 @@ import zlib
 
 import sqlalchemy as sa
 
+from replen_actors.errors import InputError
+
+_MAY_NOT_CREATE = ("42501", "3F000")
 _LOCK_CLASS = 0x5245504C
 TAKE_OVER_SEC = 20
 
@@ -34,10 +37,15 @@ def create(connection: sa.Connection) -> None:
         try:
             MARKS.create(connection)
             connection.commit()
-        except sa.exc.DBAPIError:
+        except sa.exc.DBAPIError as error:
             connection.rollback()
             if not sa.inspect(connection).has_table(MARKS.name):
-                raise
+                if getattr(error.orig, "sqlstate", None) not in _MAY_NOT_CREATE:
+                    raise
+                raise InputError(
+                    f"the target's user may not create the table {MARKS.name}, which is to hold the counters. To keep "
+                    "it in a schema of that user's, end the connection's url with ?options=-csearch_path=SCHEMA."
+                ) from None
 
 
 def lock(connection: sa.Connection, name: str) -> str | None:

@@ -42,7 +42,7 @@ def rough(table: Table, query: Query) -> list[Condition]:
     """For all but the counter."""
     found = [_filter(table, name, text) for name, text in query.filters.items()]
     if query.unsent:
-        found.append(_filter(table, query.unsent, "0") if table.field(query.unsent).kind != pa.string() else None)
+        found.append(_filter(table, query.unsent, "0"))
     if query.keys is not None:
         most = _FEW_KEYS // query.keys.num_columns
         found += [_among(table, name, query.keys[name], most) for name in query.keys.column_names]

@@ -1,7 +1,6 @@
 """Stream a query's rows as Arrow: in bulk where the driver can, else from its rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -13,26 +12,13 @@ from replen_actors.replication.ports import Query
 from replen_actors.replication.sql.catalog import Table
 from replen_actors.replication.sql.engines import Address
 from replen_actors.replication.sql.narrowing import statements
+from replen_actors.replication.sql.snapshots import Snapshot, refuse_rewritten
 from replen_actors.replication.sql.values import convert, from_python
 
 _VALUES_PER_BATCH = 400_000
 _ROWS_PER_FETCH = 300
 """So few that they are freed before the garbage collector looks at them."""
 _BYTES_PER_BATCH = 8 << 20
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """One that PostgreSQL has exported."""
-
-    name: str
-    visit: str
-    """Tells it from all others, which the server's name for it does not."""
-
-    @property
-    def importing(self) -> str:
-        """PostgreSQL takes no parameter here."""
-        return f"SET TRANSACTION SNAPSHOT {sa.literal(self.name).compile(compile_kwargs={'literal_binds': True})}"
 
 
 def selects(table: Table, query: Query) -> Iterator[sa.Select]:
@@ -67,17 +53,28 @@ def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, q
 
     dialect = PGDialect(paramstyle="numeric_dollar")
     dialect._backslash_escapes = False
-    setup = ["SET standard_conforming_strings = on", "SET timezone = 'UTC'", "SET jit = off", entering(snapshot)]
+    setup = "SET standard_conforming_strings = on; SET timezone = 'UTC'; SET jit = off"
     try:
         driver = (_driver if snapshot else _driver.__wrapped__)(address, snapshot)
         with AdbcConnection(driver) as connection, AdbcStatement(connection) as statement:
-            statement.set_sql_query("; ".join(setup))
-            statement.execute_update()
+
+            def stream(text: str) -> pa.RecordBatchReader:
+                statement.set_sql_query(text)
+                return pa.RecordBatchReader.from_stream(statement.execute_query()[0])
+
+            def do(text: str) -> None:
+                statement.set_sql_query(text)
+                statement.execute_update()
+
+            do(f"{setup}; BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             statement.set_options(**{StatementOptions.BATCH_SIZE_HINT_BYTES.value: _BYTES_PER_BATCH})
+            if snapshot:
+                snapshot.enter(do, Error)
             for select in selects(table, query):
-                statement.set_sql_query(str(select.compile(dialect=dialect, compile_kwargs={"literal_binds": True})))
-                with pa.RecordBatchReader.from_stream(statement.execute_query()[0]) as batches:
+                with stream(str(select.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))) as batches:
                     yield from _typed(batches, table.arrow_schema(query.fields))
+            if snapshot:
+                refuse_rewritten(lambda text: stream(text).read_all()[0].to_pylist())
     except (Error, OSError, pa.ArrowInvalid) as error:
         raise address.failure(error) from None
 
@@ -88,11 +85,6 @@ def _driver(address: Address, snapshot: Snapshot | None) -> Any:
     import adbc_driver_postgresql
 
     return adbc_driver_postgresql.connect(address.libpq())
-
-
-def entering(snapshot: Snapshot | None) -> str:
-    begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-    return f"{begin}; {snapshot.importing}" if snapshot else begin
 
 
 def _fetch(result: sa.CursorResult, count: int) -> list[list[Any]]:

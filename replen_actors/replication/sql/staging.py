@@ -128,7 +128,12 @@ def _copy(connection: sa.Connection, staged: sa.TableClause, fields: Sequence[Fi
     def as_hex(values: pa.Array) -> pa.Array:
         return pa.array([None if value is None else rf"\x{value.hex()}" for value in values.to_pylist()], pa.string())
 
-    sink, written = pa.BufferOutputStream(), [as_hex(each) if is_bytes(each.type) else each for each in columns]
+    def as_written(values: pa.Array) -> pa.Array:
+        if values.type == WIDE:  # a column without a scale would keep all 38 places
+            return pc.replace_substring_regex(values.cast(pa.string()), r"^(0)E-\d+$|^([^E]*?)\.?0*$", r"\1\2")
+        return as_hex(values) if is_bytes(values.type) else values
+
+    sink, written = pa.BufferOutputStream(), list(map(as_written, columns))
     csv.write_csv(pa.table(written, staged.c.keys()), sink, csv.WriteOptions(include_header=False, batch_size=8192))
     driver: Any = connection.connection.driver_connection
     into, names = (

@@ -18,7 +18,9 @@ def trigger_statements(database: SqlDatabase, subjob: Subjob) -> list[str]:
     table = database.describe(subjob.source.table)
     with database.address.reading() as connection:
         log = place_of(connection, subjob.actions_table)
-    return log_statements(table, _source_key(table, subjob), log, subjob.counter or "counter")
+        session = sa.text("SELECT current_user, current_schemas(false)::text[]")
+        reader, path = connection.execute(session).one() if table.dialect == "postgresql" else ("", ())
+    return log_statements(table, _source_key(table, subjob), log, subjob.counter or "counter", reader, path)
 
 
 def _source_key(table: Table, subjob: Subjob) -> list[str]:
@@ -32,7 +34,15 @@ def _source_key(table: Table, subjob: Subjob) -> list[str]:
     return names
 
 
-def log_statements(table: Table, key: Sequence[str], log: tuple[str | None, str], counter: str) -> list[str]:
+def log_statements(
+    table: Table,
+    key: Sequence[str],
+    log: tuple[str | None, str],
+    counter: str,
+    reader: str = "",
+    path: Sequence[str] = (),
+) -> list[str]:
+    """`reader` and `path` are Replen's role in PostgreSQL, and the schemas that it searches."""
     if table.dialect not in ("postgresql", "sqlite", "mssql"):
         raise InputError("there are triggers only for PostgreSQL, SQLite and SQL Server.")
     if clash := {counter.casefold(), "action"} & {name.casefold() for name in key}:
@@ -99,8 +109,11 @@ def log_statements(table: Table, key: Sequence[str], log: tuple[str | None, str]
         fence = fence[:-1] + "_$"
     return [
         create,
-        f"CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS {fence}\n"
-        f"{body} {fence}",
+        f"GRANT SELECT ON {target} TO {quote(reader)}",
+        # It has its owner's rights, so that whoever may write the table needs none to the log.
+        f"CREATE FUNCTION {function}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER\n"
+        f"SET search_path = {', '.join([*map(quote, path), 'pg_temp'])} AS {fence}\n{body} {fence}",
+        f"REVOKE ALL ON FUNCTION {function}() FROM PUBLIC",
         f"CREATE TRIGGER {quote(own('fill'))} AFTER INSERT OR UPDATE OR DELETE ON {source}\n"
         f"  FOR EACH ROW EXECUTE FUNCTION {function}()",
         f"CREATE TRIGGER {quote(own('truncate'))} BEFORE TRUNCATE ON {source} EXECUTE FUNCTION {function}()",
