@@ -71,7 +71,7 @@ def _keep_replica_on_loopback() -> None:
     replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
 
 
-def _modules_for(settings: Settings) -> list[str]:
+def modules_for(settings: Settings) -> list[str]:
     """What the first pull or push would otherwise wait for."""
     modules = ["replen_actors.jobs.replicating"] if settings.subjobs else []
     if any(each.url.startswith("postgres") for each in settings.connections.values()):
@@ -89,7 +89,7 @@ class Api:
         self._service = Service(config, database, dispatcher.wake, dispatcher.run_ended, pool)
         modules: list[str] = []
         with suppress(InputError):
-            modules = _modules_for(self._service.folder().settings)
+            modules = modules_for(self._service.folder().settings)
         ray.get([actor.ready.remote(modules) for actor in (*warm_tiers(), *dispatcher.idle_masters)])
         background.start(self._service, dispatcher)
 

@@ -8,6 +8,7 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from datetime import date, timedelta
 from importlib.util import find_spec
 from multiprocessing import get_context
 from pathlib import Path
@@ -170,6 +171,8 @@ def main():
             push, line = run(folder, "push", skus)
             print(f"push of {skus:,} rows: {line}", flush=True)
             print(f"  again, with no row changed: {run(folder, 'push', 0)[1]}")
+            folder.json("run", "--work-date", date.fromisoformat(WORK_DATE) + timedelta(1))
+            print(f"  the next night, with every row changed: {run(folder, 'push', 0)[1]}")
             print(f"  again, with truncate: {run(folder, 'replace', skus)[1]}", flush=True)
             totals = "SELECT count(*), sum(inventory), sum(daily_sales) FROM results"
             ours = execute(erp, totals)

@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import date
+from importlib.util import find_spec
 
 import psycopg
 import pytest
@@ -13,6 +14,7 @@ from replen_actors.replication.connections import connect
 from replen_actors.replication.sql.triggers import trigger_statements
 from replen_actors.replication.tasks import Cut, Move, Survey
 from replen_actors.settings.folder import Folder
+from serve.app import modules_for
 from tests import in_process
 
 LEDGER = """
@@ -212,3 +214,10 @@ def test_a_number_without_a_scale_gains_no_zeros(site):
 def test_a_field_of_the_wrong_type_is_named(site, settings, message):
     site.set(ledger=ENTRIES | settings)
     assert message in site.pull()["error"]
+
+
+def test_what_the_service_imports_ahead_of_a_pull_exists(site):
+    site.set(ledger=ENTRIES)
+    modules = modules_for(Folder.open(site.path).settings)
+    assert "adbc_driver_postgresql" in modules
+    assert all(map(find_spec, modules))
