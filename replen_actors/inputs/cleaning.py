@@ -90,7 +90,7 @@ class Cleaner:
                 empty &= blank
                 is_header &= flags(pc.equal(text, header.strip())).take(ids)
                 if column.kind != "quantity":
-                    total = _say_total(text).take(ids)
+                    total = self.says_total(column.name, text, ids)
                     unnamed &= blank | total
                     says_total |= total
         is_total = unnamed & says_total
@@ -99,6 +99,12 @@ class Cleaner:
         if self.may_end_in_total and len(filled) > 1 and any(column.filled for column in self.table.columns):
             is_total[filled[-1]] = unnamed[filled[-1]]
         return ~(empty | is_header | is_total)
+
+    def says_total(self, name: str, text: pa.Array, ids: np.ndarray) -> np.ndarray:
+        """Which of a column's cells could head a total, given its distinct texts and each row's place among them."""
+        found = flags(pc.match_substring_regex(text, TOTAL.pattern)).copy()  # too many, as its words are only ASCII
+        found[found] = [bool(TOTAL.match(each)) and len(each.split()) < 3 for each in text.filter(found).to_pylist()]
+        return found.take(ids)
 
     def _convert(self, raw: pa.Table, row_numbers: np.ndarray) -> pa.Table:
         table, count = self.table, len(raw)
@@ -158,13 +164,6 @@ def _cells(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     encoded = pc.dictionary_encode(whole(column))
     text = pa.concat_arrays([trimmed(encoded.dictionary).fill_null(""), pa.array([""])])
     return text, numbers(encoded.indices.cast(pa.int32()).fill_null(len(text) - 1))
-
-
-def _say_total(text: pa.Array) -> np.ndarray:
-    """Arrow finds a few too many, as only ASCII letters make words for it."""
-    found = flags(pc.match_substring_regex(text, TOTAL.pattern)).copy()
-    found[found] = [bool(TOTAL.match(each)) and len(each.split()) < 3 for each in text.filter(found).to_pylist()]
-    return found
 
 
 def _has_quantity(lines: Mapping[str, pa.Array]) -> np.ndarray:

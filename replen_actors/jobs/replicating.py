@@ -15,7 +15,18 @@ from replen_actors.replication.connections import connect, naming, origin_of, se
 from replen_actors.replication.marks import LOWEST, Mark
 from replen_actors.replication.moving import Block
 from replen_actors.replication.ports import Counts, Source
-from replen_actors.replication.tasks import Cut, MarkSent, Move, Moved, Step, Survey, Surveyed, Work, sent_folder
+from replen_actors.replication.tasks import (
+    Cut,
+    MarkSent,
+    Move,
+    Moved,
+    Step,
+    Survey,
+    Surveyed,
+    Work,
+    sent_file,
+    sent_folder,
+)
 from replen_actors.settings.folder import Settings
 from replen_actors.settings.replication import Subjob
 from replen_actors.store.manifest import Span
@@ -120,6 +131,8 @@ class _Subjob:
         (surveyed,) = yield self.connecting()
         mends = self._begin(surveyed)
         subjob, highest = self._subjob, surveyed.now.counter
+        if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
+            yield from self._mark_as_sent()  # in case the last master ended before it could
         is_unseeded = subjob.actions_table and surveyed.before.counted != surveyed.now.counted
         if not surveyed.now.counted or is_unseeded or (mends and subjob.actions_table):
             yield from self._commit([Block(mends=mends)])
@@ -161,8 +174,9 @@ class _Subjob:
             )
         if not mends:
             self._refuse_outdated_mark(surveyed)
-        # A log that was emptied may count from the start again.
-        is_new_log = subjob.actions_table and (has_fallen or (today.counter is None and before.counter != LOWEST))
+        # A log that was emptied may count from the start again, but not beside the copy of its earlier rows.
+        is_emptied = today.counter is None and before.counter != LOWEST and (mends or not subjob.move_actions)
+        is_new_log = subjob.actions_table and (has_fallen or is_emptied)
         self._mark = replace(before, counter=None, gaps=()) if before.counted != today.counted or is_new_log else before
         self._today = today
         return mends
@@ -211,7 +225,7 @@ class _Subjob:
             first = ends[-1] + 1
 
     def _groups(self, blocks: list[Block]) -> Iterator[list[Block]]:
-        is_append = self._filling and not self._subjob.actions_table
+        is_append = self._filling and not (self._subjob.actions_table or self._subjob.mark_sent)
         most = max(_ROWS_PER_COMMIT // self._subjob.counter_interval, 1) if is_append else 1
         while blocks:
             size, began = min(self._blocks_at_once, most), time.monotonic()
@@ -232,13 +246,19 @@ class _Subjob:
             staged = [one for each in moved for one in each.staged]
             may_wait = not (blocks[len(moved) - 1].is_last or self._subjob.mark_sent)
             self._counts += yield from self._filling.commit(staged, self._mark, may_wait)
-        if self._subjob.mark_sent:
-            yield self._stage("marking as sent", [MarkSent(work, each.sent) for each in moved if each.sent])
-            for name in work.store.list(sent_folder(work.name)):
-                work.store.delete(f"{sent_folder(work.name)}/{name}")
+        yield from self._mark_as_sent()
         self._report()
         if refusal:
             raise InputError(refusal)
+
+    def _mark_as_sent(self) -> Plan[None]:
+        """The rows of the block that was committed last."""
+        work = self.work
+        if self._subjob.mark_sent and not work.is_dry:
+            if work.store.exists(file := sent_file(work.name, self._mark.token)):
+                yield self._stage("marking as sent", [MarkSent(work, file)])
+            for name in work.store.list(sent_folder(work.name)):
+                work.store.delete(f"{sent_folder(work.name)}/{name}")
 
     def _token(self, block: Block) -> str:
         work, subjob = self.work, self._subjob

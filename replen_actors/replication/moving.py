@@ -179,8 +179,17 @@ class Mover:
         query = Query(table, tuple(schema.names), counter=counter, spans=block.spans)
         log = _together(list(exactly(self.source.read, query)) if block.spans else [], schema)
         if self.subjob.move_actions:
-            self.transaction.put(Change(table, log.schema, (counter,)), [log])
+            self._move_log(block, table, counter, log, names)
         return _distinct(log.select(names).rename_columns(route.source_key)), counters(log, counter)
+
+    def _move_log(self, block: Block, table: str, counter: str, log: pa.Table, key_names: Sequence[str]) -> None:
+        """With the key as the target has it. A log that counts from the start again takes the old one's place."""
+        route = self.routes[0]
+        log = log.rename_columns(dict(zip(key_names, (n for n, source in route.key.items() if source), strict=True)))
+        for name in (name for name, source in route.key.items() if not source):
+            log = log.append_column(name, pa.repeat(route.constants[name], len(log)))
+        is_new = block.mends and (self.source.highest(table, counter) or 0) < (self.transaction.mark.counter or 0)
+        self.transaction.put(Change(table, log.schema, (counter,), replaces=is_new, may_empty=True), [log])
 
     def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:
         """Returns the fields `to_note` of the rows that were sent."""

@@ -37,7 +37,7 @@ def matching(rows: pa.Table, query: Query) -> pa.Table:
         place = np.searchsorted(firsts, values, "right") - 1
         mask &= (place >= 0) & (values <= lasts[place]) & flags(rows[query.counter].is_valid())
     if query.unsent:
-        mask &= ~flags(rows[query.unsent].cast(pa.bool_()))
+        mask &= _passes(whole(rows[query.unsent]), "0|''")
     rows = rows if mask.all() else rows.filter(mask)
     return rows if query.keys is None else _joined(rows, query.keys, "left semi")
 

@@ -122,8 +122,6 @@ class Moved:
     empty: tuple[Span, ...] = ()
     staged: tuple[Staged, ...] = ()
     """What the master is to work into the store."""
-    sent: str | None = None
-    """A file in the store with the keys to mark as sent."""
     committed: Mark | None = None
     """The mark, if an earlier try had committed the block."""
     refusal: str | None = None
@@ -163,18 +161,27 @@ class Move:
                 )
                 mover.move(self.step.block)
                 if not work.is_dry:
+                    if work.subjob.mark_sent:
+                        self._put_aside(mover.sent)
                     transaction.commit(self.step.mark_after(self.before, mover.empty))
             staged = tuple(transaction.staged) if isinstance(transaction, StoreTransaction) else ()
-            return Moved(mover.rows_read, mover.counts, mover.empty, staged, self._put_aside(mover.sent))
+            return Moved(mover.rows_read, mover.counts, mover.empty, staged)
 
-    def _put_aside(self, sent: list[pa.Table]) -> str | None:
-        if not sent or self.work.is_dry:
-            return None
-        keys = pa.concat_tables(sent)
-        name = f"{sent_folder(self.work.name)}/{uuid.uuid4().hex}.arrows"
-        with self.work.store.create(name) as sink, pa.ipc.new_stream(sink, keys.schema) as writer:
-            writer.write_table(keys)
-        return name
+    def _put_aside(self, sent: list[pa.Table]) -> None:
+        """Before the commit, so that whoever finds the block's token also finds its rows."""
+        store, name = self.work.store, sent_file(self.work.name, self.step.token)
+        if not sent:
+            store.delete(name)  # of an earlier try
+            return
+        aside = f"{name}.{uuid.uuid4().hex}"
+        with store.create(aside) as sink, pa.ipc.new_stream(sink, sent[0].schema) as writer:
+            writer.write_table(pa.concat_tables(sent))
+        store.move(aside, name)
+
+
+def sent_file(subjob: str, token: str) -> str:
+    """In the store, with the keys that a block is to mark as sent."""
+    return f"{sent_folder(subjob)}/{_digest(token)}.arrows"
 
 
 def sent_folder(subjob: str) -> str:

@@ -10,7 +10,7 @@ from replen_actors.settings.base import FilterString, Name, Section
 
 Kind = Literal["store", "sql", "odata", "folder"]
 Text = Annotated[str, Field(min_length=1)]
-_CONNECTION_STRING = re.compile(r"(?i)^[^/\\]{2,}:|(^|[;\s])(password|pwd|server|host|dbname|database|dsn|source)\s*=")
+_CONNECTION_STRING = re.compile(r"(?is)(?![.~]|/[^/])([^/\\]{2,}:|.*(=.*;|:.*@|@.*:|\b(password|pwd|host|dbname)\s*=))")
 """Taken for a folder, it would be shown with its password."""
 
 
@@ -35,10 +35,10 @@ class Connection(Section):
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
-        if "://" not in self.url and _CONNECTION_STRING.search(self.url):
+        if "://" not in self.url and _CONNECTION_STRING.match(self.url):
             raise ValueError(
                 "its url looks like a database's, but is no URL. Write it as postgresql://user:password@host/database, "
-                "mssql://user:password@host/database or sqlite:///erp.db. A folder of such a name takes file://"
+                "mssql://user:password@host/database or sqlite:///erp.db. A folder of such a name needs ./ in front"
             )
         if self.kind == "odata" and not (self.tenant and self.client_id and self.client_secret):
             raise ValueError("an OData connection needs tenant, client_id and client_secret")

@@ -107,7 +107,9 @@ def rows_of(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
 
 
 def _for_excel(column: pa.Array) -> list[Any]:
-    values: list[Any] = (
-        column.cast(pa.string()).cast(pa.float64()) if pa.types.is_decimal(column.type) else column
-    ).to_pylist()
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())
+    values: list[Any] = column.to_pylist()
+    if pa.types.is_integer(column.type):  # Excel keeps 15 digits, and a long integer is an id
+        return [str(value) if value and abs(value) >= 10**15 else value for value in values]
     return values

@@ -216,3 +216,21 @@ def test_late_rows_never_overwrite_each_other(place):
         (place / "T.csv").write_text("\n".join(map(str, ["Id", *ids])))
         assert not copying(place, "files/U", 'counter = "Id"')["error"]
         assert sorted(row["Id"] for row in read(opened(place), "U")) == ids
+
+
+@pytest.mark.parametrize("ending", ["", "Total,10\n,\n"])
+def test_a_brand_called_total_is_no_row_of_totals(place, ending):
+    (place / "T.csv").write_text(f"Brand,Units\nShell,1\nTotal,2\nSumma,3\nTotal Care,4\n{ending}")
+    assert [row["Units"] for row in read(opened(place))] == [1, 2, 3, 4]
+
+
+def test_a_workbook_keeps_every_digit_of_a_long_integer(place):
+    files, rows = opened(place, more='format = "xlsx"'), pa.table({"Id": [2**53 + 1, 5]})
+    send(files, Change("T", rows.schema, replaces=True), rows)
+    assert read(files) == rows.to_pylist()
+
+
+def test_a_list_is_refused_outside_parquet(place):
+    rows = pa.table({"Tags": [["a"]]})
+    with pytest.raises(InputError, match="'Tags' is of type list"):
+        send(opened(place), Change("T", rows.schema, replaces=True), rows)

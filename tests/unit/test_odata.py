@@ -15,6 +15,7 @@ from replen_actors.errors import InputError, ReplenError
 from replen_actors.replication.connections import connect
 from replen_actors.replication.marks import HIGHEST, LOWEST
 from replen_actors.replication.odata import client
+from replen_actors.replication.odata.parsing import parse_page
 from replen_actors.replication.ports import Query
 from replen_actors.replication.selecting import exactly, matching
 from replen_actors.settings.folder import Folder
@@ -235,3 +236,9 @@ def test_blocks_jump_over_gaps(server, service):
     assert service.block_ends("Ledger", "Entry_No", span, 10, 64) == [10, 20, 10**6 + 9, 2_000_000_003]
     assert service.block_ends("Ledger", "Entry_No", span, 10, 2) == [10, 20]
     assert service.block_ends("Ledger", "Entry_No", (100, 900), 10, 2) == [900]
+
+
+def test_a_time_with_seven_places_is_cut_to_six():
+    schema = pa.schema({"At": pa.timestamp("us", "UTC")})
+    rows, _ = parse_page("T", schema, b'{"value": [{"At": "2026-01-02T01:00:00.1234567+01:00"}, {"At": null}]}')
+    assert rows["At"].to_pylist() == [datetime(2026, 1, 2, 0, 0, 0, 123456, UTC), None]

@@ -221,3 +221,16 @@ def test_what_the_service_imports_ahead_of_a_pull_exists(site):
     modules = modules_for(Folder.open(site.path).settings)
     assert "adbc_driver_postgresql" in modules
     assert all(map(find_spec, modules))
+
+
+def test_rows_are_marked_through_a_view_that_cannot_be_locked(site):
+    site.sql("""
+        CREATE TABLE done (entry_no int);
+        CREATE VIEW outbox AS SELECT e.*, done.entry_no IS NOT NULL AS sent
+            FROM entries e LEFT JOIN done USING (entry_no);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN INSERT INTO done VALUES (NEW.entry_no); RETURN NEW; END';
+        CREATE TRIGGER note INSTEAD OF UPDATE ON outbox FOR EACH ROW EXECUTE FUNCTION note();
+    """)
+    site.set(ledger=send("outbox", "item_ledger_entries", key="entry_no", mark_sent="sent"))
+    assert (site.pull()["error"], site.sql("SELECT * FROM done")) == (None, [(1,)])

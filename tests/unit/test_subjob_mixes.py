@@ -13,7 +13,7 @@ import tomli_w
 import replen_actors
 from replen_actors.errors import InputError
 from replen_actors.replication.connections import origin_of
-from replen_actors.replication.tasks import Move
+from replen_actors.replication.tasks import MarkSent, Move
 from replen_actors.settings.folder import Folder
 from tests.folders import with_text
 from tests.in_process import MasterDied, run
@@ -362,6 +362,10 @@ def test_a_journals_id_gives_the_tables_as_its_steps_left_them(site):
         "host=erp password=s3cret",
         "postgresql:/replen:s3cret@erp/bc",
         "replen:s3cret@erp/bc",
+        "postgresql//replen:s3cret@erp/bc",
+        "//replen:s3cret@erp/bc",
+        "replen/s3cret@erp:1521/bc",
+        "AccountName=acme;AccountKey=s3cret",
     ],
 )
 def test_a_connection_string_is_not_taken_for_a_folder(site, url):
@@ -370,6 +374,64 @@ def test_a_connection_string_is_not_taken_for_a_folder(site, url):
     with pytest.raises(InputError, match=r"connections\.out: its url looks like a database's") as refusal:
         site.run()
     assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("url", ["source=erp/day=1", "./export 10:30", "to@shop"])
+def test_an_odd_name_is_still_a_folder(site, url):
+    site.urls["out"] = url
+    site.set(one=send("out"))
+    site.run()
+    assert (site.path / url / "items.csv").exists()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("how", [{}, {"counter": "version", "counter_interval": 2}])
+def test_rows_that_were_committed_but_not_marked_are_marked_and_not_sent_again(site, target, how):
+    def fail(task):
+        if isinstance(task, MarkSent):
+            raise OSError("the source went down")
+
+    site.sql("ALTER TABLE item ADD sent DECIMAL(1, 0)")
+    site.set(one=send(target, key="item_no", mark_sent="sent", **how))
+    assert "the source went down" in site.error(before=fail)
+    assert site.run() == [(2 if how else 0, 0, 0)]
+    assert (site.rows(target), site.rows("erp", "item", "sent")) == ("Aa Bb Cc Dd", "1 1 1 1")
+
+
+def test_times_in_sqlite_keys_match_however_they_are_spelled(site):
+    spellings = ["2026-01-01 12:00:00.000000", "2026-01-01T13:00", "2026-01-01 14:00:00.123", "2026-01-01 15:00:00"]
+    for database, written, quantity in (("erp", spellings, 2), ("shop", ["2026-01-01T12:00", *spellings[1:]], 1)):
+        rows = ", ".join(f"(7, '{each}', {quantity}, 0)" for each in written)
+        table = "sale (till INTEGER, at DATETIME, quantity INTEGER, sent BOOLEAN, PRIMARY KEY (till, at))"
+        site.sql(f"CREATE TABLE {table}; INSERT INTO sale VALUES {rows}", database)
+    site.set(one=send("shop", "sale", "sale", key=["till", "at"], mark_sent="sent"))
+    assert site.run() == [(0, 4, 0)]
+    assert (site.rows("shop", "sale", "quantity"), site.rows("erp", "sale", "sent")) == ("2 2 2 2", "1 1 1 1")
+
+
+def test_a_moved_log_has_the_targets_key_and_counts_anew_only_when_reconciled(site):
+    fields = {"no": "item_no", "origin": {"constant": "x"}}
+    first = send("shop", key=["origin", "no"], fields=fields, **BY_LOG, move_actions=True)
+    site.urls["far"] = "sqlite:///far.db"
+    site.set(first=first, onward=send("far", "items", origin="shop", key=["origin", "no"], **BY_LOG))
+
+    def both(**options):
+        site.run("first", **options), site.run("onward", **options)
+        return site.rows("far", fields="no")
+
+    def delete(item, counter):
+        site.sql(f"DELETE FROM item WHERE item_no = '{item}'; INSERT INTO log VALUES ({counter}, '{item}', '', '')")
+
+    both()
+    delete("A", 5)
+    assert both() == "B C D"
+    site.sql("DELETE FROM log")
+    both()
+    delete("B", 1)
+    assert "has fallen" in site.error("first")
+    assert both(reconcile=True) == "C D"
+    delete("C", 2)
+    assert both() == "D"
 
 
 def test_a_line_with_no_item_is_left_out_unless_it_has_a_quantity(site):

@@ -35,6 +35,7 @@ _FORMS = {
 _ANY = (*_FORMS, TEXT)
 _SETTLED: dict[Kind, pa.DataType] = {"integer": INTEGER, "quantity": DECIMAL, "date": DATE, "boolean": BOOLEAN}
 _KINDS = {kind: name for name, kind in _SETTLED.items()}
+_ONLY_TOTAL = TOTAL.pattern + r"\W*$"
 _NAMES_CODE = re.compile(r"(?:(?:^|[\W_])(?i:code|sku|ean|gtin|barcode)|[a-z]Code)\W*$")
 _NAMES_NUMBER = re.compile(r"(?:(?:^|[\W_])(?i:no|nr|id|number|version)|[a-z](?:No|Id|Number))[\W_]*$")
 
@@ -90,6 +91,14 @@ class Typist(Cleaner):
         is_label = name == next(iter(self.matches)) or _NAMES_NUMBER.search(name)
         return Column(name, "quantity" if self._types.get(name) in (INTEGER, DECIMAL) and not is_label else "text")
 
+    def says_total(self, name: str, text: pa.Array, ids: np.ndarray) -> np.ndarray:
+        """In the text of an unknown table, "Total" may be a brand. There it counts only alone, in the last cell."""
+        if self._known.name or self._types.get(name) != TEXT:
+            return super().says_total(name, text, ids)
+        found, last = np.zeros(len(ids), bool), np.flatnonzero(flags(pc.not_equal(text, "")).take(ids))[-1:]
+        found[last] = flags(pc.match_substring_regex(text.take(ids[last]), _ONLY_TOTAL))
+        return found
+
     def survey(self, batches: Batches) -> dict[str, tuple[pa.DataType, ...]]:
         fitting: dict[str, tuple[pa.DataType, ...]] = {}
         for raw, _ in batches:
@@ -117,7 +126,7 @@ class Typist(Cleaner):
 
 def _fitting(raw: pa.ChunkedArray, name: str, kinds: Sequence[pa.DataType]) -> tuple[pa.DataType, ...]:
     text = trimmed(raw.unique().cast(TEXT)).drop_null()
-    text = text.filter(~flags(pc.or_(pc.equal(text, name), pc.match_substring_regex(text, TOTAL.pattern + r"\W*$"))))
+    text = text.filter(~flags(pc.or_(pc.equal(text, name), pc.match_substring_regex(text, _ONLY_TOTAL))))
     return tuple(k for k in kinds if k == TEXT or flags(pc.match_substring_regex(text, f"^({_FORMS[k]})$")).all())
 
 

@@ -113,6 +113,9 @@ class FolderTransaction:
         return list({*filter(self._storage.exists, whole), *own})
 
     def _write(self, name: str, ending: str, schema: pa.Schema, rows: Iterator[pa.Table]) -> int:
+        for each in schema:
+            if pa.types.is_nested(each.type) and ending != ".parquet":
+                raise InputError(f"the field '{each.name}' is of type {each.type}, which only Parquet can hold.")
         if self._is_dry:
             return sum(map(len, rows))
         schema = pa.schema((each.name, _written_type(each.type, ending)) for each in schema)

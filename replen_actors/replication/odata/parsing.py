@@ -26,7 +26,7 @@ def parse_page(name: str, schema: pa.Schema, body: bytes) -> tuple[pa.Table, str
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(objects) + 1),
             pyarrow.json.ParseOptions(layout, newlines_in_values=True, unexpected_field_behavior="ignore"),
         )
-        columns = [pc.round(each, DECIMAL.scale) if pa.types.is_decimal(each.type) else each for each in sent.columns]
+        columns = list(map(_shortened, sent.columns, schema.types))
         return pa.table(columns, schema.names).cast(schema), link
     except pa.ArrowInvalid as error:
         raise Refused(f"{name} sent a value that is not of its field's type: {error}") from None
@@ -34,7 +34,14 @@ def parse_page(name: str, schema: pa.Schema, body: bytes) -> tuple[pa.Table, str
 
 def _as_sent(kind: pa.DataType) -> pa.DataType:
     """Computed decimals have up to 28 places, and Arrow's parser neither rounds nor reads dates."""
-    return pa.decimal256(76, 38) if pa.types.is_decimal(kind) else pa.string() if pa.types.is_date(kind) else kind
+    is_text = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+    return pa.decimal256(76, 38) if pa.types.is_decimal(kind) else pa.string() if is_text else kind
+
+
+def _shortened(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    if pa.types.is_timestamp(kind):  # .NET writes seven places of a second
+        return pc.replace_substring_regex(column, r"(\.\d{6})\d+", r"\1")
+    return pc.round(column, DECIMAL.scale) if pa.types.is_decimal(kind) else column
 
 
 def _unwrap(body: bytes) -> tuple[bytes, str | None]:

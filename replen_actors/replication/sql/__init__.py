@@ -104,7 +104,8 @@ class SqlDatabase:
             wanted = rough(found, query)
             held = sa.select(sa.literal(1)).where(*wanted, staging.stage_keys(connection, found, query.keys))
             held = held.select_from(found.sql).with_for_update().with_hint(found.sql, "WITH (UPDLOCK)", "mssql")
-            connection.execute(sa.select(sa.func.count()).select_from(held.subquery()))
+            with suppress(sa.exc.NotSupportedError), connection.begin_nested():  # some views cannot be locked
+                connection.execute(sa.select(sa.func.count()).select_from(held.subquery()))
             # All that the statement below could mark, even rows that only Replen can tell to be outside the filters.
             now = (matching(rows, replace(query, filters={})) for rows in replace(self, exported=None).read(query))
             marked = staging.stage_keys(connection, found, unchanged(sent, now))

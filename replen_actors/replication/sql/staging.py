@@ -13,6 +13,7 @@ from replen_actors.arrays import whole
 from replen_actors.errors import InputError
 from replen_actors.replication.sql.catalog import Field, Table, clause
 from replen_actors.replication.sql.kinds import WIDE, is_bytes
+from replen_actors.replication.sql.spellings import respell
 from replen_actors.replication.sql.values import by_distinct, convert, unfit, widened
 
 _VALUES_PER_LOAD = 1_000_000
@@ -53,6 +54,7 @@ def stage_keys(connection: sa.Connection, table: Table, keys: pa.Table) -> sa.Co
             keys = keys.filter(pc.less_equal(pc.utf8_length(convert(whole(keys[name]), field.kind, name)), length))
     staged = like(connection, table, keys.column_names)
     load(connection, staged, fields, [keys])
+    respell(connection, table, staged, dict(zip(keys.column_names, staged.c, strict=True)))
     return has_key(table, keys.column_names, list(staged.c))
 
 

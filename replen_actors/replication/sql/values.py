@@ -106,8 +106,18 @@ def _one_by_one(values: Sequence[Any], kind: pa.DataType, field: str, may_round:
     return pa.array(done, kind)
 
 
-class _Unfit(Exception):
+class _Unfit(ValueError):
     pass
+
+
+def as_time(value: Any, kind: pa.DataType) -> date | time:
+    if _types.is_time(kind):
+        return time.fromisoformat(_text(value))
+    moment = datetime.fromisoformat(_text(value).strip())
+    moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    if _types.is_date(kind) and moment.time() != time():
+        raise _Unfit("a date cannot hold its time of day")
+    return moment.date() if _types.is_date(kind) else moment
 
 
 def _one(value: Any, kind: pa.DataType, may_round: bool) -> Any:
@@ -117,14 +127,8 @@ def _one(value: Any, kind: pa.DataType, may_round: bool) -> Any:
         return bytes(value) if isinstance(value, bytes | memoryview | bytearray) else _text(value).encode()
     if _types.is_boolean(kind):
         return BOOLEANS[_text(value).strip().lower()]
-    if _types.is_time(kind):
-        return time.fromisoformat(_text(value))
     if _types.is_temporal(kind):
-        moment = datetime.fromisoformat(_text(value).strip())
-        moment = moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
-        if _types.is_date(kind) and moment.time() != time():
-            raise _Unfit("a date cannot hold its time of day")
-        return moment.date() if _types.is_date(kind) else moment
+        return as_time(value, kind)
     number = Decimal(value if isinstance(value, int) else _text(value))
     if _types.is_floating(kind):
         if isinstance(value, int) and float(value) != value:

@@ -14,6 +14,7 @@ from replen_actors.replication.sql import marks, reading, scopes, staging
 from replen_actors.replication.sql.catalog import Field, Table, as_stored, clause, find_table, place_of, quoted
 from replen_actors.replication.sql.kinds import arrow_type, sql_type
 from replen_actors.replication.sql.narrowing import Condition, counter_column, exact, whole_number
+from replen_actors.replication.sql.spellings import respell
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,7 @@ class _Put:
         count = staging.load(self._connection, self._staged, fields, parts, change.verbatim)
         if change.key and count > 1:
             self._refuse_repeats()
+        respell(self._connection, table, self._staged, {name: self._new[name] for name in change.key})
         counter_name = f"counter of {table.schema or ''}.{table.name}.{self._counter}"
         if self._counter and not self._is_dry:
             highest = self._connection.scalar(sa.select(sa.func.max(counter_column(table, self._counter))))
