@@ -273,5 +273,6 @@ class _Subjob:
         return Stage(name, tuple(Chunk(task, label=label) for task, label in zip(tasks, labels, strict=True)))
 
     def _report(self) -> None:
-        own = {"read": self._rows_read, **asdict(self._counts), "counter": self._mark.counter}
+        counter = None if self._mark.counter == LOWEST else self._mark.counter
+        own = {"read": self._rows_read, **asdict(self._counts), "counter": counter}
         self._context.summary["subjobs"] = self._context.summary["subjobs"] | {self.work.name: own}

@@ -142,6 +142,7 @@ def test_a_counter_sends_each_row_once_whatever_the_gaps(site):
 def test_an_empty_source_makes_an_empty_target(site):
     site.ledger()
     assert (site.pull(), site.pull(), site.numbers()) == ((0, 0, 0), (0, 0, 0), [])
+    assert in_process.run(site.path, "pull")["summary"]["subjobs"]["one"]["counter"] is None
     site.erp.post(1)
     assert (site.pull(), site.numbers()) == ((1, 0, 0), [1])
 

@@ -32,5 +32,6 @@ def respell(
         *(table.column(name).label(f"own_{key[name].name}") for name in times),
     )
     odd = rows.where(sa.or_(*(plain[name] != table.column(name) for name in times))).cte().prefix_with("MATERIALIZED")
-    same = (column == odd.c[column.name] for column in key.values())
+    # A function's result has no affinity, which would keep SQLite from indexing the other side.
+    same = (sa.func.ifnull(column, None) == odd.c[column.name] for column in key.values())
     connection.execute(sa.update(staged).where(*same).values({key[n]: odd.c[f"own_{key[n].name}"] for n in times}))
