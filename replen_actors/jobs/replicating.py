@@ -15,6 +15,7 @@ from replen_actors.replication.connections import connect, naming, origin_of, se
 from replen_actors.replication.marks import LOWEST, Mark
 from replen_actors.replication.moving import Block
 from replen_actors.replication.ports import Counts, Source
+from replen_actors.replication.resuming import take_up
 from replen_actors.replication.tasks import (
     Cut,
     MarkSent,
@@ -129,7 +130,8 @@ class _Subjob:
     def plan(self) -> Plan[None]:
         surveyed: Surveyed
         (surveyed,) = yield self.connecting()
-        mends = self._begin(surveyed)
+        self._mark, mends = take_up(self.work, surveyed, self._context.claim.options.reconcile)
+        self._today = surveyed.now
         subjob, highest = self._subjob, surveyed.now.counter
         if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
             yield from self._mark_as_sent()  # in case the last master ended before it could
@@ -154,66 +156,6 @@ class _Subjob:
         oldest = self._context.clock() - self._subjob.gap_hours * 3600
         yield from self._commit([Block(tuple((first, last) for first, last, _ in self._mark.gaps))])
         self._mark = replace(self._mark, gaps=tuple(gap for gap in self._mark.gaps if gap[2] > oldest))
-
-    def _begin(self, surveyed: Surveyed) -> bool:
-        """Take up the mark. Returns whether the target is to be reconciled."""
-        before, today, subjob = surveyed.before, surveyed.now, self._subjob
-        is_asked = self._context.claim.options.reconcile
-        # The store has only this subjob's rows, so it can follow changed settings unasked.
-        mends = is_asked or bool(self._filling and before.layout not in ("", today.layout))
-        if not mends and before.origin not in ("", today.origin) and not subjob.mirrors(self.work.target_kind):
-            raise InputError(
-                f"connection {subjob.source.connection} has another address or company than at the last run, so its "
-                "rows might be mixed with those of another source. To replace them, run with --reconcile."
-            )
-        has_fallen = self._has_fallen(before, today)
-        if has_fallen and not is_asked:
-            raise InputError(
-                f"the counter {today.counted} has fallen from {before.counter:,} to {today.counter or 0:,}, as it "
-                "does after a restore. If the source is right, run with --reconcile."
-            )
-        if not mends:
-            self._refuse_outdated_mark(surveyed)
-        # A log that was emptied may count from the start again, but not beside the copy of its earlier rows.
-        is_emptied = today.counter is None and before.counter != LOWEST and (mends or not subjob.move_actions)
-        is_new_log = subjob.actions_table and (has_fallen or is_emptied)
-        self._mark = replace(before, counter=None, gaps=()) if before.counted != today.counted or is_new_log else before
-        self._today = today
-        return mends
-
-    def _has_fallen(self, before: Mark, today: Mark) -> bool:
-        if before.counted != today.counted or before.counter is None:
-            return False
-        if today.counter is None:  # a log may be emptied
-            return before.counter > LOWEST and not self._subjob.actions_table
-        return before.counter > today.counter
-
-    def _refuse_outdated_mark(self, surveyed: Surveyed) -> None:
-        """Going on from it would lose fields, lose rows, or send rows twice."""
-        before, today, subjob = surveyed.before, surveyed.now, self._subjob
-        if before.layout == today.layout and (gone := [name for name in before.fields if name not in today.fields]):
-            raise InputError(
-                f"the field {gone[0]} was sent before, and now source or target lacks it. "
-                "If it was renamed, map it with `fields`. To go on without it, run with --reconcile."
-            )
-        if not (before.token and today.counted):
-            return
-        if before.counted == today.counted and surveyed.lacking:
-            raise InputError(
-                f"the target has no table {surveyed.lacking[0]}, which would get only the rows past the counter. "
-                "To send them all, run with --reconcile."
-            )
-        if before.counted == today.counted and before.chosen not in ("", today.chosen):
-            raise InputError(
-                "its tables or filters have changed, and only the rows past the counter would follow them. "
-                "To send them all, run with --reconcile."
-            )
-        knows_rows = subjob.mark_sent or (subjob.key and self.work.target_kind != "folder")
-        if before.counted != today.counted and not knows_rows:
-            raise InputError(
-                f"its counter is now {today.counted}, so the rows that were sent before would be added again. "
-                "To replace them, run with --reconcile."
-            )
 
     def _through(self, span: Span, mends: bool) -> Plan[None]:
         first, last = span

@@ -1,0 +1,68 @@
+"""Whether a subjob may go on from its target's mark, and from where."""
+
+from dataclasses import replace
+
+from replen_actors.errors import InputError
+from replen_actors.replication.marks import LOWEST, Mark
+from replen_actors.replication.tasks import Surveyed, Work
+from replen_actors.settings.replication import Subjob
+
+
+def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Mark, bool]:
+    """The mark to go on from, and whether the target is to be reconciled, as it is if that `is_asked`."""
+    before, today, subjob = surveyed.before, surveyed.now, work.subjob
+    # The store has only this subjob's rows, so it can follow changed settings unasked.
+    mends = is_asked or (work.target_kind == "store" and before.layout not in ("", today.layout))
+    if not mends and before.origin not in ("", today.origin) and not subjob.mirrors(work.target_kind):
+        raise InputError(
+            f"connection {subjob.source.connection} has another address or company than at the last run, so its "
+            "rows might be mixed with those of another source. To replace them, run with --reconcile."
+        )
+    has_fallen = _has_fallen(subjob, before, today)
+    if has_fallen and not is_asked:
+        raise InputError(
+            f"the counter {today.counted} has fallen from {before.counter:,} to {today.counter or 0:,}, as it "
+            "does after a restore. If the source is right, run with --reconcile."
+        )
+    if not mends:
+        _refuse_outdated_mark(work, surveyed)
+    # A log that was emptied may count from the start again, but not beside the copy of its earlier rows.
+    is_emptied = today.counter is None and before.counter != LOWEST and (mends or not subjob.move_actions)
+    is_new_log = subjob.actions_table and (has_fallen or is_emptied)
+    return replace(before, counter=None, gaps=()) if before.counted != today.counted or is_new_log else before, mends
+
+
+def _has_fallen(subjob: Subjob, before: Mark, today: Mark) -> bool:
+    if before.counted != today.counted or before.counter is None:
+        return False
+    if today.counter is None:  # a log may be emptied
+        return before.counter > LOWEST and not subjob.actions_table
+    return before.counter > today.counter
+
+
+def _refuse_outdated_mark(work: Work, surveyed: Surveyed) -> None:
+    """Going on from it would lose fields, lose rows, or send rows twice."""
+    before, today, subjob = surveyed.before, surveyed.now, work.subjob
+    if before.layout == today.layout and (gone := [name for name in before.fields if name not in today.fields]):
+        raise InputError(
+            f"the field {gone[0]} was sent before, and now source or target lacks it. "
+            "If it was renamed, map it with `fields`. To go on without it, run with --reconcile."
+        )
+    if not (before.token and today.counted):
+        return
+    if before.counted == today.counted and surveyed.lacking:
+        raise InputError(
+            f"the target has no table {surveyed.lacking[0]}, which would get only the rows past the counter. "
+            "To send them all, run with --reconcile."
+        )
+    if before.counted == today.counted and before.chosen not in ("", today.chosen):
+        raise InputError(
+            "its tables or filters have changed, and only the rows past the counter would follow them. "
+            "To send them all, run with --reconcile."
+        )
+    knows_rows = subjob.mark_sent or (subjob.key and work.target_kind != "folder")
+    if before.counted != today.counted and not knows_rows:
+        raise InputError(
+            f"its counter is now {today.counted}, so the rows that were sent before would be added again. "
+            "To replace them, run with --reconcile."
+        )
