@@ -16,6 +16,7 @@ from replen_actors.replication.tasks import Cut, Move, Survey
 from replen_actors.settings.folder import Folder
 from serve.app import modules_for
 from tests import in_process
+from tests.processes import wait_for
 
 LEDGER = """
     CREATE TABLE entries (
@@ -234,3 +235,13 @@ def test_rows_are_marked_through_a_view_that_cannot_be_locked(site):
     """)
     site.set(ledger=send("outbox", "item_ledger_entries", key="entry_no", mark_sent="sent"))
     assert (site.pull()["error"], site.sql("SELECT * FROM done")) == (None, [(1,)])
+
+
+def test_blocks_share_a_connection_which_holds_no_lock_and_is_soon_closed(site):
+    site.sql("INSERT INTO entries SELECT n, 'A', 'S', '2026-09-02 00:00Z', 0, 1 FROM generate_series(2, 4) AS n")
+    readers = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle'"
+    seen = []
+    site.set(ledger=ENTRIES | {"counter_interval": 1})
+    site.pull(after=lambda task: isinstance(task, Move) and seen.extend(site.sql(f"{readers} AND query = 'ROLLBACK'")))
+    assert len(set(seen)) < 4 <= len(seen)
+    wait_for(lambda: not site.sql(readers))

@@ -1,7 +1,6 @@
 """Stream a query's rows as Arrow: in bulk where the driver can, else from its rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from replen_actors.replication.ports import Query
 from replen_actors.replication.sql.catalog import Table
 from replen_actors.replication.sql.engines import Address
 from replen_actors.replication.sql.narrowing import statements
+from replen_actors.replication.sql.sessions import session
 from replen_actors.replication.sql.snapshots import Snapshot, refuse_rewritten
 from replen_actors.replication.sql.values import convert, from_python
 
@@ -47,7 +47,7 @@ def read(connection: sa.Connection, table: Table, query: Query) -> Iterator[pa.T
 
 def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, query: Query) -> Iterator[pa.Table]:
     """The driver takes its fast path, COPY, only for a statement without parameters. So values are quoted."""
-    from adbc_driver_manager import AdbcConnection, AdbcStatement, Error
+    from adbc_driver_manager import AdbcStatement, Error
     from adbc_driver_postgresql import StatementOptions
     from sqlalchemy.dialects.postgresql.base import PGDialect
 
@@ -55,8 +55,7 @@ def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, q
     dialect._backslash_escapes = False
     setup = "SET standard_conforming_strings = on; SET timezone = 'UTC'; SET jit = off"
     try:
-        driver = (_driver if snapshot else _driver.__wrapped__)(address, snapshot)
-        with AdbcConnection(driver) as connection, AdbcStatement(connection) as statement:
+        with session(address, snapshot) as connection, AdbcStatement(connection) as statement:
 
             def stream(text: str) -> pa.RecordBatchReader:
                 statement.set_sql_query(text)
@@ -75,16 +74,9 @@ def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, q
                     yield from _typed(batches, table.arrow_schema(query.fields))
             if snapshot:
                 refuse_rewritten(lambda text: stream(text).read_all()[0].to_pylist())
+            do("ROLLBACK")
     except (Error, OSError, pa.ArrowInvalid) as error:
         raise address.failure(error) from None
-
-
-@lru_cache(maxsize=4)
-def _driver(address: Address, snapshot: Snapshot | None) -> Any:
-    """It reads every type and column in the database, which is done once for a snapshot. It keeps no connection."""
-    import adbc_driver_postgresql
-
-    return adbc_driver_postgresql.connect(address.libpq())
 
 
 def _fetch(result: sa.CursorResult, count: int) -> list[list[Any]]:
