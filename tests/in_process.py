@@ -1,6 +1,7 @@
 """Carry out a run without Ray: the real queue, runner and store, with each chunk's task run in this process."""
 
 import pickle
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -38,7 +39,7 @@ def run(
     folder, owner = queued_with or Folder.open(path), queue.new_owner()
     if "://" not in folder.store:
         Path(folder.store).mkdir(parents=True, exist_ok=True)
-    database = Database(folder.database_url)
+    database, threads = Database(folder.database_url), set(threading.enumerate())
     try:
         run_id = queue.enqueue(database, folder, job, RunOptions(**options), time.time(), owner)
         while claims := turns.claim(database, path, owner, False, time.time()):
@@ -53,6 +54,9 @@ def run(
                     turns.revoke(database, claim, str(error), time.time())
         return get_run(database, run_id, time.time())
     finally:
+        for keeper in set(threading.enumerate()) - threads:
+            if keeper.name == "lease":  # its last renewal would open the database again
+                keeper.join()
         database.close()
 
 
