@@ -14,7 +14,8 @@ from replen_actors.store.workbooks import SHEET_ROWS, Column, open_workbook
 _ROWS = 1 << 16
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
+    """Decimals have no exponent and no trailing zeros."""
     text = column.cast(pa.string())
     if not pa.types.is_decimal(column.type) or column.type.scale <= 0:
         return text
@@ -27,7 +28,7 @@ def _as_text(column: pa.Array) -> pa.Array:
 
 def _csv_cell(column: pa.Array, delimiter: str) -> pa.Array:
     if not pa.types.is_string(column.type):
-        return _as_text(column).fill_null("")
+        return as_text(column).fill_null("")
     # A spreadsheet would run text that starts like a formula.
     text = pc.replace_substring_regex(column.fill_null(""), r"^([=+@-])", r"'\1")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
@@ -37,7 +38,7 @@ def _csv_cell(column: pa.Array, delimiter: str) -> pa.Array:
 def _json_cell(column: pa.Array) -> pa.Array:
     if pa.types.is_string(column.type):
         return pa.array([json.dumps(text) for text in column.to_pylist()], pa.string())
-    text = _as_text(column)
+    text = as_text(column)
     return (pc.binary_join_element_wise('"', text, '"', "") if pa.types.is_date(column.type) else text).fill_null(
         "null"
     )

@@ -15,6 +15,7 @@ from replen_actors.replication.sql.catalog import Field, Table, clause
 from replen_actors.replication.sql.kinds import WIDE, is_bytes
 from replen_actors.replication.sql.spellings import respell
 from replen_actors.replication.sql.values import by_distinct, convert, unfit, widened
+from replen_actors.store.writing import as_text
 
 _VALUES_PER_LOAD = 1_000_000
 _INTEGERS = {"SMALLINT": pa.int16(), "INTEGER": pa.int32()}
@@ -132,7 +133,7 @@ def _copy(connection: sa.Connection, staged: sa.TableClause, fields: Sequence[Fi
 
     def as_written(values: pa.Array) -> pa.Array:
         if values.type == WIDE:  # a column without a scale would keep all 38 places
-            return pc.replace_substring_regex(values.cast(pa.string()), r"^(0)E-\d+$|^([^E]*?)\.?0*$", r"\1\2")
+            return as_text(values)
         return as_hex(values) if is_bytes(values.type) else values
 
     sink, written = pa.BufferOutputStream(), list(map(as_written, columns))
