@@ -39,7 +39,7 @@ def open_quantities(
     def pick(
         lines: pa.Table,
         counts: np.ndarray,
-        dated: str | None,
+        dated: str,
         quantity: str = "outstanding_qty_base",
         location: str = "location_code",
     ) -> pa.Table:
@@ -79,7 +79,8 @@ def open_quantities(
     ):
         if lines := tables[name]:
             is_item = is_any(lines["type"], "Item") if "type" in lines.column_names else True
-            yield column, pick(lines, is_item & is_any(lines["document_type"], "Order"), None, "remaining_qty_base")
+            counts = is_item & is_any(lines["document_type"], "Order")
+            yield column, pick(lines, counts, "due_date", "remaining_qty_base")
     if lines := tables["unposted_sales"]:
         yield "qty_sold_not_posted", _with_date(lines.select([*SKU, "quantity"]), lines, None)
 

@@ -98,6 +98,8 @@ _LINE = (Column("document_no", "code"), Column("line_no", "integer"), *UNIT_COLU
 _OUTSTANDING = _needed("outstanding_qty_base", "quantity", "Outstanding Quantity")
 _REMAINING = _needed("remaining_qty_base", "quantity", "Remaining Quantity")
 _DOCUMENT_TYPE = Column("document_type", "option", options=DOCUMENT_TYPES, default="Order")
+_DROP_SHIPMENT = Column("drop_shipment", "boolean")
+_DUE_DATE = Column("due_date", "date")
 _LINE_KEY = ("document_type", "document_no", "line_no")
 
 
@@ -109,7 +111,7 @@ def _order_lines(name: str, date_column: str) -> InputTable:
         Column(date_column, "date"),
         _DOCUMENT_TYPE,
         Column("type", "option", options=LINE_TYPES, default="Item"),
-        Column("drop_shipment", "boolean"),
+        _DROP_SHIPMENT,
         *_LINE,
     )
     return InputTable(name, columns, key=_LINE_KEY)
@@ -123,6 +125,7 @@ LEDGER = InputTable(
         _needed("posting_date", "date"),
         Column("entry_type", "option", required=True, options=ENTRY_TYPES),
         _needed("quantity", "quantity"),
+        _DROP_SHIPMENT,
     ),
     order=(*SKU, "posting_date"),
     key=("entry_no",),
@@ -165,7 +168,7 @@ TABLES = {
         ),
         InputTable(
             "assembly_headers",
-            (*_SKU, _REMAINING, _DOCUMENT_TYPE, replace(_LINE[0], aliases=("No.",)), *_LINE[1:]),
+            (*_SKU, _REMAINING, _DUE_DATE, _DOCUMENT_TYPE, replace(_LINE[0], aliases=("No.",)), *_LINE[1:]),
             key=_LINE_KEY,
         ),
         InputTable(
@@ -174,6 +177,7 @@ TABLES = {
                 _NO,
                 *_SKU[1:],
                 _REMAINING,
+                _DUE_DATE,
                 _DOCUMENT_TYPE,
                 Column("type", "option", options=COMPONENT_TYPES, default="Item"),
                 *_LINE,
@@ -191,7 +195,7 @@ TABLES = {
                 *_optional("code", "item_category_code", "vendor_no", "base_unit_of_measure"),
                 Column("unit_cost", "quantity"),
                 Column("type", "option", options=_numbered("Inventory,Service,Non-Inventory"), default="Inventory"),
-                Column("blocked", "boolean"),
+                *_optional("boolean", "blocked", "purchasing_blocked"),
             ),
             key=("item_no",),
         ),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Transaction
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema, Transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -53,7 +53,7 @@ def commit(
             if delta.transaction_version(_APPLICATION) == publication:
                 return delta.version()
             version = _write(delta, manifest, publication, run_id)
-            store.sync(f"{table}/_delta_log/{version:020}.json")
+            _sync(store, table, version)
             return version
         except (DeltaError, OSError) as error:
             # A commit whose answer was lost may have been made. The next try reads the log to find out.
@@ -65,11 +65,21 @@ def commit(
 
 
 def _caught_up(store: Storage, table: str, store_id: str) -> DeltaTable:
+    """The table at its latest version, with every column that it has today."""
     if not store.exists(f"{table}/_delta_log"):
         _handle.cache_clear()
     delta = _handle(store, table, store_id)
     delta.update_incremental()
+    known = {field.name for field in delta.schema().fields}
+    # Readers of the log fill an added column with nulls for the files that lack it.
+    if added := [field.with_nullable(True) for field in plain_schema(SCHEMAS[table]) if field.name not in known]:
+        delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields)
+        _sync(store, table, delta.version())
     return delta
+
+
+def _sync(store: Storage, table: str, version: int) -> None:
+    store.sync(f"{table}/_delta_log/{version:020}.json")
 
 
 def _write(delta: DeltaTable, manifest: Manifest, publication: int, run_id: str) -> int:

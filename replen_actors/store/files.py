@@ -15,6 +15,7 @@ from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.packing import pack
 from replen_actors.storage import Storage
 from replen_actors.store import parquet, staging
+from replen_actors.store.added_columns import fill_column
 from replen_actors.store.index import write_index
 from replen_actors.store.manifest import EVERYTHING, DataFile, Selection, Span
 from replen_actors.syntax.filters import parse_filter
@@ -77,14 +78,22 @@ def _span(column: pa.ChunkedArray) -> Span | None:
 def read_file(
     store: Storage, file: DataFile, selection: Selection = EVERYTHING, columns: Sequence[str] | None = None
 ) -> pa.Table:
-    """The selected rows in order. Quantities may come as decimal128, which `numbers` reads in place."""
+    """The selected rows in order. Quantities may come as decimal128, which `numbers` reads in place.
+
+    A column that was added to the table after the file was written is filled in.
+    """
     schema, leading = SCHEMAS[file.table], ORDERS[file.table][0]
     names = list(columns or schema.names)
     form = staging if file.is_staged else parquet
-    parts = form.read(store, file.path, [schema.field(name) for name in names], leading, selection)
+    stored = form.column_names(store, file.path, leading)
+    lacking = [name for name in names if name not in stored]
+    to_read = [name for name in schema.names if name in stored] if lacking else names
+    parts = form.read(store, file.path, [schema.field(name) for name in to_read], leading, selection)
     if selection != EVERYTHING:
         parts = [_narrow(part, leading, selection) for part in parts]
-    return pa.concat_tables(parts) if parts else schema.empty_table().select(names)
+    for name in lacking:
+        parts = [part.append_column(schema.field(name), fill_column(file.table, name, part)) for part in parts]
+    return pa.concat_tables(parts).select(names) if parts else schema.empty_table().select(names)
 
 
 def _narrow(part: pa.Table, leading: str, selection: Selection) -> pa.Table:

@@ -45,6 +45,10 @@ def _footer(store: Storage, path: str, leading: str) -> tuple[pq.FileMetaData, l
     return metadata, [((each := group.column(column).statistics).min, each.max) for group in groups]
 
 
+def column_names(store: Storage, path: str, leading: str) -> list[str]:
+    return list(_footer(store, path, leading)[0].schema.names)
+
+
 def read(store: Storage, path: str, fields: Sequence[pa.Field], leading: str, selection: Selection) -> list[pa.Table]:
     """The row groups that may hold selected rows. Quantities come as decimal128."""
     metadata, bounds = _footer(store, path, leading)

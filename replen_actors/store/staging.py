@@ -21,6 +21,11 @@ def write(sink: pa.NativeFile, packed: pa.Table, leading: str) -> None:
         writer.write_table(packed, _BATCH_ROWS)
 
 
+def column_names(store: Storage, path: str, leading: str) -> list[str]:
+    with store.map(path) as source:
+        return list(pa.ipc.open_file(source).schema.names)
+
+
 def read(store: Storage, path: str, fields: Sequence[pa.Field], leading: str, selection: Selection) -> list[pa.Table]:
     """The rows within the selection's bounds."""
 
