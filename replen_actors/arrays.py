@@ -55,6 +55,15 @@ def from_numbers(values: np.ndarray, kind: pa.DataType, valid: np.ndarray | None
     return pa.Array.from_buffers(kind, len(data), [bitmap, pa.py_buffer(data)])
 
 
+def product(one: np.ndarray, other: np.ndarray, unit: int) -> tuple[np.ndarray, np.ndarray]:
+    """`divmod(one * other, unit)` for numbers from 0 up, exact even where the product passes 64 bits."""
+    high, other_high = one // unit, other // unit
+    low = one - high * unit
+    small = low * (other - other_high * unit)
+    carried = small // unit
+    return high * other + low * other_high + carried, small - carried * unit
+
+
 def flags(column: pa.Array | pa.ChunkedArray, blank: bool = False) -> np.ndarray:
     return whole(column).fill_null(blank).to_numpy(zero_copy_only=False)
 

@@ -46,7 +46,7 @@ def calculate_in_memory(
         trading = review_trading(days, work_date)
         if is_today:
             refuse_stale(trading, work_date, settings.max_ledger_age_days, "work_date")
-        rules = Rules.resolve(settings, work_date, trading.reported_until)
+        rules = Rules.resolve(settings, work_date, trading.reported_until, None if is_today else trading.latest_day)
 
         def calculate(chunk: tuple[list[pa.Table], dict[str, pa.Table]]) -> tuple[dict[str, pa.Table], Summary]:
             parts, others = chunk

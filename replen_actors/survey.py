@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from replen_actors.arrays import SKU, day_from_number, numbers, plain, sort_rows, whole
 from replen_actors.calc.consistency import LOCATION_COLUMNS, codes_in, items_with_variants, refuse_lost_zeros
 from replen_actors.calc.documents import open_quantities
-from replen_actors.calc.parameters import refuse_bad_rows
+from replen_actors.calc.parameters import active_rows, refuse_bad_rows, refuse_vendor_for_all
 from replen_actors.calc.rules import Rules
 from replen_actors.calc.trading import refuse_stale, review_trading, trading_days
 from replen_actors.calc.unknown_codes import KEYS, unknown_codes
@@ -149,6 +149,7 @@ class Survey:
             refuse_lost_zeros("item", codes_in({LEDGER.name: balances, **tables}, "item_no"))
             refuse_lost_zeros("location", codes_in({LEDGER.name: balances, **tables}, *LOCATION_COLUMNS))
         rules = Rules.resolve(self._settings, self._today, {})
+        refuse_vendor_for_all(active_rows(tables[PARAMETERS.name], rules.work_day), tables["items"])
         if self.filled.keys().isdisjoint(("items", "item_units_of_measure")):  # else the lines' units are not at hand
             list(open_quantities(tables, rules, lambda: items_with_variants(balances)))
 

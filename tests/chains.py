@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from tests.reference import KEY, SCOPES
+from tests.reference import KEY, SCOPES, scope_of
 
 ITEMS = ["0070", "10", "100", "9", "A.1", "AB", "B 2", "Z", "ÉCLAIR"]
 LOCATIONS = ["", "EAST", "S1", "S10", "S2"]
@@ -50,7 +50,7 @@ def random_chain(seed):
     return {"item_ledger_entries": ledger} | tables, settings, dice.today
 
 
-def ordering_chain(seed, chained=True):
+def ordering_chain(seed):
     """A random chain with warehouses and every kind of ordering value."""
     tables, settings, today = random_chain(seed)
     dice = Dice(seed)
@@ -79,7 +79,9 @@ def ordering_chain(seed, chained=True):
     rows += [{"location_code": code, "active_from": date(2000, 1, 1)} for code in sorted(places)]
     for row in rows:
         row |= values(0.2)
-        if row.get("location_code") in warehouses and not (chained and dice.chance(0.03)):
+        if not scope_of(row):  # such a row may not name a vendor
+            row.pop("vendor_no", None)
+        if row.get("location_code") in warehouses:
             row["replenish_from"] = row["location_code"]
         elif row.get("location_code") and dice.chance(0.3):
             row["replenish_from"] = dice.choice(warehouses)

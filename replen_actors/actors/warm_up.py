@@ -15,7 +15,7 @@ from replen_actors.store import calculating, loading  # noqa: F401
 def warm_up_linked_job() -> None:
     pa.set_cpu_count(1)  # a linked job is one CPU; the parallelism is between them
     day = date(2000, 1, 1)
-    entry = {"item_no": "A", "location_code": "", "posting_date": day, "entry_type": "Sale", "quantity": 1}
+    entry = {"item_no": "A", "location_code": "S", "posting_date": day, "entry_type": "Sale", "quantity": 1}
     tables = {name: table.schema.empty_table() for name, table in TABLES.items()}
     tables["unposted_sales"] = clean_rows(TABLES["unposted_sales"], pa.Table.from_pylist([entry]), "", 1)
     ledger = clean_rows(LEDGER, pa.Table.from_pylist([entry]), "", 1)

@@ -15,11 +15,14 @@ from replen_actors.calc.consistency import LOCATION_COLUMNS, codes_in, items_wit
 from replen_actors.calc.documents import OpenLines, open_quantities
 from replen_actors.calc.entries import Stretches, add_up, as_entries, refuse_too_large, too_large
 from replen_actors.calc.keys import KeySpace, find, ids_among
-from replen_actors.calc.ordering import Ordering, Terms
-from replen_actors.calc.parameters import active_rows, refuse_bad_rows
+from replen_actors.calc.ordering import Orders, plan_orders
+from replen_actors.calc.outlook import Outlook, outlook_of, posted_later
+from replen_actors.calc.parameters import active_rows, refuse_bad_rows, refuse_vendor_for_all
 from replen_actors.calc.proposals import proposals
+from replen_actors.calc.reasons import History, reasons
 from replen_actors.calc.results import EXPECTED, RESULTS, Summary
 from replen_actors.calc.rules import Rules
+from replen_actors.calc.terms import MANUAL_ESTIMATE, Terms, terms_of
 
 
 def calculate_chunk(
@@ -64,6 +67,7 @@ class Workings:
         documents = list(open_quantities(tables, rules, partial(items_with_variants, in_ledger)))
         refuse_bad_rows(tables["parameters"], rules.profiles)
         parameters = active_rows(tables["parameters"], rules.work_day)
+        refuse_vendor_for_all(parameters, tables["items"])
 
         keyed = [listed_skus(parameters), *(lines for _, lines in documents), *stretches.skus]
         space = KeySpace(keyed, warehouse_codes(parameters, tables["locations"], rules))
@@ -135,21 +139,36 @@ class Workings:
 
     @cached_property
     def terms(self) -> Terms:
-        return Terms(self.chosen)
+        return terms_of(self.chosen, self.tables["items"])
 
     @cached_property
-    def ordering(self) -> Ordering:
-        return Ordering(self.chosen, self.terms, self.figures, self.lines, self.tables["closed_days"], self.rules)
+    def daily_sales(self) -> np.ndarray:
+        """What each SKU is expected to sell on an open day."""
+        return np.where(
+            self.terms.method == MANUAL_ESTIMATE, self.terms.manual_daily_sales, self.figures["daily_sales"]
+        )
 
     @cached_property
-    def is_sold_out(self) -> np.ndarray:
-        """Which SKUs once sold, but were out of stock for their whole profile."""
+    def outlook(self) -> Outlook:
+        later = posted_later(self.entries, self.skus, self.daily_sales, self.rules)
+        stock, closed_days = self.figures["inventory"], self.tables["closed_days"]
+        return outlook_of(
+            self.chosen.skus, stock, self.daily_sales, self.lines, later, closed_days, self.terms.policy, self.rules
+        )
+
+    @cached_property
+    def orders(self) -> Orders:
+        ahead = self.outlook
+        return plan_orders(ahead.stock, ahead.lines, ahead.demand, ahead.deliveries, self.terms.policy)
+
+    def history(self) -> History:
         first, last = self.calendar.lines[:, 0], self.calendar.lines[:, 1]
         days = np.add.reduceat(np.maximum(last - first + 1, 0), self.calendar.first_line[:-1])
-        days_out = self.figures["days_out_of_stock"]
-        marks = (days_out == days[self.skus.profile]) & (days_out > 0)
-        marks[marks] = kernels.have_sold(self.entries, self.skus, np.flatnonzero(marks), self.rules.work_day)
-        return marks
+        is_sold_out = (self.figures["inventory"] <= 0) & (self.figures["daily_sales"] == 0)
+        among = np.flatnonzero(is_sold_out)
+        is_sold_out[among] = kernels.have_sold(self.entries, self.skus, among, self.rules.work_day)
+        was_never_in_stock = self.figures["days_out_of_stock"] == days[self.skus.profile]
+        return History(self.rules.work_day + 1 - self.walked.by_sku[kernels.OPENED], is_sold_out, was_never_in_stock)
 
     def out_of_stock(self) -> pa.Table:
         start, end = self.walked.period_start, self.walked.period_end
@@ -168,12 +187,10 @@ class Workings:
         return rows if is_calculated.all() else rows.filter(is_calculated)
 
     def proposals(self) -> pa.Table:
-        if not self.terms.can_order.any():
+        if not self.terms.policy.can_order.any():
             return RESULTS["proposals"].empty_table()
-        history_days = self.rules.work_day + 1 - self.walked.by_sku[kernels.OPENED]
-        return proposals(
-            self.chosen, self.terms, self.ordering, history_days, self.is_sold_out, self.tables["items"], self.rules
-        )
+        why = reasons(self.terms, self.outlook, self.orders, self.history(), self.figures["inventory"])
+        return proposals(self.chosen, self.orders, *why, self.tables["items"], self.rules)
 
 
 def _for_kernel(chosen: Assortment, stretch_keys: np.ndarray, rules: Rules) -> kernels.Skus:

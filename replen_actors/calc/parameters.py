@@ -57,6 +57,21 @@ def refuse_bad_rows(rows: pa.Table, profiles: Collection[str]) -> None:
         refuse(is_long, f", column {name}: it is at most {MAX_DAYS:,}, not {{{name}}}.")
 
 
+def refuse_vendor_for_all(rows: pa.Table, items: pa.Table) -> None:
+    """A row with a vendor and no scope looks like that vendor's terms, but it would take every item from its own."""
+    if not items or not (rows := rows.filter(~is_any(rows["vendor_no"], ""))):
+        return
+    for row in rows.filter(scope_of(rows) == SCOPES.index(())).to_pylist():
+        if others := items.filter(~is_any(items["vendor_no"], "", row["vendor_no"]))[:1].to_pylist():
+            raise InputError(
+                f"{row['source']}, row {row['source_row']} names no item, category or location, so every item would be "
+                f"bought from {row['vendor_no']}, even {others[0]['item_no']}, whose vendor is "
+                f"{others[0]['vendor_no']}. vendor_no says where to buy, and does not choose the items. Write that "
+                "vendor's values in rows with the item_no or item_category_code of its items. For items that have no "
+                "vendor, set vendor_no in [defaults]."
+            )
+
+
 def active_rows(rows: pa.Table, work_day: int) -> pa.Table:
     """The rows that apply on the work day."""
     started = flags(rows["active_from"].is_null()) | (numbers(rows["active_from"]) <= work_day)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 import pyarrow as pa
 
@@ -18,8 +19,23 @@ EXPECTED = {
     "qty_on_assembly_component": -1,
 }
 """The open quantities, and the sign with which each enters effective inventory."""
-BY_HAND = "out of stock for the whole sales profile, so decide by hand"
-"""The note in a proposal's `reason` by which reports find it."""
+
+
+class ReasonCode(StrEnum):
+    """Why a SKU has a row in `proposals`. docs/proposals.md says what each means."""
+
+    BELOW_COVER = "below_cover"
+    BELOW_REORDER_POINT = "below_reorder_point"
+    OPEN_ORDERS = "open_orders"
+    STORES_DEMAND = "stores_demand"
+    WAREHOUSE_SHORT = "warehouse_short"
+    OVERDUE_SUPPLY = "overdue_supply"
+    MISSING_PARAMETER = "missing_parameter"
+    DECIDE_BY_HAND = "decide_by_hand"
+
+
+FOR_A_PERSON = (ReasonCode.OVERDUE_SUPPLY, ReasonCode.MISSING_PARAMETER, ReasonCode.DECIDE_BY_HAND)
+"""The rows that order nothing, because only a person can tell what is right."""
 
 
 def _fields(kind: pa.DataType, *names: str) -> list[pa.Field]:
@@ -45,7 +61,7 @@ RESULTS = {
         _fields(CODE, *SKU, "kind", "source")
         + _fields(QUANTITY, "quantity", "need", "cost")
         + _fields(pa.date32(), "due_date")
-        + _fields(CODE, "reason")
+        + _fields(CODE, "reason", "reason_code")
     ),
 }
 RESULT_ORDER = {"out_of_stock": (*SKU, "date_out_of_stock"), "item_quantities": SKU, "proposals": SKU}

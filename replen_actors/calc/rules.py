@@ -31,9 +31,20 @@ class Rules:
     """Quantities are scaled."""
     reported_until: Mapping[str, int]
     """The last day with sales of each busy location that has been silent since."""
+    ignored_until: int | None = None
+    """Entries after the work date count towards proposals as dated lines, except for those up to this day.
+
+    A run for a chosen date ignores all that the ledger has, and a later run of a few items ignores the same.
+    """
 
     @classmethod
-    def resolve(cls, settings: CalculationSettings, work_date: date, reported_until: Mapping[str, int]) -> Self:
+    def resolve(
+        cls,
+        settings: CalculationSettings,
+        work_date: date,
+        reported_until: Mapping[str, int],
+        ignored_until: int | None = None,
+    ) -> Self:
         chosen = settings.calculation
         consumption = ("Negative Adjmt.", "Assembly Consumption") if chosen.consumption_as_sales else ()
         return cls(
@@ -46,6 +57,7 @@ class Rules:
             overdue_days=chosen.overdue_days,
             defaults={name: int(v * SCALE) if isinstance(v, Decimal) else v for name, v in settings.defaults},
             reported_until=reported_until,
+            ignored_until=ignored_until,
         )
 
 

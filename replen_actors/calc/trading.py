@@ -60,6 +60,8 @@ def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) ->
 class Trading:
     last_posting_day: int | None
     reported_until: dict[str, int]
+    latest_day: int
+    """The ledger's last posting even if that is after the work date, or else the work date."""
 
 
 def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
@@ -68,8 +70,9 @@ def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
     location = ranked(rows["location_code"])
     ids, days, sales = numbers(location), numbers(rows["day"]), numbers(rows["sales"])
     known = days <= work_day
+    latest_day = int(days.max(initial=work_day))
     if not known.any():
-        return Trading(None, {})
+        return Trading(None, {}, latest_day)
     last_sale = np.full(len(location.dictionary), -(2**30), np.int32)
     sold = known & (sales > 0)
     np.maximum.at(last_sale, ids[sold], days[sold])
@@ -77,7 +80,7 @@ def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
     busy = np.bincount(ids[recent], sales[recent], len(last_sale)) >= BUSY_SALES
     silent = np.flatnonzero(busy & (last_sale < work_day))
     names = location.dictionary.take(silent).to_pylist()
-    return Trading(int(days[known].max()), dict(zip(names, last_sale[silent].tolist(), strict=True)))
+    return Trading(int(days[known].max()), dict(zip(names, last_sale[silent].tolist(), strict=True)), latest_day)
 
 
 def refuse_stale(trading: Trading, work_date: date, max_age_days: int, option: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from replen_actors.calc.chunk import Workings
-from replen_actors.calc.ordering import METHODS, STOCK_LEVELS
+from replen_actors.calc.terms import METHODS, SHELF_VALUES, STOCK_LEVELS
 from replen_actors.explaining.values import Data, plain_rows, units
 from replen_actors.inputs.tables import PARAMETER_VALUES, SCOPE
 from replen_actors.settings.calculation import Defaults
@@ -49,4 +49,6 @@ def _is_local(work: Workings, sku: int, name: str) -> bool:
         return False
     if name == "calculation_type":
         return STOCK_LEVELS in (work.terms.method[sku], work.chosen.values.choice(name, METHODS)[sku])
-    return name in ("reorder_point", "maximum_inventory")
+    if name == "stock_cover_days":
+        return bool(work.chosen.values.deciding_rows(name, work.chosen.is_warehouse)[sku] >= 0)
+    return name in SHELF_VALUES

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import numpy as np
 import pyarrow as pa
 
 from replen_actors.settings.folder import Settings
@@ -9,6 +10,7 @@ from replen_actors.settings.folder import Settings
 
 def warm_up() -> None:
     import replen_actors.explaining.explanation  # noqa: F401
+    from replen_actors.calc.projection import Demand, Lines, advance
     from replen_actors.memory import calculate_in_memory
 
     day = date(2000, 1, 1)
@@ -19,3 +21,5 @@ def warm_up() -> None:
     }
     settings = Settings.model_validate({"defaults": {"stock_cover_days": 1, "replenish_from": "W"}})
     calculate_in_memory(tables, settings, day, is_today=False)
+    nothing = np.zeros(2, np.int64)  # only an explanation calls this one from Python
+    advance(Demand(np.zeros(1), nothing, np.zeros(1)), Lines(*[nothing] * 4), 0, 0, -1, 0)

@@ -1,7 +1,7 @@
 """The plan of each kind of job."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
 from functools import partial
 from itertools import pairwise
@@ -73,6 +73,8 @@ def _calculate(context: Context) -> Plan[None]:
     tables = yield from load(context, needs_ledger=True, vet=partial(_vet_filters, context))
     inputs = {name: manifest for name, manifest in tables.items() if name in TABLES}
     rules = _rules(context, inputs, work_date, is_today=chosen_date is None)
+    if bases := published.get("proposals", Manifest()).bases:  # what was posted since has closed open lines
+        rules = replace(rules, ignored_until=bases[-1].rules.ignored_until)
     work = _items(store, inputs, items)
     if items and not work.rows:
         context.warnings.append(f"No item in the input matches the filter {items}.")
@@ -130,7 +132,7 @@ def _rules(context: Context, inputs: Mapping[str, Manifest], work_date: date, is
         context.warnings.append(f"The ledger has no entry up to {work_date}.")
     closed_days = read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)
     context.warnings += late_locations(trading, work_date, closed_days)
-    return Rules.resolve(settings, work_date, trading.reported_until)
+    return Rules.resolve(settings, work_date, trading.reported_until, None if is_today else trading.latest_day)
 
 
 def _unknown_codes(store: Storage, inputs: Mapping[str, Manifest], default_warehouse: str | None) -> Iterator[str]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from replen_actors.arrays import CODE, flags, is_any, numbers, ranked, whole
 from replen_actors.calc.keys import ids_among
-from replen_actors.calc.results import BY_HAND
+from replen_actors.calc.results import FOR_A_PERSON
 from replen_actors.reports.edition import Edition, check_filters, matching, with_descriptions
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file
@@ -77,9 +77,8 @@ class Proposals:
         if question.kind:
             wanted &= is_any(rows["kind"], question.kind)
         if question.only:
-            reason = whole(rows["reason"])
             short = numbers(rows["quantity"]) < numbers(rows["need"])
-            by_hand = flags(pc.match_substring(reason.dictionary, BY_HAND)).take(numbers(reason))
+            by_hand = is_any(rows["reason_code"], *FOR_A_PERSON)
             wanted &= {"short": short, "by_hand": by_hand, "attention": short | by_hand}[question.only]
         return rows if wanted.all() else rows.filter(wanted)
 

@@ -64,13 +64,24 @@ def check_proposal(told, row):
     if not (steps := proposal["steps"]):
         return
     corrections = (-steps[name] for name in ("below_zero", "overdue", "too_far"))
-    assert exact(steps["effective_inventory"], *corrections) == exact(steps["stock"])
-    assert steps["method"] == given["calculation_type"]
+    assert exact(steps["effective_inventory"], steps["posted_later"], *corrections) == exact(steps["stock"])
+    stock = exact(steps["on_hand"], -steps["sent"])
+    for day in steps["projection"]:
+        stock += exact(-day["sales"], -day["store_orders"], day["lost"], day["receipts"], -day["issues"])
+        assert stock == exact(day["stock"])
+    assert stock == exact(steps["projected"])
+    assert stock + exact(steps["later_receipts"], -steps["later_issues"]) == exact(steps["position"])
+    assert exact(steps["own_sales"]) == exact(steps["daily_sales"]) * steps["open_days"]
+    assert steps["method"] == given["calculation_type"] or steps["stores"]
     assert (steps["reorder_point"], steps["maximum"]) == (given["reorder_point"] or 0, given["maximum_inventory"] or 0)
     assert steps["multiple"] == (given["transfer_multiple" if steps["warehouse"] else "order_multiple"] or 1)
     if stores := steps["stores"]:
-        wanted = exact(stores["own_sales"], -steps["stock"], *(store["adds"] for store in stores["listed"]))
-        assert wanted == exact(steps["wanted"])
+        assert exact(steps["own_sales"], *(store["adds"] for store in stores["listed"])) == exact(steps["demand"])
+        waiting = min(exact(stores["unfilled"], steps["lost"]), exact(stores["most_waiting"]))
+        assert waiting + exact(stores["until_next_delivery"]) == exact(steps["urgent"])
+    if steps["method"] != "stock_levels":
+        target = max(steps["demand"], steps["urgent"], steps["reorder_point"])
+        assert exact(target, -steps["position"]) == exact(steps["wanted"])
     if row:
         assert (exact(steps["rounded"]), exact(steps["quantity"])) == (row["need"], row["quantity"])
         assert row["source"] == (given["replenish_from" if steps["warehouse"] else "vendor_no"] or "")
@@ -78,7 +89,7 @@ def check_proposal(told, row):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_parts_add_up_to_the_published_rows(tmp_path, seed):
-    tables, settings, today = ordering_chain(seed, chained=False)
+    tables, settings, today = ordering_chain(seed)
     write_chain(tmp_path, tables, settings, files=1 + seed % 2)
     run(tmp_path, work_date=today)
     figures, proposals = (

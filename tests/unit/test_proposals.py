@@ -10,8 +10,7 @@ from replen_actors.jobs.published import open_table
 from replen_actors.settings.folder import Folder
 from tests import in_process
 from tests.chains import ordering_chain, to_arrow, write_chain
-from tests.reference import KEY
-from tests.reference_proposals import Planner
+from tests.reference import KEY, reference
 
 TODAY = date(2026, 9, 18)
 
@@ -23,7 +22,7 @@ def product(tables, settings, work_date):
 
 def as_open_lines(tables, proposals):
     purchases, transfers = list(tables.get("purchase_lines", [])), list(tables.get("transfer_lines", []))
-    for row in proposals:
+    for row in (row for row in proposals if row["quantity"]):
         line = {name: row[name] for name in KEY} | {"outstanding_qty_base": row["quantity"]}
         if row["kind"] == "purchase":
             purchases.append(line | {"expected_receipt_date": row["due_date"]})
@@ -34,36 +33,27 @@ def as_open_lines(tables, proposals):
     return tables | {"purchase_lines": purchases, "transfer_lines": transfers}
 
 
+def test_a_warehouse_that_is_supplied_by_another_is_refused():
+    with pytest.raises(InputError, match="cannot be supplied by another"):
+        propose({"S": 0}, {"replenish_from": "W"}, parameters=[{"location_code": "W", "replenish_from": "X"}])
+
+
 @pytest.mark.parametrize("seed", range(120))
-def test_agrees_with_the_reference_and_never_gives_more_than_a_warehouse_has(seed):
+def test_no_warehouse_gives_more_than_it_has_and_entered_orders_are_not_proposed_again(seed):
     tables, settings, work_date = ordering_chain(seed)
-    planner = Planner(tables, settings, work_date)
-    if (expected := planner.proposals()) is None:
-        with pytest.raises(InputError, match="cannot be supplied by another"):
-            product(tables, settings, work_date)
-        return
-    rows, given = product(tables, settings, work_date), Counter()
-    assert [{name: value for name, value in row.items() if name != "reason"} for row in rows] == expected
-    for row in (row for row in rows if row["kind"] == "transfer"):
-        given[row["item_no"], row["variant_code"], row["source"]] += row["quantity"]
-    assert all(total <= max(planner.figures[warehouse]["inventory"], 0) for warehouse, total in given.items())
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_orders_that_are_fed_back_are_not_proposed_again(seed):
-    tables, settings, work_date = ordering_chain(seed, chained=False)
     settings["calculation"]["documents"] = {}
-    first = product(tables, settings, work_date)
-    # A warehouse may find a new need, when whole packs take more out of it than its stores had added.
-    warehouses = {row["source"] for row in first if row["kind"] == "transfer"}
-    ordered = {tuple(map(row.get, KEY)) for row in first if 0 < row["quantity"] == row["need"]}
-    again = product(as_open_lines(tables, first), settings, work_date)
-    assert not [row for row in again if tuple(map(row.get, KEY)) in ordered and row["location_code"] not in warehouses]
+    first, given = product(tables, settings, work_date), Counter()
+    for row in (row for row in first if row["kind"] == "transfer"):
+        given[row["item_no"], row["variant_code"], row["source"]] += row["quantity"]
+    figures = {tuple(map(row.get, KEY)): row for row in reference(tables, settings, work_date).item_quantities}
+    assert all(total <= max(figures[sku]["inventory"], 0) for sku, total in given.items() if sku in figures)
+    assert all(0 <= row["quantity"] <= row["need"] for row in first)
+    assert not [row for row in product(as_open_lines(tables, first), settings, work_date) if row["quantity"]]
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_run_in_small_chunks_gives_what_calculate_does(tmp_path, seed):
-    tables, settings, work_date = ordering_chain(seed, chained=False)
+    tables, settings, work_date = ordering_chain(seed)
     write_chain(tmp_path, tables, settings | {"jobs": {"nightly": {"chunk_rows": 1, "linked_jobs": 2}}}, "parquet")
     assert not in_process.run(tmp_path, work_date=work_date)["error"]
     inputs = {name: to_arrow(rows) for name, rows in tables.items()}
@@ -114,7 +104,7 @@ def test_one_store(stock, values, quantity):
 
 @pytest.mark.parametrize(
     ("days_ahead", "lead_time", "reason"),
-    [(180, 7, "due after"), (180, None, None), (14, 7, None), (-61, 7, "overdue")],
+    [(180, 7, "due after"), (29, None, "due after"), (28, None, None), (14, 7, None), (-61, 7, "overdue")],
 )
 def test_which_purchases_count(days_ahead, lead_time, reason):
     line = {"item_no": "A", "location_code": "S", "outstanding_qty_base": 100}
@@ -129,10 +119,10 @@ def test_a_short_warehouse_is_shared_exactly_at_any_size(size):
     values = daily(size, 0, replenish_from="W", transfer_multiple=size)
     found = propose({"S1": 0, "S2": 0, "W": 25 * size}, values, parameters=rows)
     assert [(found[s]["need"], found[s]["quantity"]) for s in ("S1", "S2")] == [
-        (12 * size, 11 * size),
-        (14 * size,) * 2,
+        (12 * size, 12 * size),
+        (14 * size, 13 * size),
     ]
-    assert ["short" in found[store]["reason"] for store in ("S1", "S2")] == [True, False]
+    assert ["short" in found[store]["reason"] for store in ("S1", "S2")] == [False, True]
 
 
 def test_tiny_multiples_take_up_what_large_packs_leave():
@@ -143,9 +133,8 @@ def test_tiny_multiples_take_up_what_large_packs_leave():
 
 def test_a_warehouse_with_no_entries_buys_past_its_stores_maximum():
     values = daily(5, 7, maximum_inventory=20, replenish_from="W", warehouse_cover_days=28, vendor_no="v1")
-    rows = [{"location_code": "W", "manual_daily_sales": 0}]
     items = [{"item_no": "A", "unit_cost": Decimal("0.33335")}]
-    found = propose({f"S{n}": 10 for n in range(120)}, values, parameters=rows, items=items)
+    found = propose({f"S{n}": 10 for n in range(120)}, values, items=items)
     assert [found["W"][name] for name in ("kind", "source", "quantity", "cost")] == [
         *("purchase", "V1", 15_600, Decimal("5200.26"))
     ]

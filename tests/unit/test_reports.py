@@ -29,7 +29,7 @@ FILTERS = {"": lambda code: True, "1*|a*": lambda code: code[:1] in ("1", "A"), 
 def chain(request, tmp_path_factory):
     """A night, and then some items again, so that the tables' files are cut in different places."""
     folder = SimpleNamespace(path=(path := tmp_path_factory.mktemp("chain")), input=path / "input")
-    tables, settings, work_date = ordering_chain(request.param, chained=False)
+    tables, settings, work_date = ordering_chain(request.param)
     for number, item in enumerate(tables.get("items", [])):
         item["description"] = ["Tea", "apples", "", "Bread"][number % 4]
     folder.input.mkdir()

@@ -1,0 +1,56 @@
+"""The words for what passes between a warehouse and its stores."""
+
+from typing import Any
+
+from replen_actors.explaining.blocks import Row, Table, counted, number
+
+Data = dict[str, Any]
+_SUMMED = ("need", "quantity", "before_delivery", "adds", "unserved_need")
+
+
+def share_blocks(steps: Data) -> list[str | Table]:
+    """For a store whose warehouse is short, how its stock was shared."""
+    if not (shares := steps["warehouse"] and steps["warehouse"]["shares"]):
+        return []
+    columns = {"lead_days": "Due in", "position": "Position", "daily_demand": "A day", "lasts_days": "Lasts"}
+    columns |= {"multiple": "Pack", "need": "Need", "quantity": "Gets", "then_lasts_days": "Then lasts"}
+    rule = (
+        "Each next pack goes to the store that would run out soonest, until it has its need. A store lasts for the "
+        "days until its order is due, plus its position / its sales a day. Ties go by need, then by code."
+    )
+    return [rule, _table(shares, columns)]
+
+
+def store_blocks(steps: Data) -> list[str | Table]:
+    """For a warehouse, what each of its stores asks of it."""
+    if not (stores := steps["stores"]):
+        return []
+    if stores["shares_cover"]:
+        rule = (
+            f"With warehouse_cover_days, warehouse and stores together last until {steps['horizon']}. A store lacks "
+            "its sales until then plus its reorder point, less its stock and lines, rounded up to its pack; or its "
+            "need if that is more. What it gets tonight is taken off."
+        )
+        columns = {"sales": "Sales", "reorder_point": "Reorder point", "stock": "Stock", "multiple": "Pack"}
+        return [rule, _table(stores, columns | {"need": "Need", "quantity": "Gets", "adds": "Lacks"})]
+    rule = (
+        "Each store's own rule is played forward, night by night. Before and In the cover are its orders before "
+        f"the night of {stores['first_served']}, and from then on. Unserved is its order on that night if it gets "
+        "nothing more; those, less that night's usual orders, are the most that can be waiting."
+    )
+    columns = {"daily_sales": "A day", "need": "Need", "quantity": "Gets", "before_delivery": "Before"}
+    return [rule, _table(stores, columns | {"adds": "In the cover", "unserved_need": "Unserved"})]
+
+
+def _table(stores: Data, columns: dict[str, str]) -> Table:
+    def cell(name: str, value: float | None) -> str:
+        return "no sales" if value is None else number(round(value, 2) if name.endswith("_days") else value)
+
+    def sums(label: str, totals: Data) -> tuple[str, ...]:
+        return (label, *(number(totals[name]) if name in _SUMMED else "" for name in columns))
+
+    rows = [Row((store["location_code"], *(cell(name, store[name]) for name in columns))) for store in stores["listed"]]
+    if stores["more_stores"]:
+        rows.append(Row(sums(counted(stores["more_stores"], "more store"), stores["more"])))
+    rows.append(Row(sums("Together", stores["together"]), "total"))
+    return Table(("Store", *columns.values()), "<" + ">" * len(columns), rows)
