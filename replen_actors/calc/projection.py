@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replen_actors.calc.kernels import NEVER, bare, inlined
+from replen_actors.calc.kernels import NEVER, bare, internal
 
 RESIDUE_PER_DAY = 2
 """Daily sales are rounded to five decimals, so each day's demand can be this many units too high."""
@@ -117,12 +117,12 @@ class StoreOrders(NamedTuple):
     """By store, what it would order on the night of `first_served` if it got nothing until then."""
 
 
-@inlined
+@internal
 def _demand_until(demand: Demand, sku: int, day: int) -> int:
     return int(demand.rate[sku] * demand.curve[np.uint64(demand.start[sku] + day)] + 0.5)
 
 
-@inlined
+@internal
 def _timing(policy: Policy, deliveries: Deliveries, sku: int, night: int) -> tuple[int, int, int, int]:
     """For an order on that night: its delivery day, the next delivery day, its horizon and the last day for lines."""
     delivery = deliveries.next_day[np.uint64(deliveries.start[sku] + night + policy.lead_days[sku])]
@@ -152,7 +152,7 @@ def advance(demand: Demand, lines: Lines, sku: int, stock: int, after: int, unti
         line += 1
 
 
-@inlined
+@internal
 def _lines_ahead(lines: Lines, sku: int, delivery: int, last_day: int) -> tuple[int, bool, int]:
     """The sum of the lines after the delivery day, whether a receipt comes on or after it, and the next line's day."""
     change, is_supplied = 0, False
@@ -164,13 +164,13 @@ def _lines_ahead(lines: Lines, sku: int, delivery: int, last_day: int) -> tuple[
     return change, is_supplied, NEVER
 
 
-@inlined
+@internal
 def _residue(policy: Policy, demand: Demand, sku: int, days: int) -> int:
     """How much of a need may come from the rounding of daily sales alone."""
     return min(RESIDUE_PER_DAY * days, policy.multiple[sku] >> 7) if demand.rate[sku] else 0
 
 
-@bare
+@internal
 def _size(
     policy: Policy, sku: int, position: int, demand: int, urgent: int, residue: int, is_supplied: bool
 ) -> tuple[int, int, int, int, int, int]:
@@ -228,7 +228,7 @@ def find_needs(
         out.to_reorder_point[sku], out.to_maximum[sku], out.rounded[sku] = sized[3], sized[4], sized[5]
 
 
-@inlined
+@internal
 def _order_on(
     lines: Lines,
     demand: Demand,
@@ -254,7 +254,7 @@ def _order_on(
     return order, delivery, stock, stock + change, next_line
 
 
-@inlined
+@internal
 def _last_quiet_night(
     demand: Demand,
     deliveries: Deliveries,

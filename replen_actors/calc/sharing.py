@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replen_actors.calc.kernels import compiled, inlined
+from replen_actors.calc.kernels import compiled, internal
 
 _ONE_BY_ONE = 8
 """With up to this many packs for each store, handing them out singly is quicker than searching for a level."""
@@ -22,12 +22,12 @@ class Claimants(NamedTuple):
     """Always above 0."""
 
 
-@inlined
+@internal
 def _runs_out(claimants: Claimants, store: int, given: int) -> float:
     return claimants.delivery_day[store] + (claimants.position[store] + given) / claimants.daily_demand[store]
 
 
-@inlined
+@internal
 def _given_by(claimants: Claimants, store: int, given: int, day: float) -> int:
     """What the store has been given, once it has had every pack that it takes before it would last to `day`."""
     lacking = (day - claimants.delivery_day[store]) * claimants.daily_demand[store] - claimants.position[store]
@@ -35,7 +35,7 @@ def _given_by(claimants: Claimants, store: int, given: int, day: float) -> int:
     return min(max(packs * claimants.multiple[store], given), claimants.need[store])
 
 
-@compiled
+@internal
 def _fill_to_level(claimants: Claimants, stores: np.ndarray, left: int, enough: int, given: np.ndarray) -> int:
     """Give many packs at once, by finding a late day to which all these stores can be filled.
 
