@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from replen_actors.arrays import SKU, flags, is_any, numbers
 from replen_actors.calc.consistency import in_base_units, refuse_hidden_variants
+from replen_actors.calc.derived_lines import are_derived
 from replen_actors.calc.rules import Rules
 
 ORIGIN = ("document_no", "line_no", "source", "source_row")
@@ -66,7 +67,7 @@ def open_quantities(
         counts = due(lines, "sales", "shipment_date") & ordered(lines, "Order")
         yield "qty_on_sales_order", pick(lines, counts, "shipment_date")
     if lines := tables["transfer_lines"]:
-        original = numbers(lines["derived_from_line_no"].fill_null(0)) == 0
+        original = ~are_derived(lines, tables["locations"])
         arriving = original & due(lines, "transfer_in", "receipt_date")
         shipped = arriving & flags(lines["qty_in_transit_base"].is_valid())
         leaving = original & due(lines, "transfer_out", "shipment_date")
