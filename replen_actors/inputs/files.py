@@ -3,6 +3,7 @@
 import json
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -53,8 +54,9 @@ class InputFile:
 
     @property
     def version(self) -> str:
-        """Changes with the file, and with the settings by which it is read."""
-        return f"{self.stamp} {self.reading.model_dump_json(exclude_defaults=True)}"
+        """Changes with the file, with the settings by which it is read, and with the columns that its table has."""
+        columns = zlib.crc32(" ".join(TABLES[self.table].schema.names).encode()) if self.table else ""
+        return f"{self.stamp} {columns} {self.reading.model_dump_json(exclude_defaults=True)}"
 
     def is_unchanged_in(self, folder: Storage) -> bool:
         try:

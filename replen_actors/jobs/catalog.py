@@ -1,37 +1,37 @@
 """Publications: the one database row that says which version of each table is the current one."""
 
 import json
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
 from replen_actors.errors import InputError, NotFound
 from replen_actors.jobs.database import Database
 from replen_actors.jobs.lease import Lease
 from replen_actors.jobs.schema import manifests, publications, runs
 from replen_actors.storage import Storage
+from replen_actors.store import stored_manifests
 from replen_actors.store.manifest import Manifest
 
 MARKER = "replen.json"
-STORE_FORMAT = 1
+STORE_FORMAT = 2
+"""It rises whenever a table gains a column, which an earlier release would drop from the files that it merges."""
 READ_SEC = 3600
 """How long clean-up spares a version after a reader last asked for it."""
-_MANIFEST = TypeAdapter(Manifest)
 LATEST = sa.select(publications).where(publications.c.versions.is_not(None)).order_by(publications.c.id.desc()).limit(1)
 
 
-def check_store(store: Storage, database_id: str, create: bool = False) -> None:
-    """Refuse a store that another database describes, or that is not where it was."""
+def check_store(store: Storage, database_id: str, create: bool = False) -> int:
+    """Refuse a store that another database describes, or that is not where it was. Returns its format."""
     if not store.exists(MARKER):
         if not create:
             raise InputError(
                 f"The store {store.uri} is not there, or has lost its {MARKER}. Check that it is mounted. "
                 "To start afresh, remove the state database too."
             )
-        with store.create(MARKER) as sink:
-            sink.write(json.dumps({"format": STORE_FORMAT, "database_id": database_id}).encode())
+        _write_marker(store, database_id)
     marker = json.loads(store.read(MARKER).to_pybytes())
     if marker["format"] > STORE_FORMAT:
         raise InputError(f"The store {store.uri} was written by a later Replen. Upgrade Replen to use it.")
@@ -40,6 +40,13 @@ def check_store(store: Storage, database_id: str, create: bool = False) -> None:
             f"The store {store.uri} belongs to another state database. Set `database` to that one, "
             "or set `store` to an empty place to load the input afresh."
         )
+    return int(marker["format"])
+
+
+def _write_marker(store: Storage, database_id: str) -> None:
+    with store.create(aside := f"{MARKER}.{uuid.uuid4().hex}") as sink:
+        sink.write(json.dumps({"format": STORE_FORMAT, "database_id": database_id}).encode())
+    store.move(aside, MARKER)
 
 
 @dataclass(frozen=True)
@@ -97,13 +104,15 @@ class Catalog:
 
     def publish(self, lease: Lease, changed: Mapping[str, Manifest], now: float) -> None:
         """Write down the intent, then carry it out. If that is cut short, `recover` finishes it."""
+        if check_store(self.store, self.database.id) < STORE_FORMAT:
+            _write_marker(self.store, self.database.id)
         with lease.write() as connection:
             latest = connection.execute(LATEST).first()
             number = latest.id + 1 if latest else 1
             held_by = (latest.manifests if latest else {}) | dict.fromkeys(changed, number)
             row = {"id": number, "run_id": lease.run_id, "created_at": now, "manifests": held_by, "read_until": 0}
             connection.execute(publications.insert(), row)
-            texts = {name: _MANIFEST.dump_json(manifest).decode() for name, manifest in changed.items()}
+            texts = {name: stored_manifests.to_json(manifest) for name, manifest in changed.items()}
             rows = [{"publication": number, "table_name": name, "manifest": text} for name, text in texts.items()]
             connection.execute(manifests.insert(), rows)
         self._complete(lease, number, lease.run_id, changed)
@@ -134,7 +143,7 @@ class Catalog:
     def _manifests(connection: sa.Connection, held_by: Mapping[str, int]) -> dict[str, Manifest]:
         wanted = sa.tuple_(manifests.c.table_name, manifests.c.publication).in_(list(held_by.items()))
         rows = connection.execute(sa.select(manifests).where(wanted).order_by(manifests.c.table_name))
-        return {row.table_name: _MANIFEST.validate_json(row.manifest) for row in rows}
+        return {row.table_name: stored_manifests.from_json(row.manifest) for row in rows}
 
 
 def _with_steps(run_id: str) -> sa.Select:

@@ -15,7 +15,7 @@ from replen_actors.replication.connections import connect, naming, origin_of, se
 from replen_actors.replication.marks import LOWEST, Mark
 from replen_actors.replication.moving import Block
 from replen_actors.replication.ports import Counts, Source
-from replen_actors.replication.resuming import take_up
+from replen_actors.replication.resuming import new_field_warnings, take_up
 from replen_actors.replication.tasks import (
     Cut,
     MarkSent,
@@ -132,6 +132,7 @@ class _Subjob:
         (surveyed,) = yield self.connecting()
         self._mark, mends = take_up(self.work, surveyed, self._context.claim.options.reconcile)
         self._today = surveyed.now
+        self._context.warnings += [] if mends else new_field_warnings(self.work, surveyed)
         subjob, highest = self._subjob, surveyed.now.counter
         if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
             yield from self._mark_as_sent()  # in case the last master ended before it could

@@ -32,6 +32,18 @@ def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Mark, bool]
     return replace(before, counter=None, gaps=()) if before.counted != today.counted or is_new_log else before, mends
 
 
+def new_field_warnings(work: Work, surveyed: Surveyed) -> list[str]:
+    """Rows behind the counter are not sent again, so they lack a field that source or target has gained since."""
+    before, today = surveyed.before, surveyed.now
+    new = [name for name in today.fields if name not in before.fields]
+    if not (new and before.fields and today.counted):
+        return []
+    return [
+        f"Subjob {work.name} now also sends {', '.join(new)}, which the rows that it sent before lack. "
+        "To fill them in, run its job once with --reconcile."
+    ]
+
+
 def _has_fallen(subjob: Subjob, before: Mark, today: Mark) -> bool:
     if before.counted != today.counted or before.counter is None:
         return False
