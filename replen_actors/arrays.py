@@ -131,8 +131,11 @@ def sort_rows(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
 
 
 def reordered(column: pa.Array, order: pa.Array) -> pa.Array:
-    """The column in another `order` of all its rows. One that holds a single code needs no work."""
-    is_constant = pa.types.is_dictionary(column.type) and len(column.dictionary) == 1 and not column.null_count
+    """The column in another `order` of all its rows. One that holds a single code or flag needs no work."""
+    if pa.types.is_boolean(column.type):
+        is_constant = len(column) in (column.null_count, column.false_count)
+    else:
+        is_constant = pa.types.is_dictionary(column.type) and len(column.dictionary) == 1 and not column.null_count
     return column if is_constant else pc.take(column, order, boundscheck=False)
 
 

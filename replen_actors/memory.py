@@ -13,6 +13,7 @@ import pyarrow as pa
 from replen_actors.arrays import numbers, plain, rank, sort_rows, whole
 from replen_actors.calc.chunk import calculate_chunk
 from replen_actors.calc.consistency import codes_in, refuse_lost_zeros
+from replen_actors.calc.drop_shipments import set_drop_shipments_apart
 from replen_actors.calc.entries import COLUMNS
 from replen_actors.calc.results import RESULTS, Summary, add_up
 from replen_actors.calc.rules import Rules
@@ -81,7 +82,8 @@ def _read_ledger(parts: list[Reader], pool: ThreadPoolExecutor) -> tuple[list[pa
 
     def prepare(rows: pa.Table) -> tuple[pa.Table, pa.Table, np.ndarray]:
         digests.setdefault(rows["source"][0].as_py(), []).append(day_digests(rows))
-        return pack(rows.select(COLUMNS), "item_no"), trading_days(rows), numbers(rows["entry_no"].drop_null())
+        entries = set_drop_shipments_apart(rows).select(COLUMNS)
+        return pack(entries, "item_no"), trading_days(entries), numbers(rows["entry_no"].drop_null())
 
     done = [each for part in pool.map(lambda read: [prepare(rows) for rows in read() if rows], parts) for each in part]
     if not done:

@@ -20,12 +20,13 @@ _SKU = {"Variant Code": CODE, "Location Code": CODE}
 _UNIT = {"Unit of Measure Code": CODE, "Qty. per Unit of Measure": DECIMAL}
 _LINE = {"Document Type": DOCUMENT_TYPES, "Document No.": CODE, "Line No.": NUMBER}
 _OUTSTANDING = {"Outstanding Quantity": DECIMAL, "Outstanding Qty. (Base)": DECIMAL, **_UNIT}
-_REMAINING = {"Remaining Quantity": DECIMAL, "Remaining Quantity (Base)": DECIMAL, **_UNIT}
+_REMAINING = {"Remaining Quantity": DECIMAL, "Remaining Quantity (Base)": DECIMAL, "Due Date": DATE, **_UNIT}
 _ORDER = {**_LINE, "Type": LINE_TYPES, "No.": CODE, **_SKU, "Description": TEXT, **_OUTSTANDING, "Drop Shipment": FLAG}
 FIELDS = {
     LEDGER: {
         **{"Entry No.": NUMBER, "Item No.": CODE, **_SKU, "Posting Date": DATE, "Entry Type": ENTRY_TYPES},
         **{"Document No.": CODE, "Description": TEXT, "Quantity": DECIMAL, "Remaining Quantity": DECIMAL, "Open": FLAG},
+        "Drop Shipment": FLAG,
     },
     "Purchase Line": {**_ORDER, "Expected Receipt Date": DATE},
     "Sales Line": {**_ORDER, "Shipment Date": DATE},
@@ -39,7 +40,7 @@ FIELDS = {
     "Item": {
         **{"No.": CODE, "Description": TEXT, "Type": dict(enumerate(["Inventory", "Service", "Non-Inventory"]))},
         **{"Base Unit of Measure": CODE, "Item Category Code": CODE, "Vendor No.": CODE},
-        **{"Unit Cost": DECIMAL, "Blocked": FLAG},
+        **{"Unit Cost": DECIMAL, "Blocked": FLAG, "Purchasing Blocked": FLAG},
     },
     "Item Unit of Measure": {"Item No.": CODE, "Code": CODE, "Qty. per Unit of Measure": DECIMAL},
     "Location": {"Code": CODE, "Name": TEXT, "Use As In-Transit": FLAG},
@@ -91,6 +92,11 @@ class Erp:
             for table, fields in FIELDS.items()
         }
         metadata.create_all(self.engine)
+
+    def add_field(self, table, caption):
+        """Bring a table that was made before this field up to date. Its rows get 0."""
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql(f'ALTER TABLE "{self.name(table)}" ADD "{sql_name(caption)}" INTEGER DEFAULT 0')
 
     def name(self, table):
         return f"{self.company}${table}${APP}"

@@ -20,6 +20,7 @@ from replen_actors.arrays import (
     ranked,
     whole,
 )
+from replen_actors.calc.drop_shipments import set_drop_shipments_apart
 from replen_actors.errors import InputError
 
 BUSY_SALES, BUSY_DAYS = 1000, 28
@@ -27,8 +28,8 @@ TRADING_DAYS = pa.schema([("location_code", CODE), ("day", pa.int32()), ("sales"
 
 
 def trading_days(ledger: pa.Table) -> pa.Table:
-    """Each location and day that has entries, with its number of Sale entries."""
-    sales = is_any(ledger["entry_type"], "Sale")
+    """Each location and day that has entries, with its number of Sale entries that are not drop shipments."""
+    sales = is_any(set_drop_shipments_apart(ledger)["entry_type"], "Sale")
     return _count(whole(ledger["location_code"]), numbers(ledger["posting_date"]), sales)
 
 

@@ -12,7 +12,6 @@ from pydantic import TypeAdapter
 
 from replen_actors.arrays import is_any
 from replen_actors.calc.chunk import Workings
-from replen_actors.calc.entries import COLUMNS
 from replen_actors.calc.results import RESULTS
 from replen_actors.errors import InputError
 from replen_actors.explaining.values import Data, plain_rows
@@ -20,8 +19,8 @@ from replen_actors.inputs.tables import LEDGER
 from replen_actors.inputs.values import MAX_CODE_LENGTH
 from replen_actors.jobs.catalog import Catalog, check_store
 from replen_actors.settings.calculation import Code
-from replen_actors.store.calculating import files_for, read_others
-from replen_actors.store.files import read_file, read_rows, selected
+from replen_actors.store.calculating import files_for, read_entries, read_others
+from replen_actors.store.files import read_rows, selected
 from replen_actors.store.index import combine, workload_of
 from replen_actors.store.manifest import Basis, Manifest, Selection
 
@@ -79,7 +78,7 @@ class PublishedItem:
             if len(inputs) < len(basis.inputs):
                 raise FileNotFoundError
             files = files_for(inputs, self._selection)
-            blocks = (read_file(store, file, self._selection, COLUMNS) for file in files if file.table == LEDGER.name)
+            blocks = (read_entries(store, file, self._selection) for file in files if file.table == LEDGER.name)
             # The run has checked the codes, and saw more of them than one item has.
             rules = replace(basis.rules, leading_zeros_matter=True)
             others = read_others(store, files, self._selection)

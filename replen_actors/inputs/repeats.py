@@ -106,7 +106,8 @@ def _pair_up(keys: list[np.ndarray], among: np.ndarray) -> tuple[np.ndarray, np.
 def _refuse_difference(
     rows: pa.Table, key: tuple[str, ...], column: str, repeats: np.ndarray, firsts: np.ndarray
 ) -> None:
-    values = comparable(rows[column])
+    # A blank flag means no, so an export that lacks the column agrees with one that says so.
+    values = flags(rows[column]) if pa.types.is_boolean(rows[column].type) else comparable(rows[column])
     if len(differing := np.flatnonzero(values[repeats] != values[firsts])):
         pair = plain(pc.take(rows, [firsts[differing[0]], repeats[differing[0]]]))
         one, other = pair.to_pylist()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from replen_actors.arrays import numbers, sort_rows, whole
+from replen_actors.calc.drop_shipments import set_drop_shipments_apart
 from replen_actors.calc.results import Summary
 from replen_actors.calc.rules import Rules
 from replen_actors.inputs.tables import LEDGER, PARAMETERS, TABLES
@@ -30,6 +31,15 @@ def _selections(table: str, items: Selection) -> list[Selection]:
 def files_for(inputs: Mapping[str, Manifest], items: Selection) -> tuple[DataFile, ...]:
     found = (file for name in inputs for each in _selections(name, items) for file in inputs[name].touching(each))
     return tuple(dict.fromkeys(found))
+
+
+def read_entries(store: Storage, file: DataFile, items: Selection) -> pa.Table:
+    """These items' rows in one file of the ledger, as the calculation takes them."""
+    from replen_actors.calc.entries import COLUMNS  # and with it Numba, which the master has no use for
+
+    columns = (*COLUMNS, "drop_shipment") if file.has_drop_shipments else COLUMNS
+    rows = read_file(store, file, items, columns)
+    return set_drop_shipments_apart(rows).select(COLUMNS)
 
 
 def read_others(store: Storage, files: tuple[DataFile, ...], items: Selection) -> dict[str, pa.Table]:
@@ -62,11 +72,11 @@ class Calculate:
     def run(self, progress: Progress) -> Calculated:
         # Imported here because the master makes these tasks, and has no use for Numba.
         from replen_actors.calc.chunk import calculate_chunk
-        from replen_actors.calc.entries import COLUMNS, daily_totals
+        from replen_actors.calc.entries import daily_totals
 
         ledger = []
         for file in (each for each in self.files if each.table == LEDGER.name):
-            if block := read_file(self.store, file, self.items, COLUMNS):
+            if block := read_entries(self.store, file, self.items):
                 ledger.append(daily_totals(block) if self.rows > MAX_ROWS_IN_MEMORY else block)
             progress(0)
         others = read_others(self.store, self.files, self.items)

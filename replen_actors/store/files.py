@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replen_actors.arrays import QUANTITY, flags, from_numbers, numbers, whole, with_own_codes
+from replen_actors.calc.drop_shipments import has_drop_shipments
 from replen_actors.calc.results import RESULT_ORDER, RESULTS
 from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.packing import pack
@@ -42,9 +44,10 @@ def write_file(store: Storage, table: str, rows: pa.Table, staged: bool = False)
         (staging if staged else parquet).write(sink, ordered, leading)
         size_bytes = sink.tell()
     sources = _used(whole(ordered["source"])) if table in TABLES else ()
-    entry_nos = _span(rows["entry_no"]) if table == LEDGER.name else None
     first, last = ordered[leading][0].as_py(), ordered[leading][-1].as_py()
-    file = DataFile(table, name, len(rows), size_bytes, first, last, sources, entry_nos)
+    file = DataFile(table, name, len(rows), size_bytes, first, last, sources)
+    if table == LEDGER.name:
+        file = replace(file, entry_nos=_span(rows["entry_no"]), has_drop_shipments=has_drop_shipments(rows))
     if table in TABLES:
         write_index(store, file, ordered, leading)
     return file

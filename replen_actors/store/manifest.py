@@ -51,6 +51,8 @@ class DataFile:
     """The range of the table's leading column, which for most tables is the item."""
     sources: tuple[str, ...] = ()
     entry_nos: Span | None = None
+    has_drop_shipments: bool = False
+    """Whether any of its ledger entries is one. If not, a calculation does not read that column."""
 
     @property
     def path(self) -> str:

@@ -17,12 +17,13 @@ _RISING = ("entry_no", "source_row", "posting_date", "date_out_of_stock", "date_
 
 def write(sink: pa.NativeFile, rows: pa.Table, leading: str) -> None:
     rising = [name for name in rows.column_names if name in _RISING]
+    flags = [field.name for field in rows.schema if pa.types.is_boolean(field.type)]
     with pq.ParquetWriter(
         sink,
         rows.schema,
         compression="none",  # the encodings leave little for a codec to find
-        use_dictionary=[name for name in rows.column_names if name not in rising],
-        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        use_dictionary=[name for name in rows.column_names if name not in (*rising, *flags)],
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED") | dict.fromkeys(flags, "RLE"),
         dictionary_pagesize_limit=1 << 24,  # room for a row group of all different items
         write_statistics=[leading],
         store_decimal_as_integer=True,

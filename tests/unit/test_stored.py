@@ -17,7 +17,7 @@ from replen_actors.jobs.published import open_table
 from replen_actors.jobs.runs import get_run
 from replen_actors.settings.folder import Folder
 from tests import in_process
-from tests.erp import Erp
+from tests.erp import LEDGER, Erp
 
 
 @pytest.mark.parametrize("release", ["0.1.0"])
@@ -35,7 +35,9 @@ def test_a_release_s_folder_opens_and_runs_on(release, tmp_path):
     assert schedules.upcoming(database, folder, time.time())[0]["next"][0].startswith("2199-01-01")
     assert replen_actors.explain("0070", "S1", dir=tmp_path)
 
-    Erp(f"sqlite:///{tmp_path}/erp.db").post(3, 6)  # one in a gap, and one past the counter
+    erp = Erp(f"sqlite:///{tmp_path}/erp.db")
+    erp.add_field(LEDGER, "Drop Shipment")
+    erp.post(3, 6)  # one in a gap, and one past the counter
     run = in_process.run(tmp_path, "night", work_date="2026-09-19")
     assert (run["status"], run["summary"]["subjobs"]["ledger"]["added"]) == ("finished", 2)
     assert list(replen_actors.read("proposals", tmp_path)["quantity"]) == [9, 14]
