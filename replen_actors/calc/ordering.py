@@ -58,29 +58,27 @@ def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Del
     sent = per_warehouse(given)
 
     buying = policy.is_warehouse & policy.can_order
-    sharing, following = buying & policy.shares_cover, buying & ~policy.shares_cover
-    lacking, sharers = np.zeros(count, np.int64), stores[sharing[supplier]]
-    projection.lacking_cover(stock, lines, demand, policy, steps, sharers, lacking)
-    lacking[sharers] -= given[sharers]
-    store_orders = _room_for_store_orders(steps, following)
-    projection.look_ahead(lines, demand, deliveries, policy, steps, given, stores[following[supplier]], store_orders)
+    warehouses, ahead = np.flatnonzero(buying), _room_for_store_orders(steps, policy, buying)
+    projection.look_ahead(lines, demand, deliveries, policy, steps, given, stores[buying[supplier]], ahead)
+    first_orders = ahead.by_night[(ahead.start + ahead.first_served)[warehouses]]
+    claims.unfilled[warehouses] = ahead.by_night[ahead.start[warehouses]]
+    claims.most_waiting[warehouses] = np.maximum(per_warehouse(ahead.unserved_need)[warehouses] - first_orders, 0)
 
-    claims.shared_cover[:] = per_warehouse(lacking)
-    claims.unfilled[:] = claims.most_waiting[:] = asked - sent
-    followers = np.flatnonzero(following)
-    nights = store_orders.start[followers]
-    claims.unfilled[followers] = store_orders.by_night[nights]
-    first_orders = store_orders.by_night[nights + store_orders.first_served[followers]]
-    claims.most_waiting[followers] = np.maximum(per_warehouse(store_orders.unserved_need)[followers] - first_orders, 0)
-    warehouse_demand = _with_store_orders(demand, store_orders, steps, followers)
-    warehouses = np.flatnonzero(buying)
+    lacking = np.zeros(count, np.int64)
+    if len(sharers := stores[(buying & policy.shares_cover)[supplier]]):
+        projection.lacking_cover(stock, lines, demand, policy, steps, sharers, lacking)
+        coming = coming_orders(ahead)
+        lacking[sharers] = np.maximum(lacking - given, coming)[sharers]
+        claims.shared_cover[:] = per_warehouse(lacking)
+        for claim in (claims.unfilled, claims.most_waiting):
+            np.copyto(claim, per_warehouse(coming), where=policy.shares_cover)
+
+    warehouse_demand = _with_store_orders(demand, ahead, steps, policy, warehouses)
     projection.find_needs(stock - sent, lines, warehouse_demand, deliveries, policy, claims, warehouses, steps)
 
     need = steps.rounded * policy.can_order
     quantity = np.where(policy.warehouse >= 0, given, need)
-    return Orders(
-        steps, need, quantity, promised, can_give, asked, sent, store_orders, lacking, claims, warehouse_demand
-    )
+    return Orders(steps, need, quantity, promised, can_give, asked, sent, ahead, lacking, claims, warehouse_demand)
 
 
 def days_needed(policy: Policy) -> np.ndarray:
@@ -97,6 +95,11 @@ def _promised(lines: Lines, steps: Steps, policy: Policy) -> np.ndarray:
     np.add.at(issues, sku[counted], lines.issue[counted])
     np.add.at(receipts, sku[counted], lines.receipt[counted])
     return np.maximum(issues, 0) - np.minimum(receipts, 0)
+
+
+def coming_orders(ahead: StoreOrders) -> np.ndarray:
+    """By store, all that it will order after tonight's transfer, as far as its warehouse looked ahead."""
+    return ahead.unfilled + ahead.before_delivery + ahead.over_cover
 
 
 def skus_of(lines: Lines) -> np.ndarray:
@@ -125,23 +128,30 @@ def _shipping_lag(delivery_day: np.ndarray) -> np.ndarray:
     return np.minimum(delivery_day, 1)
 
 
-def _room_for_store_orders(steps: Steps, is_following: np.ndarray) -> StoreOrders:
-    lengths = (steps.horizon + 1) * is_following
+def _room_for_store_orders(steps: Steps, policy: Policy, is_buying: np.ndarray) -> StoreOrders:
+    """A warehouse that shares its cover looks only as far as its next delivery, and others to their horizon."""
+    lengths = (steps.horizon + 1) * is_buying
     ends = np.cumsum(lengths)
-    last_night = steps.horizon - _shipping_lag(steps.delivery_day)
-    by_store = np.zeros((3, len(lengths)), np.int64)
+    to_horizon = steps.horizon - _shipping_lag(steps.delivery_day)
+    last_night = np.where(policy.shares_cover, steps.next_delivery_day - 1, to_horizon)
+    by_store = np.zeros((4, len(lengths)), np.int64)
     by_night = np.zeros(lengths.sum(), np.int64)
     return StoreOrders(ends - lengths, np.maximum(steps.delivery_day, 1), last_night, by_night, *by_store)
 
 
-def _with_store_orders(own: Demand, orders: StoreOrders, steps: Steps, warehouses: np.ndarray) -> Demand:
-    """Give these warehouses curves of their own, which hold their sales and their stores' orders after tonight."""
+def _with_store_orders(
+    own: Demand, orders: StoreOrders, steps: Steps, policy: Policy, warehouses: np.ndarray
+) -> Demand:
+    """Give these warehouses curves of their own, which hold their sales and their stores' orders after tonight.
+
+    Where the cover is shared, the stores' orders are part of what they lack, and so are left out here.
+    """
     lengths = steps.horizon[warehouses] + 1
     sku = np.repeat(warehouses, lengths)
     start = orders.start[sku]
     day = np.arange(len(sku)) - start
     ordered = np.cumsum(orders.by_night)  # this may wrap, but the differences are right
-    night = np.maximum(day - _shipping_lag(steps.delivery_day)[sku], 0)
+    night = np.maximum(day - _shipping_lag(steps.delivery_day)[sku], 0) * ~policy.shares_cover[sku]
     curve = ordered[start + night] - ordered[start] + own.rate[sku] * own.curve[own.start[sku] + day]
     rate, starts = own.rate.copy(), own.start.copy()
     rate[warehouses], starts[warehouses] = 1, orders.start[warehouses] + len(own.curve)

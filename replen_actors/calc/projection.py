@@ -110,9 +110,10 @@ class StoreOrders(NamedTuple):
     """By SKU, the first night on which a warehouse can hand out what it buys tonight."""
     last_night: np.ndarray
     by_night: np.ndarray
+    unfilled: np.ndarray
     before_delivery: np.ndarray
     over_cover: np.ndarray
-    """By store, its orders before its warehouse's `first_served`, and those from then on."""
+    """By store: what it still needs tonight, its later orders before `first_served`, and those from then on."""
     unserved_need: np.ndarray
     """By store, what it would order on the night of `first_served` if it got nothing until then."""
 
@@ -312,6 +313,8 @@ def look_ahead(
                     out.over_cover[sku] += order
                 elif night:
                     out.before_delivery[sku] += order
+                else:
+                    out.unfilled[sku] = order
             lasts_until = _demand_until(demand, sku, day) + position + order
             night = 1 + _last_quiet_night(demand, deliveries, policy, sku, night, last_night, lasts_until, next_line)
 
@@ -326,4 +329,4 @@ def lacking_cover(
         expected = stock[sku] + _lines_ahead(lines, sku, -1, max(horizon, tonight.last_line_day[sku]))[0]
         lacking = _demand_until(demand, sku, horizon) + policy.reorder_point[sku] - expected
         lacking -= _residue(policy, demand, sku, horizon)
-        out[sku] = max(-(-lacking // multiple) * multiple, tonight.rounded[sku])
+        out[sku] = -(-lacking // multiple) * multiple

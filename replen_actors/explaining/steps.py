@@ -6,7 +6,7 @@ import numpy as np
 
 from replen_actors.calc.assortment import SKIPS
 from replen_actors.calc.chunk import Workings
-from replen_actors.calc.ordering import daily_demand
+from replen_actors.calc.ordering import coming_orders, daily_demand
 from replen_actors.calc.projection import Demand, advance
 from replen_actors.calc.reasons import left_out_as_far, would_need
 from replen_actors.calc.terms import METHODS
@@ -112,7 +112,8 @@ def _due(work: Workings, sku: int, after: int, until: int) -> tuple[int, int]:
 def _projection(work: Workings, sku: int) -> list[Data]:
     lines, demand, delivery = work.outlook.lines, work.orders.warehouse_demand, work.orders.steps.delivery_day[sku]
     with_lines = lines.day[lines.first[sku] : lines.first[sku + 1]].tolist()
-    ends = {*(range(1, delivery + 1) if delivery <= _DAY_BY_DAY else [delivery]), *with_lines}
+    is_daily = delivery <= _DAY_BY_DAY and _asked(demand, sku, 0, delivery) > 0
+    ends = {*(range(1, delivery + 1) if is_daily or not delivery else [delivery]), *with_lines}
     stock, rows = int(work.outlook.stock[sku] - work.orders.sent[sku]), []
     for after, until in pairwise([-1, *sorted(int(day) for day in ends if day <= delivery)]):
         stock, lost = advance(demand, lines, sku, stock, after, until)
@@ -175,7 +176,7 @@ def _stores(work: Workings, sku: int) -> Data:
             sales[store] = _asked(work.outlook.demand, store, 0, horizon)
             stock[store] = work.outlook.stock[store] + np.subtract(*_due(work, store, -1, last_day))
         columns |= {"sales": sales, "reorder_point": policy.reorder_point, "stock": stock}
-        columns |= {"multiple": policy.multiple, "adds": ranking}
+        columns |= {"multiple": policy.multiple, "coming_orders": coming_orders(ahead), "adds": ranking}
     else:
         ranking = ahead.over_cover
         columns |= {"before_delivery": ahead.before_delivery, "adds": ranking, "unserved_need": ahead.unserved_need}

@@ -5,7 +5,7 @@ from typing import Any
 from replen_actors.explaining.blocks import Row, Table, counted, number
 
 Data = dict[str, Any]
-_SUMMED = ("need", "quantity", "before_delivery", "adds", "unserved_need")
+_SUMMED = ("need", "quantity", "before_delivery", "coming_orders", "adds", "unserved_need")
 
 
 def share_blocks(steps: Data) -> list[str | Table]:
@@ -16,7 +16,8 @@ def share_blocks(steps: Data) -> list[str | Table]:
     columns |= {"multiple": "Pack", "need": "Need", "quantity": "Gets", "then_lasts_days": "Then lasts"}
     rule = (
         "Each next pack goes to the store that would run out soonest, until it has its need. A store lasts for the "
-        "days until its order is due, plus its position / its sales a day. Ties go by need, then by code."
+        "days until its order is due, plus its position (projected stock and later lines) / its sales a day. "
+        "Ties go by need, then by code."
     )
     return [rule, _table(shares, columns)]
 
@@ -28,11 +29,11 @@ def store_blocks(steps: Data) -> list[str | Table]:
     if stores["shares_cover"]:
         rule = (
             f"With warehouse_cover_days, warehouse and stores together last until {steps['horizon']}. A store lacks "
-            "its sales until then plus its reorder point, less its stock and lines, rounded up to its pack; or its "
-            "need if that is more. What it gets tonight is taken off."
+            "its sales until then plus its reorder point, less its stock and lines, rounded up to its pack, less what "
+            f"it gets tonight; or what it will still order before {steps['next_delivery_day']}, if that is more."
         )
         columns = {"sales": "Sales", "reorder_point": "Reorder point", "stock": "Stock", "multiple": "Pack"}
-        return [rule, _table(stores, columns | {"need": "Need", "quantity": "Gets", "adds": "Lacks"})]
+        return [rule, _table(stores, columns | {"quantity": "Gets", "coming_orders": "Will order", "adds": "Lacks"})]
     rule = (
         "Each store's own rule is played forward, night by night. Before and In the cover are its orders before "
         f"the night of {stores['first_served']}, and from then on. Unserved is its order on that night if it gets "

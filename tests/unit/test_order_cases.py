@@ -149,6 +149,12 @@ def test_a_warehouse_buys_before_its_stores_need_it():
     assert (row["quantity"], row["reason_code"]) == (140 - 20, "stores_demand")
 
 
+@pytest.mark.parametrize(("shared_cover", "right"), [(28, 310 - 150), (15, 180 - 150), (7, 30)])
+def test_a_shared_cover_is_ls_central_s_figure_but_never_less_than_the_stores_will_order(shared_cover, right):
+    values = terms(14, 3, transfer_lead_time_days=1, warehouse_cover_days=shared_cover) | FED
+    assert ordered(shelf(stock=150), values, at="WH") == right
+
+
 @pytest.mark.parametrize(
     "store",
     [

@@ -108,7 +108,7 @@ def test_proposals_agree_with_a_model(chain):
         question = proposals.Question(items, locations, kind, sources, only, sort, dice.random() < 0.5)
 
         def is_wanted(row, question=question):
-            short, by_hand = row["quantity"] < row["need"], "whole sales profile" in row["reason"]
+            short, by_hand = row["quantity"] < row["need"], not row["need"]
             return (
                 FILTERS[question.items](row["item_no"])
                 and FILTERS[question.locations](row["location_code"])
