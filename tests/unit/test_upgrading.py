@@ -25,6 +25,7 @@ from replen_actors.store.added_columns import reason_codes
 from replen_actors.store.files import read_rows
 from replen_actors.store.manifest import DataFile
 from tests import in_process
+from tests.console import console
 from tests.erp import LEDGER, Erp
 
 WORK_DATE = "2026-09-18"
@@ -175,3 +176,9 @@ def test_old_results_are_pushed_to_old_targets(old):
     assert sql(old / "erp.db", "SELECT location_code, quantity FROM orders") == [("S1", 11), ("S2", 14)]
     pushed = list(csv.DictReader((old / "results/orders.csv").read_text().splitlines()))
     assert [list(row) for row in pushed] == [list(row) for row in rows(old, "proposals")]
+
+
+def test_the_console_shows_old_results(old):
+    with console(old) as served:
+        for page in ("proposals", "stock-outs", "item?item=0070&location=S1"):
+            assert "0070" in served.client.get(f"/console/{page}").raise_for_status().text
