@@ -34,6 +34,13 @@ class Orders:
     warehouse_demand: Demand
     """A warehouse's own sales and its stores' orders together."""
 
+    @property
+    def has_store_demand(self) -> np.ndarray:
+        marks, ahead = (self.asked > 0) | (self.claims.shared_cover > 0), self.store_orders
+        nights = np.flatnonzero(ahead.by_night)
+        marks[np.searchsorted(ahead.start, nights, "right") - 1] = True
+        return marks
+
 
 def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Deliveries, policy: Policy) -> Orders:
     """A warehouse comes with all its stores. Demand and deliveries reach as far as `days_needed` says."""
@@ -52,9 +59,9 @@ def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Del
         return totals
 
     supplier = policy.warehouse[stores]
-    promised = _promised(lines, steps, policy)
+    promised = _promised(lines, steps)
     can_give, asked = np.maximum(stock - promised, 0) * policy.can_ship, per_warehouse(steps.rounded)
-    given = _given(steps, policy, stores[(asked > can_give)[supplier]], can_give)
+    given = _given(lines, steps, policy, stores[(asked > can_give)[supplier]], can_give)
     sent = per_warehouse(given)
 
     buying = policy.is_warehouse & policy.can_order
@@ -87,14 +94,11 @@ def days_needed(policy: Policy) -> np.ndarray:
     return own + np.append(own, 0)[policy.warehouse]
 
 
-def _promised(lines: Lines, steps: Steps, policy: Policy) -> np.ndarray:
-    """The issues within each warehouse's horizon, and its receipts if corrections make those negative."""
-    sku = skus_of(lines)
-    counted = np.flatnonzero(policy.is_warehouse[sku] & (lines.day <= steps.last_line_day[sku]))
-    issues, receipts = np.zeros((2, len(policy.warehouse)), np.int64)
-    np.add.at(issues, sku[counted], lines.issue[counted])
-    np.add.at(receipts, sku[counted], lines.receipt[counted])
-    return np.maximum(issues, 0) - np.minimum(receipts, 0)
+def _promised(lines: Lines, steps: Steps) -> np.ndarray:
+    """The issues that count in each SKU's own projection."""
+    sku, issues = skus_of(lines), np.zeros(len(steps.horizon), np.int64)
+    np.subtract.at(issues, sku, np.minimum(lines.quantity, 0) * (lines.day <= steps.last_line_day[sku]))
+    return issues
 
 
 def coming_orders(ahead: StoreOrders) -> np.ndarray:
@@ -106,17 +110,18 @@ def skus_of(lines: Lines) -> np.ndarray:
     return np.repeat(np.arange(len(lines.first) - 1), np.diff(lines.first))
 
 
-def daily_demand(steps: Steps) -> np.ndarray:
-    """The average over the cover. A SKU with none counts as selling 0.00001, so that it can be ranked too."""
-    return np.maximum(steps.demand / np.maximum(steps.horizon - steps.delivery_day, 1), 1)
+def claimants_of(lines: Lines, steps: Steps, policy: Policy) -> Claimants:
+    # A SKU with no demand counts as selling 0.00001 a day, so that it can be ranked too.
+    daily_demand = np.maximum(steps.demand / np.maximum(steps.horizon - steps.delivery_day, 1), 1)
+    days = steps.delivery_day, steps.last_line_day
+    return Claimants(steps.rounded, policy.multiple, steps.projected, daily_demand, *days, *lines)
 
 
-def _given(steps: Steps, policy: Policy, short: np.ndarray, can_give: np.ndarray) -> np.ndarray:
+def _given(lines: Lines, steps: Steps, policy: Policy, short: np.ndarray, can_give: np.ndarray) -> np.ndarray:
     """Each store's need, or its share if it is one of the `short` ones."""
     given, short = steps.rounded.copy(), short[steps.rounded[short] > 0]
     short = short[np.argsort(policy.warehouse[short], kind="stable")]
-    claimants = Claimants(steps.rounded, policy.multiple, steps.delivery_day, steps.position, daily_demand(steps))
-    share_out(claimants, short, policy.warehouse, can_give, given)
+    share_out(claimants_of(lines, steps, policy), short, policy.warehouse, can_give, given)
     return given
 
 

@@ -44,8 +44,7 @@ class Moves:
 
     sku: np.ndarray
     day: np.ndarray
-    receipt: np.ndarray
-    issue: np.ndarray
+    quantity: np.ndarray
 
 
 def outlook_of(
@@ -60,14 +59,14 @@ def outlook_of(
 ) -> Outlook:
     overdue, late, posted = np.zeros((3, len(skus)), np.int64)
     moves = [posted_later, *_counted(open_lines, rules, overdue, late)]
-    np.add.at(posted, posted_later.sku, posted_later.receipt - posted_later.issue)
-    sku, day, receipt, issue = map(np.concatenate, zip(*(vars(each).values() for each in moves), strict=True))
+    np.add.at(posted, posted_later.sku, posted_later.quantity)
+    sku, day, quantity = map(np.concatenate, zip(*(vars(each).values() for each in moves), strict=True))
     order = np.argsort((sku << 32) + day)
     first = np.concatenate([[0], np.cumsum(np.bincount(sku, minlength=len(skus)))])
-    lines = Lines(first, day[order], receipt[order], issue[order])
+    lines = Lines(first, day[order], quantity[order])
 
     stock, rate, days = np.maximum(inventory, 0), (daily_sales * policy.can_order).astype(float), days_needed(policy)
-    sizes = rate * days + np.bincount(sku, np.abs(receipt - issue), len(skus))
+    sizes = rate * days + np.bincount(sku, np.abs(quantity), len(skus))
     _refuse_what_could_wrap(skus, sizes + policy.reorder_point + policy.maximum + policy.multiple, policy)
 
     calendar, is_open = _open_days(closed_days, skus["location_code"], rules.work_day, int(days.max()))
@@ -92,7 +91,16 @@ def _counted(open_lines: Sequence[OpenLines], rules: Rules, overdue: np.ndarray,
         day[day < 0] = FIRST_DAY
         if lines.column == "qty_in_transfer_out":  # these leave before the first day's sales, as tonight's transfers do
             day[day == FIRST_DAY] = 0
-        yield Moves(sku, day, quantity * (sign > 0), quantity * (sign < 0))
+        moves = Moves(sku, day, sign * quantity)
+        yield _by_day(moves) if (quantity < 0).any() else moves  # a negative line may correct another
+
+
+def _by_day(moves: Moves) -> Moves:
+    """One net move for each SKU and day, in that order."""
+    keys, place = np.unique((moves.sku << 32) + moves.day, return_inverse=True)
+    net = np.zeros(len(keys), np.int64)
+    np.add.at(net, place, moves.quantity)
+    return Moves(keys >> 32, keys & 0xFFFFFFFF, net)
 
 
 def posted_later(entries: kernels.Entries, skus: kernels.Skus, daily_sales: np.ndarray, rules: Rules) -> Moves:
@@ -103,7 +111,7 @@ def posted_later(entries: kernels.Entries, skus: kernels.Skus, daily_sales: np.n
     after = rules.work_day if rules.ignored_until is None else rules.ignored_until
     rows = np.flatnonzero(entries.day > after) if entries.day.max(initial=after) > after else np.arange(0)
     if not len(rows):
-        return Moves(rows, rows, rows, rows)
+        return Moves(rows, rows, rows)
     owner = np.full(len(entries.starts), -1)
     counts = skus.end_stretch - skus.first_stretch
     own_sku = np.repeat(np.arange(len(counts)), counts)
@@ -114,13 +122,8 @@ def posted_later(entries: kernels.Entries, skus: kernels.Skus, daily_sales: np.n
 
     kind, day = entries.kind[rows], entries.day[rows].astype(np.int64) - rules.work_day
     quantity, is_sale = entries.quantity[rows] * entries.stock_sign[kind], entries.demand_sign[kind] < 0
-    keys, place = np.unique((sku << 32) + day, return_inverse=True)
-    moved, sold = np.zeros((2, len(keys)), np.int64)
-    np.add.at(moved, place, quantity * ~is_sale)
-    np.add.at(sold, place, -quantity * is_sale)
-    sku, day = np.divmod(keys, 1 << 32)
-    moved -= sold - np.clip(sold, 0, daily_sales[sku])
-    return Moves(sku, day, np.maximum(moved, 0), np.maximum(-moved, 0))
+    moved, sold = _by_day(Moves(sku, day, quantity)), _by_day(Moves(sku, day, -quantity * is_sale))
+    return Moves(moved.sku, moved.day, moved.quantity + np.clip(sold.quantity, 0, daily_sales[sold.sku]))
 
 
 def _refuse_what_could_wrap(skus: pa.Table, sizes: np.ndarray, policy: Policy) -> None:

@@ -26,13 +26,13 @@ class Demand(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """What is due to come and go, in order of SKU and day. A correction has a negative quantity."""
+    """What is due to come and go, in order of SKU and day."""
 
     first: np.ndarray
     """By SKU its first line, with one more number to end the last SKU's."""
     day: np.ndarray
-    receipt: np.ndarray
-    issue: np.ndarray
+    quantity: np.ndarray
+    """Positive for a receipt, and negative for an issue."""
 
 
 class Deliveries(NamedTuple):
@@ -149,7 +149,7 @@ def advance(demand: Demand, lines: Lines, sku: int, stock: int, after: int, unti
         stock, lost, asked_so_far = stock - sold, lost + asked - sold, asked_so_far + asked
         if not is_due:
             return stock, lost
-        stock += lines.receipt[line] - lines.issue[line]
+        stock += lines.quantity[line]
         line += 1
 
 
@@ -160,15 +160,15 @@ def _lines_ahead(lines: Lines, sku: int, delivery: int, last_day: int) -> tuple[
     for line in range(lines.first[sku], lines.first[sku + 1]):
         if lines.day[line] > last_day:
             return change, is_supplied, lines.day[line]
-        change += (lines.receipt[line] - lines.issue[line]) * (lines.day[line] > delivery)
-        is_supplied |= lines.receipt[line] > 0 and lines.day[line] >= delivery
+        change += lines.quantity[line] * (lines.day[line] > delivery)
+        is_supplied |= lines.quantity[line] > 0 and lines.day[line] >= delivery
     return change, is_supplied, NEVER
 
 
 @internal
 def _residue(policy: Policy, demand: Demand, sku: int, days: int) -> int:
     """How much of a need may come from the rounding of daily sales alone."""
-    return min(RESIDUE_PER_DAY * days, policy.multiple[sku] >> 7) if demand.rate[sku] else 0
+    return min(RESIDUE_PER_DAY * days, policy.multiple[sku] // 4) if demand.rate[sku] else 0
 
 
 @internal
@@ -229,6 +229,15 @@ def find_needs(
         out.to_reorder_point[sku], out.to_maximum[sku], out.rounded[sku] = sized[3], sized[4], sized[5]
 
 
+@bare
+def would_order(policy: Policy, demand: Demand, steps: Steps, without: np.ndarray, out: np.ndarray) -> None:
+    """Mark the SKUs that would order if this much of their receipts did not come."""
+    for sku in range(len(without)):
+        if without[sku] > 0:
+            position, residue = steps.position[sku] - without[sku], _residue(policy, demand, sku, steps.horizon[sku])
+            out[sku] = _size(policy, sku, position, steps.demand[sku], steps.urgent[sku], residue, False)[5] > 0
+
+
 @internal
 def _order_on(
     lines: Lines,
@@ -270,12 +279,16 @@ def _last_quiet_night(
 
     `lasts_until` is the demand, counted from the work date, that its stock and lines can meet.
     """
-    low_from = lasts_until - policy.reorder_point[sku] - policy.by_levels[sku] * (1 + (policy.multiple[sku] >> 7))
+    low_from = lasts_until - policy.reorder_point[sku]
     for stride in (16, 4, 1):
         while night + stride <= last_night:
             delivery, _, horizon, last_day = _timing(policy, deliveries, sku, night + stride)
-            runs_short = _demand_until(demand, sku, horizon) > lasts_until and not policy.by_levels[sku]
-            if runs_short or _demand_until(demand, sku, delivery) > low_from or next_line <= last_day:
+            by_delivery = _demand_until(demand, sku, delivery)
+            if policy.by_levels[sku]:
+                may_need = by_delivery + _residue(policy, demand, sku, horizon) >= low_from
+            else:
+                may_need = by_delivery > low_from or _demand_until(demand, sku, horizon) > lasts_until
+            if may_need or next_line <= last_day:
                 break
             night += stride
     return night

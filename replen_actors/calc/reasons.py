@@ -8,6 +8,7 @@ import pyarrow as pa
 from replen_actors.arrays import coded
 from replen_actors.calc.ordering import Orders, skus_of
 from replen_actors.calc.outlook import Outlook
+from replen_actors.calc.projection import would_order
 from replen_actors.calc.results import ReasonCode
 from replen_actors.calc.terms import AVERAGE_USAGE, MANUAL_ESTIMATE, STOCK_LEVELS, Terms
 
@@ -27,16 +28,16 @@ class History:
 
 def would_need(terms: Terms, orders: Orders, without: np.ndarray) -> np.ndarray:
     """Which SKUs would have a need if this much of their receipts did not come."""
-    steps, policy = orders.steps, terms.policy
-    is_low = np.where(policy.by_levels, steps.position - without <= policy.reorder_point, steps.wanted + without > 0)
-    return (without > 0) & is_low
+    marks = np.zeros(len(without), bool)
+    would_order(terms.policy, orders.warehouse_demand, orders.steps, without, marks)
+    return marks
 
 
 def left_out_as_far(outlook: Outlook, orders: Orders) -> np.ndarray:
     """By SKU, the net quantity of the lines that are due after its horizon."""
     lines, total = outlook.lines, np.zeros(len(outlook.stock), np.int64)
     sku = skus_of(lines)
-    np.add.at(total, sku, (lines.receipt - lines.issue) * (lines.day > orders.steps.last_line_day[sku]))
+    np.add.at(total, sku, lines.quantity * (lines.day > orders.steps.last_line_day[sku]))
     return total
 
 
@@ -47,9 +48,7 @@ def reasons(
     steps, policy, method = orders.steps, terms.policy, terms.method
     has_need, is_empty = orders.need > 0, steps.position <= 0
     by_average = (method == AVERAGE_USAGE) & ~policy.is_warehouse
-    relies_on_late = outlook.late > 0
-    if relies_on_late.any():
-        relies_on_late = would_need(terms, orders, outlook.late)
+    relies_on_late = would_need(terms, orders, outlook.late)
     by_hand = history.is_sold_out & is_empty & by_average
     is_short = orders.quantity < orders.need
     is_under_point = policy.reorder_point > np.maximum(steps.demand, steps.urgent)
@@ -61,7 +60,7 @@ def reasons(
         (~has_need & by_hand, ReasonCode.DECIDE_BY_HAND, "no need shows"),
         (has_need & policy.by_levels, ReasonCode.BELOW_REORDER_POINT, "stock is at or under the reorder point"),
         (has_need & is_under_point, ReasonCode.BELOW_REORDER_POINT, "stock is under the reorder point"),
-        (has_need & policy.is_warehouse, ReasonCode.STORES_DEMAND, "stock will not cover its stores"),
+        (has_need & orders.has_store_demand, ReasonCode.STORES_DEMAND, "stock will not cover its stores"),
         (has_need & (steps.demand == 0), ReasonCode.OPEN_ORDERS, "stock will not cover its open orders"),
         (has_need & (method == MANUAL_ESTIMATE), ReasonCode.BELOW_COVER, "stock will not cover the manual estimate"),
         (has_need, ReasonCode.BELOW_COVER, "stock will not cover average sales"),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replen_actors.calc.kernels import compiled, internal
+from replen_actors.calc.kernels import bare, compiled, internal
 
 _ONE_BY_ONE = 8
 """With up to this many packs for each store, handing them out singly is quicker than searching for a level."""
@@ -16,35 +16,56 @@ class Claimants(NamedTuple):
 
     need: np.ndarray
     multiple: np.ndarray
-    delivery_day: np.ndarray
-    position: np.ndarray
+    projected: np.ndarray
     daily_demand: np.ndarray
-    """Always above 0."""
+    """The average over its cover, and always above 0."""
+    delivery_day: np.ndarray
+    last_line_day: np.ndarray
+    first_line: np.ndarray
+    line_day: np.ndarray
+    line_quantity: np.ndarray
+    """These three are the `Lines` of the projection."""
+
+
+@bare
+def days_of_supply(claimants: Claimants, store: int, given: int) -> float:
+    """How long after its delivery day a store runs out. A later line matters only if the stock lasts until then."""
+    stock, daily = claimants.projected[store] + given, claimants.daily_demand[store]
+    for line in range(claimants.first_line[store], claimants.first_line[store + 1]):
+        days = claimants.line_day[line] - claimants.delivery_day[store]
+        if days > 0:
+            if claimants.line_day[line] > claimants.last_line_day[store] or stock < daily * days:
+                break
+            stock += claimants.line_quantity[line]
+            if stock < daily * days:
+                return float(days)
+    return stock / daily
 
 
 @internal
-def _runs_out(claimants: Claimants, store: int, given: int) -> float:
-    return claimants.delivery_day[store] + (claimants.position[store] + given) / claimants.daily_demand[store]
-
-
-@internal
-def _given_by(claimants: Claimants, store: int, given: int, day: float) -> int:
-    """What the store has been given, once it has had every pack that it takes before it would last to `day`."""
-    lacking = (day - claimants.delivery_day[store]) * claimants.daily_demand[store] - claimants.position[store]
-    packs = int(np.ceil(min(max(lacking, 0.0), float(claimants.need[store])) / claimants.multiple[store]))
+def _given_by(claimants: Claimants, store: int, given: int, supply_days: float) -> int:
+    """What a store has been given, once it has had every pack that it takes before it has that many days of supply."""
+    stock, daily, lacking = claimants.projected[store], claimants.daily_demand[store], 0.0
+    for line in range(claimants.first_line[store], claimants.first_line[store + 1]):
+        days = claimants.line_day[line] - claimants.delivery_day[store]
+        if 0 < days < supply_days and claimants.line_day[line] <= claimants.last_line_day[store]:
+            lacking = max(lacking, daily * days - stock)
+            stock += claimants.line_quantity[line]
+    lacking = min(max(lacking, daily * supply_days - stock), float(claimants.need[store]))
+    packs = int(np.ceil(lacking / claimants.multiple[store]))
     return min(max(packs * claimants.multiple[store], given), claimants.need[store])
 
 
 @internal
 def _fill_to_level(claimants: Claimants, stores: np.ndarray, left: int, enough: int, given: np.ndarray) -> int:
-    """Give many packs at once, by finding a late day to which all these stores can be filled.
+    """Give many packs at once, by finding a number of days of supply to which all these stores can be filled.
 
     The search ends once less than `enough` would be left. Returns what is left.
     """
     early, late = np.inf, -np.inf
     for store in stores:
-        early = min(early, _runs_out(claimants, store, given[store]) - 1)
-        late = max(late, _runs_out(claimants, store, claimants.need[store]))
+        early = min(early, days_of_supply(claimants, store, given[store]) - 1)
+        late = max(late, days_of_supply(claimants, store, claimants.need[store]))
     found = -np.inf
     while True:
         day, taken = (early + late) / 2, 0
@@ -78,16 +99,21 @@ def _share_one(claimants: Claimants, stores: np.ndarray, left: int, given: np.nd
         stores = stores[:count]
         if left // smallest > _ONE_BY_ONE * count:
             left = _fill_to_level(claimants, stores, left, smallest * count, given)
-        waiting = [(_runs_out(claimants, store, given[store]), -claimants.need[store], store) for store in stores]
+        waiting = [(days_of_supply(claimants, store, given[store]), -claimants.need[store], store) for store in stores]
         heapq.heapify(waiting)
         for _ in range((_ONE_BY_ONE + 1) * count):
             if not waiting or left < smallest:
                 break
-            _, rank, store = heapq.heappop(waiting)
-            if given[store] < claimants.need[store] and claimants.multiple[store] <= left:
-                given[store] += claimants.multiple[store]
-                left -= claimants.multiple[store]
-                heapq.heappush(waiting, (_runs_out(claimants, store, given[store]), rank, store))
+            days, rank, store = heapq.heappop(waiting)
+            multiple = claimants.multiple[store]
+            if given[store] < claimants.need[store] and multiple <= left:
+                more = multiple
+                if days_of_supply(claimants, store, given[store] + more) == days:  # a large issue takes many packs
+                    more = max(_given_by(claimants, store, given[store], days + 1e-9) - given[store], more)
+                    more = min(more, left // multiple * multiple)
+                given[store] += more
+                left -= more
+                heapq.heappush(waiting, (days_of_supply(claimants, store, given[store]), rank, store))
 
 
 @compiled

@@ -14,6 +14,8 @@ METHODS = ("average_usage", "manual_estimate", "stock_levels")
 AVERAGE_USAGE, MANUAL_ESTIMATE, STOCK_LEVELS = range(3)
 OPEN_ENDED_DAYS = 28
 """How long after its delivery day a SKU counts open lines if it has no cover, or no lead time set."""
+COVER_BEHIND_LEVELS = 7
+"""The cover of a warehouse that has none, and whose stores go by levels. Their orders can come days early."""
 SHELF_VALUES = ("manual_daily_sales", "reorder_point", "maximum_inventory")
 """These describe shelves, so a warehouse takes them only from a row that names its location."""
 _SHUT = [SKIPS.index(reason) for reason in ("in-transit location", "inactive location")]
@@ -102,6 +104,8 @@ def _covers(chosen: Assortment, by_levels: np.ndarray) -> tuple[np.ndarray, np.n
     if is_warehouse.any():
         stores = np.flatnonzero(chosen.warehouse >= 0)
         np.maximum.at(cover, chosen.warehouse[stores], cover[stores])
+        behind_levels = chosen.warehouse[stores[by_levels[stores]]]
+        cover[behind_levels[cover[behind_levels] < 0]] = COVER_BEHIND_LEVELS
         own = values.number("stock_cover_days", _UNSET, local=is_warehouse)
         shared = np.where(is_warehouse & ~by_levels, values.number("warehouse_cover_days", _UNSET), _UNSET)
         cover = np.where(shared >= 0, shared, np.where(own >= 0, own, cover))

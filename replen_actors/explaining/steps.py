@@ -6,9 +6,10 @@ import numpy as np
 
 from replen_actors.calc.assortment import SKIPS
 from replen_actors.calc.chunk import Workings
-from replen_actors.calc.ordering import coming_orders, daily_demand
+from replen_actors.calc.ordering import claimants_of, coming_orders
 from replen_actors.calc.projection import Demand, advance
 from replen_actors.calc.reasons import left_out_as_far, would_need
+from replen_actors.calc.sharing import days_of_supply
 from replen_actors.calc.terms import METHODS
 from replen_actors.explaining.values import MAX_LISTED, Data, iso, units
 
@@ -35,7 +36,10 @@ def why_none(work: Workings, sku: int) -> str | None:
     if terms.lacks_value[sku]:
         return "no_levels" if terms.policy.by_levels[sku] else "no_estimate"
     arriving, _ = _due(work, sku, orders.steps.delivery_day[sku] - 1, orders.steps.last_line_day[sku])
-    is_ordered = orders.steps.wanted[sku] <= 0 and would_need(terms, orders, np.array(arriving))[sku]
+    is_ordered = (
+        orders.steps.wanted[sku] <= 0
+        and would_need(terms, orders, arriving * (np.arange(len(orders.need)) == sku))[sku]
+    )
     return "already_ordered" if is_ordered else "no_need"
 
 
@@ -105,8 +109,8 @@ def _due(work: Workings, sku: int, after: int, until: int) -> tuple[int, int]:
     """The receipts and the issues from the evening of one day to that of another."""
     lines = work.outlook.lines
     own = slice(lines.first[sku], lines.first[sku + 1])
-    inside = (after < lines.day[own]) & (lines.day[own] <= until)
-    return int(lines.receipt[own][inside].sum()), int(lines.issue[own][inside].sum())
+    due = lines.quantity[own][(after < lines.day[own]) & (lines.day[own] <= until)]
+    return int(due[due > 0].sum()), -int(due[due < 0].sum())
 
 
 def _projection(work: Workings, sku: int) -> list[Data]:
@@ -151,15 +155,16 @@ def _warehouse(work: Workings, store: int) -> Data:
         "shares": None,
     }
     if orders.need[store] and orders.asked[sku] > orders.can_give[sku]:
-        stores, rates = np.flatnonzero((policy.warehouse == sku) & (orders.need > 0)), daily_demand(orders.steps)
+        claimants = claimants_of(work.outlook.lines, orders.steps, policy)
+        stores = np.flatnonzero((policy.warehouse == sku) & (orders.need > 0))
         stores = stores[np.lexsort((-orders.quantity[stores], stores != store))]
-        columns = {"position": orders.steps.position, "daily_demand": np.rint(rates), "multiple": policy.multiple}
+        columns = {"projected": claimants.projected, "later_lines": orders.steps.position - claimants.projected}
+        columns |= {"daily_demand": np.rint(claimants.daily_demand), "multiple": policy.multiple}
         told["shares"] = shares = _listed(work, stores, columns | {"need": orders.need, "quantity": orders.quantity})
-        for row, each in zip(shares["listed"], stores, strict=False):
-            row["lead_days"] = int(orders.steps.delivery_day[each])
-            for name, given in (("lasts_days", 0), ("then_lasts_days", orders.quantity[each])):
-                lasts = row["lead_days"] + (orders.steps.position[each] + given) / rates[each]
-                row[name] = float(lasts) if orders.steps.demand[each] else None
+        for row, each in zip(shares["listed"], stores.tolist(), strict=False):
+            for name, given in (("lasts_days", 0), ("then_lasts_days", int(orders.quantity[each]))):
+                days = days_of_supply(claimants, each, given)
+                row[name] = days if orders.steps.demand[each] or days == 0 else None
     return told
 
 
@@ -184,6 +189,7 @@ def _stores(work: Workings, sku: int) -> Data:
     return _listed(work, stores[np.argsort(-ranking[stores], kind="stable")], columns) | {
         "shares_cover": bool(policy.shares_cover[sku]),
         "first_served": _date(work, ahead.first_served[sku]),
+        "first_orders": units(ahead.by_night[ahead.start[sku] + ahead.first_served[sku]]),
         "unfilled": units(orders.claims.unfilled[sku]),
         "most_waiting": units(orders.claims.most_waiting[sku]),
         "until_next_delivery": units(_asked(orders.warehouse_demand, sku, delivery, following)),

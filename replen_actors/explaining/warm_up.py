@@ -22,4 +22,4 @@ def warm_up() -> None:
     settings = Settings.model_validate({"defaults": {"stock_cover_days": 1, "replenish_from": "W"}})
     calculate_in_memory(tables, settings, day, is_today=False)
     nothing = np.zeros(2, np.int64)  # only an explanation calls this one from Python
-    advance(Demand(np.zeros(1), nothing, np.zeros(1)), Lines(*[nothing] * 4), 0, 0, -1, 0)
+    advance(Demand(np.zeros(1), nothing, np.zeros(1)), Lines(*[nothing] * 3), 0, 0, -1, 0)

@@ -12,13 +12,17 @@ def share_blocks(steps: Data) -> list[str | Table]:
     """For a store whose warehouse is short, how its stock was shared."""
     if not (shares := steps["warehouse"] and steps["warehouse"]["shares"]):
         return []
-    columns = {"lead_days": "Due in", "position": "Position", "daily_demand": "A day", "lasts_days": "Lasts"}
+    columns = {"projected": "Projected", "later_lines": "Later lines", "daily_demand": "A day", "lasts_days": "Lasts"}
     columns |= {"multiple": "Pack", "need": "Need", "quantity": "Gets", "then_lasts_days": "Then lasts"}
     rule = (
-        "Each next pack goes to the store that would run out soonest, until it has its need. A store lasts for the "
-        "days until its order is due, plus its position (projected stock and later lines) / its sales a day. "
-        "Ties go by need, then by code."
+        "Each next pack goes to the store that would run out soonest after its delivery day, until it has its need. "
+        "It lasts for its projected stock / its sales a day, averaged over its cover with any closed days."
     )
+    if any(store["later_lines"] for store in shares["listed"]):
+        rule += " A later line counts from its own day, if the stock lasts until then."
+    else:
+        del columns["later_lines"]
+    rule += " Ties go by need, then by code."
     return [rule, _table(shares, columns)]
 
 
@@ -35,9 +39,10 @@ def store_blocks(steps: Data) -> list[str | Table]:
         columns = {"sales": "Sales", "reorder_point": "Reorder point", "stock": "Stock", "multiple": "Pack"}
         return [rule, _table(stores, columns | {"quantity": "Gets", "coming_orders": "Will order", "adds": "Lacks"})]
     rule = (
-        "Each store's own rule is played forward, night by night. Before and In the cover are its orders before "
-        f"the night of {stores['first_served']}, and from then on. Unserved is its order on that night if it gets "
-        "nothing more; those, less that night's usual orders, are the most that can be waiting."
+        "Each store's own rule is played forward, night by night, and a night's orders leave on the next day. Before "
+        f"and In the cover are its orders before the night of {stores['first_served']}, and from then on. Unserved is "
+        "its order on that night if it gets nothing more. Those, less the "
+        f"{number(stores['first_orders'])} that they would order then anyway, are the most that can be waiting."
     )
     columns = {"daily_sales": "A day", "need": "Need", "quantity": "Gets", "before_delivery": "Before"}
     return [rule, _table(stores, columns | {"adds": "In the cover", "unserved_need": "Unserved"})]

@@ -15,7 +15,7 @@ _WHY_NONE = {
     "no_cover": "it has no stock_cover_days. Set that in [defaults] in replen.toml, or in a parameters row",
     "no_estimate": "manual_estimate needs manual_daily_sales. Set that in a parameters row",
     "no_levels": "stock_levels needs reorder_point or maximum_inventory. Set them in a parameters row",
-    "already_ordered": "it is already ordered, by open lines that are due with this order or soon after",
+    "already_ordered": "it is already ordered, by open lines that are due with this order or within its horizon",
     "no_need": "it has enough stock",
 }
 _METHODS = {
@@ -32,7 +32,8 @@ def outcome(proposal: Data) -> str:
     if proposal["why_none"] == "no_need" and proposal["steps"]["wanted"] > 0:
         return "No proposal: the maximum or the rounding leaves nothing to order."
     if proposal["why_none"] == "no_need" and proposal["steps"]["position"] <= 0:
-        return "No proposal: it has no stock, but no sales, open line or reorder point calls for any."
+        by_levels = proposal["steps"]["method"] == "stock_levels"
+        return f"No proposal: it runs out, but {'its levels are 0' if by_levels else 'has no demand to order for'}."
     return f"No proposal: {_WHY_NONE.get(proposal['why_none'], 'none is published')}."
 
 
@@ -112,6 +113,7 @@ def _wanted(steps: Data) -> Iterator[Row]:
         yield _step(f"Wanted: {rule}", steps["wanted"], is_total=True)
         return
     rate = f"{number(steps['daily_sales'])} a day for {counted(steps['open_days'], 'day')}"
+    rate += ", as the others are closed" * (steps["open_days"] < steps["cover_days"])
     if not stores or steps["own_sales"]:
         yield _step(f"{'Its own sales' if stores else 'Sales'} in the cover: {rate}", steps["own_sales"])
     target = "those sales"

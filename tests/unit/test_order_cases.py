@@ -142,6 +142,42 @@ def test_a_short_warehouse_serves_the_empty_shelf_first():
     ]
 
 
+@pytest.mark.parametrize(
+    ("stocks", "tables", "shares"),
+    [
+        ((0, 60), line("purchase", 100, 14), (30, 0)),
+        ((0, 60), line("purchase", 100, 1), (10, 20)),
+        ((100, 0), line("sales order", 200, 14), (0, 30)),
+        ((100, 60), line("sales order", 200, 1), (30, 0)),
+        ((0, 0), {"parameters": [{"location_code": "S1", "transfer_lead_time_days": 5}]}, (15, 15)),
+    ],
+)
+def test_a_share_goes_by_the_day_on_which_a_store_really_runs_out(stocks, tables, shares):
+    ledger = shelf(stock=stocks[0]) + shelf("S2", stocks[1]) + holding("WH", 30)
+    rows = propose(ledger, terms(14, transfer_lead_time_days=0) | FED, **tables)
+    assert (rows["S1"]["quantity"], rows["S2"]["quantity"]) == shares
+
+
+@pytest.mark.parametrize(("kind", "gives"), [("sales order", 40), ("purchase", 33)])
+def test_a_negative_line_lets_no_warehouse_give_its_stock_twice(kind, gives):
+    chain, lines = (shelf() + holding("WH", 40), terms(7, 3) | FED), line(kind, -7, 2, "WH")
+    assert ordered(*chain, **lines) == gives
+    entered = line("transfer in", gives, 0)["transfer_lines"][0] | {"transfer_from_code": "WH"}
+    assert ordered(*chain, **lines, transfer_lines=[entered]) == 0
+
+
+def test_a_correction_cancels_its_line():
+    both = [*line("sales order", 100, None, "WH")["sales_lines"], *line("sales order", -100, None, "WH")["sales_lines"]]
+    assert ordered(shelf() + holding("WH", 100), terms(7, 3) | FED, sales_lines=both) == 70
+
+
+@pytest.mark.parametrize(("cover", "batches"), [(28, 1), (56, 2), (84, 3)])
+def test_an_average_that_does_not_divide_exactly_adds_no_batch(cover, batches):
+    ledger = [entry("S1", -61, "Purchase", 362.15), entry("S1", -1, "Sale", -362.15)]
+    rows = propose(ledger, terms(cover, 0, transfer_multiple=0.01, order_multiple=362.15) | FED)
+    assert rows["S1"]["need"] == rows["WH"]["quantity"] == batches * Decimal("362.15")
+
+
 def test_a_warehouse_buys_before_its_stores_need_it():
     values = terms(14, 3, transfer_lead_time_days=1) | FED
     row = propose(shelf(stock=140), values, **line("purchase", 30, 2, "WH"))["WH"]
@@ -239,6 +275,7 @@ def test_a_late_receipt_that_holds_back_an_order_gets_a_row(kind):
     assert (row["quantity"], row["reason_code"]) == (0, "overdue_supply")
     assert "late receipts" in row["reason"]
     assert "S1" not in propose(shelf(stock=500), terms(7), **line(kind, 200, -55))
+    assert "S1" not in propose(shelf(stock=60), terms(14, maximum_inventory=50), **line(kind, 30, -5))
 
 
 @pytest.mark.parametrize("counted_on", [0, -3, -70])
