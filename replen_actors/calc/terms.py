@@ -52,6 +52,8 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
     method = _methods(chosen, has_estimate=estimate >= 0)
     by_levels = method == STOCK_LEVELS
     cover, shares_cover = _covers(chosen, by_levels)
+    usual_cover = np.zeros(len(cover) + 1, np.int64)  # the last place is for those that have no warehouse
+    usual_cover[chosen.warehouse[by_levels]] = COVER_BEHIND_LEVELS
     lacks_cover = (cover < 0) & ~by_levels & ~is_warehouse
     is_blocked = np.where(is_transfer, values.flag("block_transfer"), values.flag("block_purchase"))
     is_purchasing_blocked = np.append(flags(items["purchasing_blocked"]), False)[chosen.item_row] & ~is_transfer
@@ -63,7 +65,7 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
         can_order=(chosen.skip < 0) & has_location & ~is_blocked & ~is_purchasing_blocked & ~lacks_cover,
         by_levels=by_levels,
         lead_days=np.maximum(lead_days, 0),
-        cover_days=np.maximum(cover, 0),
+        cover_days=np.where(cover >= 0, cover, usual_cover[:-1] * ~by_levels),
         line_days=OPEN_ENDED_DAYS * ((cover < 0) | (lead_days < 0)),
         reorder_point=np.maximum(point, 0),
         maximum=np.maximum(maximum, 0),
@@ -104,8 +106,6 @@ def _covers(chosen: Assortment, by_levels: np.ndarray) -> tuple[np.ndarray, np.n
     if is_warehouse.any():
         stores = np.flatnonzero(chosen.warehouse >= 0)
         np.maximum.at(cover, chosen.warehouse[stores], cover[stores])
-        behind_levels = chosen.warehouse[stores[by_levels[stores]]]
-        cover[behind_levels[cover[behind_levels] < 0]] = COVER_BEHIND_LEVELS
         own = values.number("stock_cover_days", _UNSET, local=is_warehouse)
         shared = np.where(is_warehouse & ~by_levels, values.number("warehouse_cover_days", _UNSET), _UNSET)
         cover = np.where(shared >= 0, shared, np.where(own >= 0, own, cover))

@@ -6,6 +6,7 @@ These are ceilings and not orders. They leave out whatever can only lower an ord
 from tests.simulator.chain import DAY, WAREHOUSE, ZERO
 
 DAYS_WITHOUT_A_HORIZON = 28  # With no cover or no lead time set, lines count for this long after the delivery day.
+DAYS_BEHIND_STOCK_LEVELS = 7  # The cover of a warehouse that has none, if its stores go by levels.
 
 
 class Targets:
@@ -23,7 +24,9 @@ class Targets:
     def cover_ends(self, sku, ordered_on):
         """Return the last day that an order is for: the end of its cover, or the next order's delivery if later."""
         delivery = self.chain.delivery_day(sku, ordered_on)
-        return max(delivery + self._cover(sku) * DAY, self.next_delivery(sku, ordered_on))
+        is_behind_levels = any(store.policy.calculation_type == "stock_levels" for store in self.chain.supplied_by(sku))
+        cover = self._cover(sku) or DAYS_BEHIND_STOCK_LEVELS * is_behind_levels
+        return max(delivery + cover * DAY, self.next_delivery(sku, ordered_on))
 
     def horizon(self, sku, ordered_on):
         """Return the last day whose open lines count for an order."""
