@@ -8,7 +8,7 @@ from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
 
 from replen_actors.errors import InputError, ReplenError
-from replen_actors.statuses import Run
+from replen_actors.state.statuses import Run
 
 
 class ServiceFiles:

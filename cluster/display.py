@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from replen_actors import summaries
-from replen_actors.statuses import Run, is_over
+from replen_actors.reports import run_summary
+from replen_actors.state.statuses import Run, is_over
 
 _LOG_EVERY_SEC = 2
 
@@ -104,8 +104,8 @@ def print_run(run: Run, as_json: bool, with_linked_jobs: bool = False) -> None:
     print(f"Run {run['run_id']} of {run['job']}{day}: {run['status'].replace('_', ' ')}{took}")
     if steps := run.get("steps"):
         print_table([(each["job"], each["status"], _seconds(each["seconds"]), each["run_id"]) for each in steps])
-    print_table(summaries.of_subjobs(run["summary"]))
-    print_table(summaries.of_calculation(run["summary"]))
+    print_table(run_summary.of_subjobs(run["summary"]))
+    print_table(run_summary.of_calculation(run["summary"]))
     if with_linked_jobs and run["linked_jobs"]:
         print()
         rows = [

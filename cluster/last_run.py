@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from replen_actors.home import home_of, make_home
-from replen_actors.statuses import Run, is_over
+from replen_actors.base.home import home_of, make_home
+from replen_actors.state.statuses import Run, is_over
 
 _NAME = "last-run.json"
 
@@ -33,9 +33,9 @@ def note_down(path: Path) -> None:
     import time
 
     from replen_actors.errors import ReplenError
-    from replen_actors.jobs.database import Database
-    from replen_actors.jobs.runs import get_run
+    from replen_actors.queue.runs import get_run
     from replen_actors.settings.folder import FILE_NAME, Folder
+    from replen_actors.state.database import Database
 
     with suppress(OSError, ReplenError):
         folder = Folder.without_secrets(path)

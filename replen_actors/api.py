@@ -12,13 +12,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from replen_actors.arrays import SCALE, flags, numbers
-from replen_actors.calc.results import Summary
+from replen_actors.base.arrays import SCALE, flags, numbers
 from replen_actors.errors import InputError, did_you_mean
-from replen_actors.inputs.tables import LEDGER, TABLES
 from replen_actors.settings.base import validate
 from replen_actors.settings.folder import Folder, Settings
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.results import Summary
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def calculate(
 
     `settings` has the shape of `replen.toml`. Bad input raises `InputError`.
     """
-    from replen_actors.memory import calculate_in_memory
+    from replen_actors.planning.local_runner import calculate_in_memory
 
     for name in tables.keys() - TABLES.keys():
         raise InputError(f"There is no input table '{name}'. {did_you_mean(name, TABLES)}")
@@ -69,14 +69,14 @@ def read(
     table: str, dir: str | os.PathLike[str] | None = None, items: str = "", locations: str = "", run: str | None = None
 ) -> pd.DataFrame:
     """A published table of the folder `dir`, narrowed by filter strings, as it is now or as `run` left it."""
-    from replen_actors.jobs.published import open_table
+    from replen_actors.exports.published import open_table
 
     return _to_pandas(open_table(_folder(dir), table, items, locations, run).read_all())
 
 
 def explain(item: str, location: str, variant: str = "", dir: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """The arithmetic behind one SKU's published numbers, or why it has none, as `replen explain --json` gives it."""
-    from replen_actors.explaining.explanation import explain_in
+    from replen_actors.explanations.explanation import explain_in
 
     return explain_in(_folder(dir), str(item), str(location), str(variant))
 

@@ -19,11 +19,13 @@ from replen_actors.actors.dispatcher import Dispatcher
 from replen_actors.actors.process import prepare_process, this_node
 from replen_actors.actors.tiers import warm_tiers
 from replen_actors.errors import InputError
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.queue import new_owner
+from replen_actors.queue.manager import new_owner
 from replen_actors.settings.folder import Settings
-from serve import activities, auth, background, console, explain, guard, metrics, problems, queue, runs, tables
+from replen_actors.state.database import Database
+from serve import background, console, problems
 from serve.addresses import LOOPBACK, free_port, url_of
+from serve.api import activities, explain, metrics, queue, runs, tables
+from serve.security import guard, oauth
 from serve.state import Service, ServiceConfig
 
 _MAX_REQUESTS = 200
@@ -50,10 +52,10 @@ def build_api(service: Service) -> FastAPI:
     app.state.service = service
     problems.install(app)
     app.add_middleware(guard.guarded)
-    app.include_router(auth.router)
-    for router in (runs.router, queue.router, tables.router, explain.router, activities.router, auth.identity_router):
-        app.include_router(router, prefix="/api/v1", dependencies=auth.SCHEMES)
-    app.include_router(metrics.router, dependencies=auth.SCHEMES)
+    app.include_router(oauth.router)
+    for router in (runs.router, queue.router, tables.router, explain.router, activities.router, oauth.identity_router):
+        app.include_router(router, prefix="/api/v1", dependencies=oauth.SCHEMES)
+    app.include_router(metrics.router, dependencies=oauth.SCHEMES)
     console.install(app)
 
     @app.get("/healthz", summary="Whether the service is alive")
@@ -73,7 +75,7 @@ def _keep_replica_on_loopback() -> None:
 
 def modules_for(settings: Settings) -> list[str]:
     """What the first pull or push would otherwise wait for."""
-    modules = ["replen_actors.jobs.replicating"] if settings.subjobs else []
+    modules = ["replen_actors.jobs.replicate"] if settings.subjobs else []
     if any(each.url.startswith("postgres") for each in settings.connections.values()):
         modules += ["sqlalchemy.dialects.postgresql", "psycopg", "adbc_driver_postgresql"]
     return modules

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from replen_actors.actors.dispatcher import POLL_SEC, Dispatcher
+from replen_actors.base.home import home_of
 from replen_actors.errors import ReplenError
-from replen_actors.explaining.warm_up import warm_up
-from replen_actors.home import home_of
-from replen_actors.jobs.notifications.sending import send_due
-from replen_actors.jobs.schedules import queue_due
+from replen_actors.explanations.warm_up import warm_up
+from replen_actors.notifications.sending import send_due
+from replen_actors.queue.schedules import queue_due
 from serve.state import Service
 
 logger = logging.getLogger("ray.serve")

@@ -10,8 +10,8 @@ from fastapi import Depends, Request
 
 from replen_actors.actors.activity_pool import ActivityPool
 from replen_actors.errors import InputError
-from replen_actors.jobs.database import Database
 from replen_actors.settings.folder import FILE_NAME, Folder
+from replen_actors.state.database import Database
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import uuid
 import psycopg
 import pytest
 
-from replen_actors.jobs.database import Database
+from replen_actors.state.database import Database
 from tests.processes import Folder
 from tests.servers import postgresql
 

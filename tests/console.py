@@ -12,9 +12,9 @@ import uvicorn
 from playwright.sync_api import sync_playwright
 
 from replen_actors.actors.activity_pool import ActivityPool
-from replen_actors.jobs import tokens
-from replen_actors.jobs.database import Database
+from replen_actors.auth import tokens
 from replen_actors.settings.folder import Folder
+from replen_actors.state.database import Database
 from serve.app import build_api
 from serve.state import Service, ServiceConfig
 from tests.processes import wait_for

@@ -9,7 +9,7 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from replen_actors.inputs.tables import COMPONENT_TYPES, DOCUMENT_TYPES, ENTRY_TYPES, LINE_TYPES, simplify
+from replen_actors.tables.inputs import COMPONENT_TYPES, DOCUMENT_TYPES, ENTRY_TYPES, LINE_TYPES, simplify
 
 APP = "437dbf0e-84ff-417a-965d-ed2bb9650972"
 LEDGER = "Item Ledger Entry"

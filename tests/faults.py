@@ -11,9 +11,9 @@ import psutil
 from deltalake import DeltaTable
 
 from cluster.client import Client
-from replen_actors.jobs.published import open_table
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder as Settings
-from replen_actors.statuses import is_over
+from replen_actors.state.statuses import is_over
 from tests.chains import to_toml
 from tests.processes import wait_for
 

@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from replen_actors.engine import messages as m
+from replen_actors.engine.runner import Runner
 from replen_actors.errors import StartOver
-from replen_actors.jobs import messages as m
-from replen_actors.jobs import queue, turns
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.runner import Runner
-from replen_actors.jobs.runs import get_run
+from replen_actors.queue import leasing, manager
+from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
-from replen_actors.statuses import Run
+from replen_actors.state.database import Database
+from replen_actors.state.statuses import Run
 
 Hook = Callable[[object], None]
 
@@ -36,22 +36,22 @@ def run(
 
     `clock` is what plans see. `options` are those of `RunOptions`.
     """
-    folder, owner = queued_with or Folder.open(path), queue.new_owner()
+    folder, owner = queued_with or Folder.open(path), manager.new_owner()
     if "://" not in folder.store:
         Path(folder.store).mkdir(parents=True, exist_ok=True)
     database, threads = Database(folder.database_url), set(threading.enumerate())
     try:
-        run_id = queue.enqueue(database, folder, job, RunOptions(**options), time.time(), owner)
-        while claims := turns.claim(database, path, owner, False, time.time()):
+        run_id = manager.enqueue(database, folder, job, RunOptions(**options), time.time(), owner)
+        while claims := leasing.claim(database, path, owner, False, time.time()):
             for claim in claims:
                 runner = Runner(claim, database, lambda it: _Crew(it.post, before, after), {"node": "here", "pid": 0})
                 runner._context.clock = clock
                 try:
                     runner.run()
                 except MasterDied:
-                    turns.revoke(database, claim, "Its master died", time.time())
+                    leasing.revoke(database, claim, "Its master died", time.time())
                 except StartOver as error:
-                    turns.revoke(database, claim, str(error), time.time())
+                    leasing.revoke(database, claim, str(error), time.time())
         return get_run(database, run_id, time.time())
     finally:
         for keeper in set(threading.enumerate()) - threads:

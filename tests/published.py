@@ -1,6 +1,6 @@
 """Read a folder's published tables with their exact decimals."""
 
-from replen_actors.jobs.published import open_table
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
 
 RESULTS = ("item_quantities", "out_of_stock")

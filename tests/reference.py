@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
 
-from replen_actors.syntax.date_formulas import apply_formula
+from replen_actors.base.date_formulas import apply_formula
 
 DAY = timedelta(1)
 KEY = ("item_no", "variant_code", "location_code")

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from replen_actors.jobs.published import open_table
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
 from tests.processes import wait_for
 

@@ -10,8 +10,8 @@ _FAILED_SHOWN = 10
 
 def activities(args: Namespace) -> None:
     from replen_actors.jobs.activities import views
-    from replen_actors.jobs.database import Database
     from replen_actors.settings.folder import Folder
+    from replen_actors.state.database import Database
 
     folder = Folder.without_secrets(args.folder)
     database = Database.existing(folder)

@@ -4,11 +4,11 @@ import sys
 import time
 from argparse import Namespace
 
+from replen_actors.base.channels import address_problems
 from replen_actors.errors import InputError
-from replen_actors.inputs.tables import TABLES
-from replen_actors.jobs.notifications.channels import address_problems
+from replen_actors.planning.input_check import FileReport, Survey
 from replen_actors.settings.folder import Folder
-from replen_actors.survey import FileReport, Survey
+from replen_actors.tables.inputs import TABLES
 
 
 def _print_file(report: FileReport) -> None:

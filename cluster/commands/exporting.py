@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from cluster.display import print_table
 from replen_actors.errors import InputError
-from replen_actors.jobs.published import open_table, write_table
+from replen_actors.exports.formats import WRITERS
+from replen_actors.exports.published import open_table, write_table
 from replen_actors.settings.folder import Folder
-from replen_actors.store.writing import WRITERS
 
 _EXAMPLES = 3
 
@@ -54,11 +54,11 @@ def export(args: Namespace) -> None:
 
 
 def compare(args: Namespace) -> None:
-    from replen_actors import comparison
+    from replen_actors.reports import ls_central
 
     folder = Folder.without_secrets(args.folder)
     ours = open_table(folder, "item_quantities", "", "", args.run).read_all()
-    found = comparison.compare(args.file, ours, folder.settings.reading)
+    found = ls_central.compare(args.file, ours, folder.settings.reading)
     print(f"Compared {', '.join(found.columns)}.\n{found.equal:,} SKUs agree, and {len(found.differences):,} differ.")
     for cause in found.differences["cause"].unique():
         rows = found.differences.filter(pc.equal(found.differences["cause"], cause))

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from cluster.display import print_table
-from replen_actors.jobs import entries, queue
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.turns import end_abandoned
+from replen_actors.queue import entries, manager
+from replen_actors.queue.leasing import end_abandoned
 from replen_actors.settings.folder import Folder
+from replen_actors.state.database import Database
 
 
 def _open(args: Namespace) -> tuple[Folder, Database]:
@@ -45,7 +45,7 @@ def list(args: Namespace) -> None:
 
 def hold(args: Namespace) -> None:
     folder, database = _open(args)
-    queue.set_hold(database, args.entry, True)
+    manager.set_hold(database, args.entry, True)
     _show(args, folder, database)
 
 
@@ -57,5 +57,5 @@ def release(args: Namespace) -> None:
 
 def priority(args: Namespace) -> None:
     folder, database = _open(args)
-    queue.set_priority(database, args.entry, args.priority)
+    manager.set_priority(database, args.entry, args.priority)
     _show(args, folder, database)

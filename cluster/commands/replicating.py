@@ -4,8 +4,8 @@ from argparse import Namespace
 
 from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.replication.connections import connect, naming, secrets_of
-from replen_actors.replication.sql import SqlDatabase
-from replen_actors.replication.sql.triggers import trigger_statements
+from replen_actors.replication.connectors.sql import SqlDatabase
+from replen_actors.replication.connectors.sql.triggers import trigger_statements
 from replen_actors.settings.folder import FILE_NAME, Folder
 
 

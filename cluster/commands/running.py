@@ -10,9 +10,9 @@ from typing import Any
 
 from cluster import display, last_run
 from cluster.client import Client, ServiceFiles, ServiceGone
-from cluster.signals import Interrupt
+from cluster.runtime.signals import Interrupt
 from replen_actors.errors import InputError
-from replen_actors.statuses import Run, is_over
+from replen_actors.state.statuses import Run, is_over
 
 _REFRESH_SEC = 0.25
 _LOG_REFRESH_SEC = 1
@@ -25,21 +25,21 @@ class _Direct:
     """What `Client` does, straight on the state database."""
 
     def __init__(self, path: Path) -> None:
-        from replen_actors.jobs.database import Database
         from replen_actors.settings.folder import Folder
+        from replen_actors.state.database import Database
 
         self.database = Database.existing(Folder.without_secrets(path))
 
     def get(self, run_id: str | None, wait_sec: float = 0) -> Run:
-        from replen_actors.jobs.runs import get_run
-        from replen_actors.jobs.turns import end_abandoned
+        from replen_actors.queue.leasing import end_abandoned
+        from replen_actors.queue.runs import get_run
 
         time.sleep(wait_sec)
         end_abandoned(self.database, time.time())
         return get_run(self.database, run_id, time.time())
 
     def cancel(self, run_id: str) -> Run:
-        from replen_actors.jobs.queue import cancel
+        from replen_actors.queue.manager import cancel
 
         cancel(self.database, run_id, time.time())
         return self.get(run_id)
@@ -87,7 +87,7 @@ def run(args: Namespace) -> int:
         with display.progress() as show:
             result = _follow(client, args.folder, queued, show, interrupt)
     else:
-        from cluster.local_run import run_locally
+        from cluster.runtime.local_run import run_locally
 
         with display.progress() as show:
             result = run_locally(args.folder, args.job, options, show)
@@ -120,7 +120,7 @@ def cancel(args: Namespace) -> None:
 
 
 def history(args: Namespace) -> None:
-    from replen_actors.jobs.runs import list_runs, statistics
+    from replen_actors.queue.runs import list_runs, statistics
 
     database = _Direct(args.folder).database
     runs, by_job = list_runs(database, args.job, max(args.limit, 0), time.time()), statistics(database, args.job)

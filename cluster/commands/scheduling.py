@@ -8,9 +8,9 @@ from typing import Any
 from cluster.client import ServiceFiles
 from cluster.display import print_table
 from replen_actors.errors import NotFound
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.schedules import upcoming
+from replen_actors.queue.schedules import upcoming
 from replen_actors.settings.folder import FILE_NAME, Folder
+from replen_actors.state.database import Database
 
 
 def _row(each: dict[str, Any]) -> tuple[object, ...]:

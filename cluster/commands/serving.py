@@ -15,8 +15,8 @@ _STOP_SEC = 60
 
 
 def up(args: Namespace) -> None:
-    from cluster.service import serve_forever, start_in_background
-    from replen_actors.jobs.tokens import LIFE_SEC, LINK, sign_in_link
+    from cluster.runtime.service import serve_forever, start_in_background
+    from replen_actors.auth.tokens import LIFE_SEC, LINK, sign_in_link
 
     def announce() -> None:
         found = ServiceFiles(args.folder).read() or {}

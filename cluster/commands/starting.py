@@ -35,7 +35,7 @@ _SQL_STEPS = """\
 
 
 def init(args: Namespace) -> None:
-    from replen_actors.inputs.tables import LEDGER, TABLES
+    from replen_actors.tables.inputs import LEDGER, TABLES
 
     if args.source:
         return _init_from(args.source, args.folder)
@@ -44,7 +44,7 @@ def init(args: Namespace) -> None:
     if settings.exists():
         print(f"Kept {settings} as it is.")
     else:
-        settings.write_text(_template("template"))
+        settings.write_text(_template("files"))
         print(f"Wrote {settings}.")
     print(f"\nPut each table in {args.folder / 'input'} as a file (CSV, Excel, Parquet, JSON) or folder of its name.")
     print(f"Only {LEDGER.name} is required. Columns marked ? are optional.\n")
@@ -54,12 +54,12 @@ def init(args: Namespace) -> None:
 
 
 def _template(name: str) -> str:
-    return files("cluster").joinpath(f"{name}.toml").read_text()
+    return files("cluster").joinpath(f"templates/{name}.toml").read_text()
 
 
 def _init_from(source: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    settings, text = folder / "replen.toml", _template(f"template-{source}")
+    settings, text = folder / "replen.toml", _template(source)
     if settings.exists():
         raise InputError(
             f"{settings} exists, and was kept as it is. Give a new folder with --dir, and copy from there."
@@ -75,7 +75,7 @@ def _init_from(source: str, folder: Path) -> None:
 
 
 def _pages_to_publish(text: str) -> str:
-    from replen_actors.replication.odata.metadata import PAGES
+    from replen_actors.replication.connectors.odata.metadata import PAGES
 
     pulls = [each for each in tomllib.loads(text)["subjobs"].values() if each["to"].get("table") in PAGES]
     rows = [("Page", "", "Service name"), *((*PAGES[each["to"]["table"]], each["from"]["table"]) for each in pulls)]
@@ -99,7 +99,7 @@ def demo(args: Namespace) -> int:
 
 
 def _show_results(path: Path) -> None:
-    from replen_actors.jobs.published import open_table
+    from replen_actors.exports.published import open_table
     from replen_actors.settings.folder import Folder
 
     def rows(table: str) -> list[dict]:

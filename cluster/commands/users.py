@@ -6,10 +6,10 @@ from typing import Any
 
 from cluster.client import ServiceFiles
 from cluster.display import print_table
+from replen_actors.auth import users
 from replen_actors.errors import InputError, NotFound, ReplenError, did_you_mean
-from replen_actors.jobs import users
-from replen_actors.jobs.database import Database
 from replen_actors.settings.folder import FILE_NAME, Folder
+from replen_actors.state.database import Database
 
 
 def _open(args: Namespace, signs_in: bool = False) -> tuple[Folder, Database]:
@@ -52,7 +52,7 @@ def remove(args: Namespace) -> None:
 def _try(name: str, folder: Folder, database: Database, url: str) -> dict[str, Any]:
     import httpx
 
-    from replen_actors.jobs.tokens import token_of
+    from replen_actors.auth.tokens import token_of
 
     try:
         headers = {"Authorization": f"Bearer {token_of(name, folder, database)}"}

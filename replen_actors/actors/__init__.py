@@ -1,1 +1,1 @@
-"""Ray actors: thin shells around `jobs`."""
+"""Ray actors. They are thin shells, and the only part of the library that imports Ray."""

@@ -13,9 +13,9 @@ from replen_actors.actors.activity_worker import ActivityWorker
 from replen_actors.actors.process import this_node
 from replen_actors.errors import InputError
 from replen_actors.jobs.activities import claims, recalculate, views
-from replen_actors.jobs.database import Database
 from replen_actors.settings.activities import RECALCULATE, Activity
 from replen_actors.settings.folder import Folder
+from replen_actors.state.database import Database
 
 _PAUSE_SEC = 1
 """Between tries of a worker that cannot start, or cannot load its handler."""

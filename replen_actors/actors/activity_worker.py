@@ -5,8 +5,8 @@ import ray
 from replen_actors.actors.process import prepare_process
 from replen_actors.errors import InputError
 from replen_actors.jobs.activities.worker import Worker
-from replen_actors.jobs.database import Database
 from replen_actors.settings.activities import Activity
+from replen_actors.state.database import Database
 
 _STRETCH_SEC = 3
 """How long a busy worker goes on before it comes back for new settings and code."""

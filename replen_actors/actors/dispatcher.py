@@ -13,8 +13,8 @@ import ray
 from replen_actors.actors.master import Master
 from replen_actors.actors.process import this_node
 from replen_actors.errors import StartOver, describe
-from replen_actors.jobs import queue, turns
-from replen_actors.jobs.database import Database
+from replen_actors.queue import leasing, manager
+from replen_actors.state.database import Database
 
 POLL_SEC = 0.2
 _OVERRUN_SEC = 30
@@ -23,7 +23,7 @@ _OVERRUN_SEC = 30
 
 @dataclass
 class _Running:
-    claim: queue.Claim
+    claim: manager.Claim
     master: Any
     call: Future[None]
     cancelled_at: float | None = None
@@ -75,23 +75,23 @@ class Dispatcher:
 
     def step(self) -> None:
         now = time.time()
-        entries = {entry.run_id: entry for entry in queue.entries(self._database)}
+        entries = {entry.run_id: entry for entry in manager.entries(self._database)}
         for running in list(self._running):
             if why := running.trouble(entries.get(running.claim.run_id), now):
                 ray.kill(running.master)  # first, as a frozen master may be holding the database's lock
-                turns.revoke(self._database, running.claim, why, now)
+                leasing.revoke(self._database, running.claim, why, now)
                 self._running.remove(running)
             elif running.call.done():
                 self._running.remove(running)
                 self.idle_masters = [*self.idle_masters[-1:], running.master]
         watched = {running.claim.run_id for running in self._running}
         if entries.keys() - watched:
-            for claim in turns.claim(self._database, self._path, self._owner, self._is_service, now, watched):
+            for claim in leasing.claim(self._database, self._path, self._owner, self._is_service, now, watched):
                 master = self.idle_masters.pop() if self.idle_masters else self._new_master()
                 call = master.run.options(name=claim.job_name).remote(claim).future()
                 call.add_done_callback(self._announce)
                 self._running.append(_Running(claim, master, call))
-            if len(queue.entries(self._database)) < len(entries):  # as when a journal ends
+            if len(manager.entries(self._database)) < len(entries):  # as when a journal ends
                 self._announce()
 
     def _announce(self, _: Future[None] | None = None) -> None:

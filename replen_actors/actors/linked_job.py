@@ -11,12 +11,12 @@ from typing import Any
 
 import ray
 
-from replen_actors.actors.memory import reuse_freed_memory
+from replen_actors.actors.allocator import reuse_freed_memory
 from replen_actors.actors.process import preload, prepare_process, whereabouts
+from replen_actors.base.tasks import Task
+from replen_actors.engine import messages as m
 from replen_actors.errors import InputError
-from replen_actors.jobs import messages as m
-from replen_actors.jobs.python_jobs import forget_user_code
-from replen_actors.tasks import Task
+from replen_actors.jobs.user_code import forget_user_code
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,6 @@ class LinkedJob:
 def _first_unseen(places: tuple[tuple[str, str], ...]) -> str | None:
     if not places:
         return None
-    from replen_actors.storage import Storage
+    from replen_actors.base.storage import Storage
 
     return next((uri for uri, name in places if not Storage(uri).exists(name)), None)

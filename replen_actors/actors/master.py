@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import ray
 
 from replen_actors.actors.process import preload, prepare_process, whereabouts
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.messages import Heartbeat
-from replen_actors.jobs.queue import Claim
+from replen_actors.engine.messages import Heartbeat
+from replen_actors.queue.manager import Claim
+from replen_actors.state.database import Database
 
 if TYPE_CHECKING:
-    from replen_actors.jobs.runner import Runner
+    from replen_actors.engine.runner import Runner
 
 
 # A second thread takes heartbeats while the first carries out the run.
@@ -20,8 +20,8 @@ class Master:
     def __init__(self, database_url: str, service_url: str | None) -> None:
         prepare_process()
         # Imported here, as the process that starts a master needs none of the data libraries.
-        from replen_actors.actors import crew  # noqa: F401
-        from replen_actors.jobs import runner  # noqa: F401
+        from replen_actors.actors import worker_pool  # noqa: F401
+        from replen_actors.engine import runner  # noqa: F401
         from replen_actors.store import delta  # noqa: F401
 
         self._database_url, self._service_url = database_url, service_url
@@ -37,8 +37,8 @@ class Master:
         preload(modules)
 
     def run(self, claim: Claim) -> None:
-        from replen_actors.actors.crew import RayCrew
-        from replen_actors.jobs.runner import Runner
+        from replen_actors.actors.worker_pool import RayCrew
+        from replen_actors.engine.runner import Runner
 
         print(f"Run {claim.run_id}: master of {claim.job_name}")
         database = self._database = self._database or Database(self._database_url)

@@ -9,8 +9,8 @@ from typing import Any
 
 import ray
 
-from replen_actors.jobs.messages import NODE_LABEL
-from replen_actors.version import code_version
+from replen_actors.base.version import code_version
+from replen_actors.engine.messages import NODE_LABEL
 
 REAL_HOME = "REPLEN_REAL_HOME"
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 import ray
 
 from replen_actors.actors.process import prepare_process
+from replen_actors.auth.tokens import token_of
 from replen_actors.errors import ReplenError
-from replen_actors.jobs import slots
-from replen_actors.jobs.database import Database, DatabaseDown
-from replen_actors.jobs.lease import LeaseLost
-from replen_actors.jobs.queue import Claim
-from replen_actors.jobs.timetable import next_time
-from replen_actors.jobs.tokens import token_of
+from replen_actors.queue import slots
+from replen_actors.queue.manager import Claim
+from replen_actors.queue.timetable import next_time
+from replen_actors.state.database import Database, DatabaseDown
+from replen_actors.state.lease import LeaseLost
 
 _LISTEN_SEC = 0.1
 _CALL_SEC = 30

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from replen_actors.actors.linked_job import LinkedJob
-from replen_actors.version import code_version
+from replen_actors.base.version import code_version
 
 
 def tier_group(labels: Mapping[str, str]) -> str:

@@ -4,12 +4,13 @@ from datetime import date
 
 import pyarrow as pa
 
-from replen_actors.calc.chunk import calculate_chunk
-from replen_actors.calc.rules import Rules
-from replen_actors.inputs.cleaning import clean_rows
-from replen_actors.inputs.tables import LEDGER, TABLES
+from replen_actors.ingest.cleaning import clean_rows
+from replen_actors.jobs import calculation_tasks  # noqa: F401
+from replen_actors.planning.rules import Rules
+from replen_actors.planning.workings import calculate_chunk
 from replen_actors.settings.calculation import CalculationSettings
-from replen_actors.store import calculating, loading  # noqa: F401
+from replen_actors.store import load_tasks  # noqa: F401
+from replen_actors.tables.inputs import LEDGER, TABLES
 
 
 def warm_up_linked_job() -> None:

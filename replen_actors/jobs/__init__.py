@@ -1,1 +1,1 @@
-"""Balancing, the run state machine, the queue and the state database. Nothing here imports Ray."""
+"""What each kind of job does, as a plan for the engine."""

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from replen_actors.base.storage import Storage
+from replen_actors.engine.context import Context, Plan
+from replen_actors.engine.messages import Chunk, Stage
 from replen_actors.errors import InputError, ReplenError
-from replen_actors.inputs.doubles import Digests, add_digests, refuse_doubled_days
-from replen_actors.inputs.files import BATCH_ROWS, InputFile, Listing, split_file
-from replen_actors.inputs.owners import how_to_run
-from replen_actors.inputs.tables import LEDGER, TABLES
-from replen_actors.jobs.context import Context, Plan
-from replen_actors.jobs.merging import MAX_SHRINK, Merging, refuse_mixed_zeros
-from replen_actors.jobs.messages import Chunk, Stage
-from replen_actors.jobs.ownership import input_listing, present_owners, require_known_owners, yet_to_run
+from replen_actors.ingest.checks.second_exports import Digests, add_digests, refuse_doubled_days
+from replen_actors.ingest.files import BATCH_ROWS, InputFile, Listing, split_file
+from replen_actors.ingest.subjob_sources import how_to_run
 from replen_actors.settings.folder import Settings
-from replen_actors.storage import Storage
-from replen_actors.store.loading import FindRepeats, Pieces, ReadPart, Repeats
+from replen_actors.store.compaction import MAX_SHRINK, Merging, refuse_mixed_zeros
+from replen_actors.store.load_tasks import FindRepeats, Pieces, ReadPart, Repeats
 from replen_actors.store.manifest import DataFile, Manifest, Source, Span, hull, meets
+from replen_actors.store.ownership import input_listing, present_owners, require_known_owners, yet_to_run
+from replen_actors.tables.inputs import LEDGER, TABLES
 
 _TRIES = 3
 

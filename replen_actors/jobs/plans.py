@@ -8,26 +8,26 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from replen_actors.arrays import whole
-from replen_actors.calc.results import add_up
-from replen_actors.calc.rules import Rules
-from replen_actors.calc.trading import late_locations, refuse_stale, review_trading
-from replen_actors.calc.unknown_codes import TYPED, unknown_codes
+from replen_actors.base.arrays import whole
+from replen_actors.base.storage import Storage
+from replen_actors.engine import balancing
+from replen_actors.engine.balancing import Share
+from replen_actors.engine.context import Context, Plan
+from replen_actors.engine.messages import Chunk, Stage
 from replen_actors.errors import InputError
-from replen_actors.inputs.tables import LEDGER, TABLES
-from replen_actors.jobs import balancing
+from replen_actors.ingest.checks.ledger_dates import late_locations, refuse_stale, review_trading
+from replen_actors.ingest.checks.unknown_codes import TYPED, unknown_codes
 from replen_actors.jobs.activities.plan import drain
-from replen_actors.jobs.balancing import Share
-from replen_actors.jobs.context import Context, Plan
+from replen_actors.jobs.calculation_tasks import Calculate, Calculated, Splice, files_for
 from replen_actors.jobs.load import load
-from replen_actors.jobs.messages import Chunk, Stage
-from replen_actors.jobs.python_jobs import CallFunction
-from replen_actors.jobs.queue import STORE
-from replen_actors.storage import Storage
-from replen_actors.store.calculating import Calculate, Calculated, Splice, files_for
+from replen_actors.jobs.user_code import CallFunction
+from replen_actors.planning.rules import Rules
+from replen_actors.queue.manager import STORE
 from replen_actors.store.files import read_file, read_rows
 from replen_actors.store.index import combine, trading_days_of, workload_of
 from replen_actors.store.manifest import Basis, DataFile, Manifest, Selection
+from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.results import add_up
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_500_000
 CHUNKS_PER_LINKED_JOB = 8
@@ -44,7 +44,7 @@ def plan_of(context: Context) -> Plan[None]:
 
 
 def _replicate(context: Context) -> Plan[None]:
-    from replen_actors.jobs.replicating import replicate  # with it come the drivers, which no other job needs
+    from replen_actors.jobs.replicate import replicate  # with it come the drivers, which no other job needs
 
     return replicate(context)
 

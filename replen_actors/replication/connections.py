@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import pyarrow as pa
 
 from replen_actors.errors import InputError, ReplenError, StartOver, describe
-from replen_actors.replication.folder import FileFolder
-from replen_actors.replication.odata import ODataService
-from replen_actors.replication.sql import SqlDatabase
+from replen_actors.replication.connectors.folder import FileFolder
+from replen_actors.replication.connectors.odata import ODataService
+from replen_actors.replication.connectors.sql import SqlDatabase
 from replen_actors.settings.folder import Folder, Settings
 from replen_actors.settings.replication import Connection
 

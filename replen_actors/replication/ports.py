@@ -8,9 +8,9 @@ from typing import Protocol
 import pyarrow as pa
 
 from replen_actors.errors import InputError, did_you_mean
-from replen_actors.inputs.tables import simplify
-from replen_actors.replication.marks import Mark
+from replen_actors.replication.checkpoint import Mark
 from replen_actors.store.manifest import Span
+from replen_actors.tables.inputs import simplify
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from replen_actors.errors import InputError
-from replen_actors.replication.marks import LOWEST, Mark
+from replen_actors.replication.checkpoint import LOWEST, Mark
 from replen_actors.replication.tasks import Surveyed, Work
 from replen_actors.settings.replication import Subjob
 

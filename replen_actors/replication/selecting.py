@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import flags, numbers, whole
+from replen_actors.base.arrays import flags, numbers, whole
+from replen_actors.base.filters import parse_filter
 from replen_actors.errors import InputError
 from replen_actors.replication.ports import Query
 from replen_actors.store.manifest import Span
-from replen_actors.syntax.filters import parse_filter
 
 Read = Callable[[Query], Iterator[pa.Table]]
 

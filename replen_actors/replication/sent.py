@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.arrays import numbers
+from replen_actors.base.arrays import numbers
 from replen_actors.replication.selecting import lacking
 
 DIGEST = "\0digest"

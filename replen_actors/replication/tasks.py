@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from replen_actors.base.storage import Storage
+from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError, ReplenError
+from replen_actors.replication.block_transfer import Block, Mover, counter_of, is_mended_by_block, unsent_rows
+from replen_actors.replication.checkpoint import Mark
 from replen_actors.replication.connections import naming
-from replen_actors.replication.marks import Mark
-from replen_actors.replication.moving import Block, Mover, counter_of, is_mended_by_block, unsent_rows
+from replen_actors.replication.connectors.sql import SqlDatabase
+from replen_actors.replication.connectors.store.target import Staged, StoreTransaction
 from replen_actors.replication.ports import Counts, Source, Target
 from replen_actors.replication.routes import Route
-from replen_actors.replication.sql import SqlDatabase
-from replen_actors.replication.store_target import Staged, StoreTransaction
 from replen_actors.settings.replication import Kind, Subjob
-from replen_actors.storage import Storage
 from replen_actors.store.manifest import Span
-from replen_actors.tasks import Progress
 
 _LAYOUT = {"source", "to", "key", "include", "exclude", "fields", "filters", "linked", "counter", "actions_table"}
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import CODE, flags, is_any, numbers, ranked, whole
-from replen_actors.calc.keys import ids_among
-from replen_actors.calc.results import FOR_A_PERSON
-from replen_actors.reports.edition import Edition, check_filters, matching, with_descriptions
+from replen_actors.base.arrays import CODE, flags, is_any, numbers, ranked, whole
+from replen_actors.base.keys import ids_among
+from replen_actors.reports.publication_reader import Edition, check_filters, matching, with_descriptions
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file
 from replen_actors.store.manifest import DataFile, Selection
 from replen_actors.store.reading import schema_of
+from replen_actors.tables.results import FOR_A_PERSON
 
 Kind = Literal["", "purchase", "transfer"]
 Only = Literal["", "attention", "short", "by_hand"]

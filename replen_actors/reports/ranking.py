@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.arrays import plain
+from replen_actors.base.arrays import plain
 
 _BATCH_ROWS = 1 << 16
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import SCALE, SKU, day_number, flags, is_any, numbers, plain, plain_schema, whole
-from replen_actors.calc.keys import KeySpace, find, ids_among
-from replen_actors.calc.results import RESULTS
+from replen_actors.base.arrays import SCALE, SKU, day_number, flags, is_any, numbers, plain, plain_schema, whole
+from replen_actors.base.keys import KeySpace, find, ids_among
 from replen_actors.errors import InputError
-from replen_actors.reports.edition import Edition, check_filters, matching, with_descriptions
+from replen_actors.reports.publication_reader import Edition, check_filters, matching, with_descriptions
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file, selected
 from replen_actors.store.manifest import DataFile, Selection
+from replen_actors.tables.results import RESULTS
 
 View = Literal["ongoing", "started", "ended"]
 BESIDE = ("item_quantities", "items", "closed_days", "locations")

@@ -5,9 +5,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from replen_actors.base.date_formulas import parse_formula
+from replen_actors.base.filters import parse_filter
 from replen_actors.errors import InputError, did_you_mean
-from replen_actors.syntax.date_formulas import parse_formula
-from replen_actors.syntax.filters import parse_filter
 
 
 class Section(BaseModel):

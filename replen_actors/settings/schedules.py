@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from replen_actors.base.date_formulas import apply_formula, parse_formula
 from replen_actors.settings.base import Formula, Section
-from replen_actors.syntax.date_formulas import apply_formula, parse_formula
 
 _LEAP_YEAR = date(2000, 1, 1)
 

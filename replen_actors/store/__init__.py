@@ -1,1 +1,1 @@
-"""Delta tables of sorted Parquet files: load, read an item range, publish, tidy."""
+"""Keeps each table as sorted Parquet files with a Delta log, and says which version is current."""

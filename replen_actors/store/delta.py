@@ -10,9 +10,9 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Sc
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
-from replen_actors.arrays import plain_schema
+from replen_actors.base.arrays import plain_schema
+from replen_actors.base.storage import Storage
 from replen_actors.errors import ReplenError
-from replen_actors.storage import Storage
 from replen_actors.store.files import ORDERS, SCHEMAS
 from replen_actors.store.manifest import DataFile, Manifest
 

@@ -10,17 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.arrays import QUANTITY, flags, from_numbers, numbers, whole, with_own_codes
-from replen_actors.calc.drop_shipments import has_drop_shipments
-from replen_actors.calc.results import RESULT_ORDER, RESULTS
-from replen_actors.inputs.tables import LEDGER, TABLES
-from replen_actors.packing import pack
-from replen_actors.storage import Storage
+from replen_actors.base.arrays import QUANTITY, flags, from_numbers, numbers, whole, with_own_codes
+from replen_actors.base.filters import parse_filter
+from replen_actors.base.packing import pack
+from replen_actors.base.storage import Storage
+from replen_actors.planning.inventory.drop_shipments import has_drop_shipments
 from replen_actors.store import parquet, staging
-from replen_actors.store.added_columns import fill_column
 from replen_actors.store.index import write_index
 from replen_actors.store.manifest import EVERYTHING, DataFile, Selection, Span
-from replen_actors.syntax.filters import parse_filter
+from replen_actors.tables.added_columns import fill_column
+from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.results import RESULT_ORDER, RESULTS
 
 SCHEMAS = RESULTS | {name: table.schema for name, table in TABLES.items()}
 ORDERS = RESULT_ORDER | {name: table.order for name, table in TABLES.items()}

@@ -7,11 +7,11 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.arrays import numbers, rank, whole
-from replen_actors.calc.trading import TRADING_DAYS, add_up_days, trading_days
-from replen_actors.inputs.tables import LEDGER
-from replen_actors.storage import Storage
+from replen_actors.base.arrays import numbers, rank, whole
+from replen_actors.base.storage import Storage
+from replen_actors.ingest.checks.ledger_dates import TRADING_DAYS, add_up_days, trading_days
 from replen_actors.store.manifest import DataFile
+from replen_actors.tables.inputs import LEDGER
 
 
 @dataclass(frozen=True)

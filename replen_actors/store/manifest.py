@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 
-from replen_actors.calc.rules import Rules
-from replen_actors.syntax.filters import parse_filter
+from replen_actors.base.filters import parse_filter
+from replen_actors.planning.rules import Rules
 
 Span = tuple[int, int]
 MAX_PARTIAL_BASES, MAX_FILTER_CHARACTERS = 20, 50_000

@@ -6,8 +6,8 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from replen_actors.arrays import CODE, with_own_codes
-from replen_actors.storage import Storage
+from replen_actors.base.arrays import CODE, with_own_codes
+from replen_actors.base.storage import Storage
 from replen_actors.store.manifest import Selection
 
 ROW_GROUP_ROWS = 1 << 17

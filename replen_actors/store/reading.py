@@ -5,12 +5,12 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from replen_actors.arrays import numbers, plain_schema, sort_rows, whole
+from replen_actors.base.arrays import numbers, plain_schema, sort_rows, whole
+from replen_actors.base.filters import parse_filter
+from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, NotFound, did_you_mean
-from replen_actors.storage import Storage
 from replen_actors.store.files import ORDERS, SCHEMAS, read_rows
 from replen_actors.store.manifest import Manifest, Selection
-from replen_actors.syntax.filters import parse_filter
 
 
 def schema_of(table: str) -> pa.Schema:

@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from replen_actors.arrays import CODE, coded, numbers, whole
-from replen_actors.packing import unpack
-from replen_actors.storage import Storage
+from replen_actors.base.arrays import CODE, coded, numbers, whole
+from replen_actors.base.packing import unpack
+from replen_actors.base.storage import Storage
 from replen_actors.store.manifest import Selection
 
 _BATCH_ROWS = 1 << 16

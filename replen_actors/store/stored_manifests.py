@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from replen_actors.arrays import EPOCH
-from replen_actors.calc.rules import Rules
+from replen_actors.base.arrays import EPOCH
 from replen_actors.errors import InputError
+from replen_actors.planning.rules import Rules
 from replen_actors.settings.calculation import CalculationSettings
 from replen_actors.store.manifest import Manifest
 

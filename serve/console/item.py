@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from replen_actors.explaining import wording
+from replen_actors.explanations import wording
+from serve.api.explain import CODE, catalog_of
 from serve.console.item_chart import PERIODS, chart
 from serve.console.pages import render, url
-from serve.explain import CODE, catalog_of
 from serve.state import TheService
 
 router = APIRouter()
@@ -24,8 +24,8 @@ def item_page(
     period: Literal["quarter", "year", "all"] = "quarter",
 ) -> HTMLResponse:
     # With these comes Numba, which the service loads after it has started.
-    from replen_actors.explaining.explanation import explain
-    from replen_actors.explaining.overview import overview
+    from replen_actors.explanations.explanation import explain
+    from replen_actors.explanations.overview import overview
 
     if not item.strip():
         return render(request, "item.html", told=None)

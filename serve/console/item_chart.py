@@ -6,7 +6,7 @@ from datetime import date
 from math import ceil, floor, log10
 from typing import Any
 
-from replen_actors.explaining.blocks import counted, number
+from replen_actors.explanations.blocks import counted, number
 
 PERIODS = {"quarter": "3 months", "year": "1 year", "all": "All"}
 _DAYS = {"quarter": 92, "year": 365}

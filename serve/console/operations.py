@@ -6,16 +6,16 @@ from typing import Annotated, Literal, get_args
 
 from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
 
-from replen_actors.jobs import entries, queue
 from replen_actors.jobs.activities import views
-from replen_actors.jobs.runs import list_runs, statistics
-from replen_actors.jobs.schedules import upcoming
+from replen_actors.queue import entries, manager
+from replen_actors.queue.runs import list_runs, statistics
+from replen_actors.queue.schedules import upcoming
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.jobs import Priority
-from serve.auth import Caller
+from serve.api.queue import EntryId
+from serve.api.runs import RunId
 from serve.console.pages import BLANK_IS_NONE, render, see
-from serve.queue import EntryId
-from serve.runs import RunId
+from serve.security.oauth import Caller
 from serve.state import Service, TheService
 
 ROWS, STATISTICS_OF = 50, 2000
@@ -49,7 +49,7 @@ def _changed(service: Service) -> Response:
 @router.post("/queue/{entry}/hold")
 def hold(service: TheService, caller: Caller, entry: EntryId) -> Response:
     _require_own(service, caller, entry)
-    queue.set_hold(service.database, entry, True)
+    manager.set_hold(service.database, entry, True)
     return _changed(service)
 
 
@@ -65,13 +65,13 @@ def set_priority(
     service: TheService, caller: Caller, entry: EntryId, priority: Annotated[Priority, Form()]
 ) -> Response:
     _require_own(service, caller, entry)
-    queue.set_priority(service.database, entry, priority)
+    manager.set_priority(service.database, entry, priority)
     return _changed(service)
 
 
 @router.post("/queue/{run_id}/cancel")
 def cancel(service: TheService, run_id: RunId) -> Response:
-    queue.cancel(service.database, run_id, time.time())
+    manager.cancel(service.database, run_id, time.time())
     return _changed(service)
 
 

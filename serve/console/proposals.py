@@ -9,10 +9,10 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, PositiveInt
 
 from replen_actors.errors import InputError, NotFound
-from replen_actors.jobs.runs import get_run
-from replen_actors.reports.edition import Edition
+from replen_actors.exports.order_files import LAYOUTS
+from replen_actors.queue.runs import get_run
 from replen_actors.reports.proposals import BESIDE, Column, Kind, Only, Proposals, Question
-from replen_actors.store.orders import LAYOUTS
+from replen_actors.reports.publication_reader import Edition
 from serve.console import render
 from serve.console.reports import PAGE_ROWS, download, download_csv, latest
 from serve.state import Service, TheService

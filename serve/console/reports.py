@@ -9,9 +9,9 @@ from typing import IO
 import pyarrow as pa
 from fastapi.responses import StreamingResponse
 
-from replen_actors.reports.edition import Edition, open_edition
-from replen_actors.store.writing import write_csv
-from serve.explain import catalog_of
+from replen_actors.exports.formats import write_csv
+from replen_actors.reports.publication_reader import Edition, open_edition
+from serve.api.explain import catalog_of
 from serve.state import Service
 
 PAGE_ROWS = 50

@@ -8,14 +8,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 
 from replen_actors.errors import InputError
-from replen_actors.jobs import queue
-from replen_actors.jobs.runs import get_run, list_runs, timeline, unfinished_runs
+from replen_actors.queue import manager
+from replen_actors.queue.runs import get_run, list_runs, timeline, unfinished_runs
 from replen_actors.settings.base import validate
 from replen_actors.settings.jobs import RunOptions
-from replen_actors.statuses import is_over
-from serve.auth import Caller
+from replen_actors.state.statuses import is_over
+from serve.api.runs import RunId
 from serve.console.pages import render, see
-from serve.runs import RunId
+from serve.security.oauth import Caller
 from serve.state import Service, TheService
 
 LATEST = 15
@@ -52,7 +52,7 @@ def start(
     once = hashlib.sha256(repr((caller, key, job, work_date, items)).encode()).hexdigest()
     try:
         options = validate(RunOptions, {"work_date": work_date or None, "items": items.strip()}, "The run")
-        run_id = queue.enqueue(
+        run_id = manager.enqueue(
             service.database, service.folder(), job, options, time.time(), None, once, caller or None
         )
     except InputError as error:
@@ -75,5 +75,5 @@ def run(request: Request, service: TheService, run_id: RunId) -> Response:
 
 @router.post("/runs/{run_id}/cancel")
 def cancel(service: TheService, run_id: RunId) -> Response:
-    queue.cancel(service.database, run_id, time.time())
+    manager.cancel(service.database, run_id, time.time())
     return see(f"/runs/{run_id}")

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs
 import jwt
 from fastapi import HTTPException, Request, Response
 
-from replen_actors.jobs import tokens
+from replen_actors.auth import tokens
 from serve.console.pages import ROOT
 from serve.state import Service
 

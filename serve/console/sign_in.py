@@ -6,8 +6,8 @@ import jwt
 from fastapi import APIRouter, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from replen_actors.jobs import tokens
-from replen_actors.jobs.users import find_user
+from replen_actors.auth import tokens
+from replen_actors.auth.users import find_user
 from serve.console import sessions
 from serve.console.pages import ROOT, render, see
 from serve.state import TheService

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, PositiveInt
 
+from replen_actors.base.filters import quote
 from replen_actors.errors import InputError
-from replen_actors.reports.edition import Edition
+from replen_actors.reports.publication_reader import Edition
 from replen_actors.reports.stock_outs import BESIDE, Question, View, all_stock_outs, period, stock_outs
-from replen_actors.syntax.filters import quote
 from serve.console import BLANK_IS_NONE, render
 from serve.console.reports import PAGE_ROWS, download_csv, latest
 from serve.state import TheService

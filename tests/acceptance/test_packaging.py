@@ -12,6 +12,6 @@ ROOT = Path(__file__).parents[2]
 def test_the_wheel_has_the_files_that_are_not_imported(tmp_path):
     subprocess.run(["uv", "build", "--quiet", "--wheel", "--out-dir", tmp_path], cwd=ROOT, check=True)
     names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
-    migrations = {str(file.relative_to(ROOT)) for file in ROOT.glob("replen_actors/jobs/migrations/**/*.py")}
-    assert {"cluster/template.toml", "cluster/template-sql.toml", "serve/app.py", *migrations} <= names
+    migrations = {str(file.relative_to(ROOT)) for file in ROOT.glob("replen_actors/state/migrations/**/*.py")}
+    assert {"cluster/templates/files.toml", "cluster/templates/sql.toml", "serve/app.py", *migrations} <= names
     assert not any(name.startswith("tests/") for name in names)

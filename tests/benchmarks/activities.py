@@ -19,8 +19,8 @@ import sqlalchemy as sa
 
 from replen_actors.jobs.activities import views
 from replen_actors.jobs.activities.schema import results
-from replen_actors.jobs.database import Database
 from replen_actors.settings.folder import Folder as Settings
+from replen_actors.state.database import Database
 from tests.processes import Folder, wait_for
 from tests.servers import kill_tree, postgresql
 

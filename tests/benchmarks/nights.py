@@ -16,8 +16,8 @@ from pathlib import Path
 import psutil
 import sqlalchemy as sa
 
-from replen_actors.jobs.database import Database
 from replen_actors.settings.folder import Folder as Settings
+from replen_actors.state.database import Database
 from tests.erp import LEDGER, Erp
 from tests.processes import Folder
 

@@ -12,7 +12,7 @@ from statistics import median
 
 import httpx
 
-from replen_actors.jobs.tokens import sign_in_link
+from replen_actors.auth.tokens import sign_in_link
 from tests.benchmarks.__main__ import MAIN, Bench, timed
 from tests.benchmarks.ledgers import LAST_DAY, Shape
 from tests.processes import Folder

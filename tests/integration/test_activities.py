@@ -11,8 +11,8 @@ import httpx
 import pytest
 
 from replen_actors.jobs.activities import intake, views
-from replen_actors.jobs.database import Database
 from replen_actors.settings.folder import Folder as Settings
+from replen_actors.state.database import Database
 from tests import faults
 from tests.processes import Folder, wait_for
 

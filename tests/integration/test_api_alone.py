@@ -13,8 +13,8 @@ from cluster import ray_setup
 ray_setup.prepare_environment(own_head=True)
 import httpx
 from ray import serve
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.tokens import token_of
+from replen_actors.state.database import Database
+from replen_actors.auth.tokens import token_of
 from replen_actors.settings.folder import Folder
 from serve.app import api_only
 

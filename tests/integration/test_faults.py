@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import psutil
 import pytest
 
-from replen_actors.statuses import is_over
+from replen_actors.state.statuses import is_over
 from tests import faults
 from tests.faults import LAST_NIGHT, TONIGHT, configure, is_at_last_chunk, last_chunk_hanging, start, tables, watch
 from tests.processes import Folder, wait_for

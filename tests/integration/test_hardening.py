@@ -13,9 +13,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from replen_actors.statuses import is_over
-from serve.guard import MAX_BODY_BYTES
-from serve.models import Run
+from replen_actors.state.statuses import is_over
+from serve.api.models import Run
+from serve.security.guard import MAX_BODY_BYTES
 from tests.integration.test_service import run_over_http, write_ledger
 from tests.processes import wait_for
 

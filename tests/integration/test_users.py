@@ -4,8 +4,8 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.schema import users
+from replen_actors.state.database import Database
+from replen_actors.state.schema import users
 from tests.issuer import CLIENT, Issuer
 
 

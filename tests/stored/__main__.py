@@ -8,13 +8,13 @@ from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from replen_actors.jobs import queue, schedules
+from replen_actors.auth.users import add_user
+from replen_actors.exports.published import open_table
 from replen_actors.jobs.activities import intake
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.published import open_table
-from replen_actors.jobs.users import add_user
+from replen_actors.queue import manager, schedules
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.database import Database
 from tests import in_process
 from tests.erp import Erp
 
@@ -50,7 +50,7 @@ def write(path):
     facts = {
         "run_id": run["run_id"],
         "user": add_user(database, "planner", ""),
-        "queued": queue.enqueue(database, folder, "night", RunOptions(start_at=datetime(2199, 1, 1)), now),
+        "queued": manager.enqueue(database, folder, "night", RunOptions(start_at=datetime(2199, 1, 1)), now),
         "activities": intake.add(database, folder.settings.activities, [intake.NewActivity(kind="echo")], now),
         "tables": {name: open_table(folder, name, "", "", None).read_all().to_pylist() for name in tables},
     }

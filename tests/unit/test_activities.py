@@ -11,23 +11,23 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from replen_actors.base.filters import MAX_LENGTH
+from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError, NotFound
-from replen_actors.jobs import queue
 from replen_actors.jobs.activities import claims, intake, recalculate, views
 from replen_actors.jobs.activities.claims import Ending
 from replen_actors.jobs.activities.sql import transaction
 from replen_actors.jobs.activities.worker import Worker
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.lease import end_run
-from replen_actors.jobs.messages import Outcome
-from replen_actors.jobs.schema import runs
+from replen_actors.queue import manager
 from replen_actors.settings.activities import Activity
 from replen_actors.settings.queued import for_run
-from replen_actors.syntax.filters import MAX_LENGTH
+from replen_actors.state.database import Database
+from replen_actors.state.lease import end_run
+from replen_actors.state.schema import runs
 from tests.folders import with_text
 
 KINDS = {"a": Activity(call="h:a"), "b": Activity(call="h:b", max_queued=3, max_attempts=2), "recalculate": Activity()}
-ME, NOW, DAY = queue.new_owner(), 1e9, 86_400
+ME, NOW, DAY = manager.new_owner(), 1e9, 86_400
 
 
 def add(database, *keys, kind="a", payload=None, once=None):

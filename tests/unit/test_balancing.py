@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from replen_actors.base.filters import parse_filter
+from replen_actors.engine import balancing
 from replen_actors.errors import InputError
-from replen_actors.jobs import balancing
 from replen_actors.settings.jobs import LinkedJob
 from replen_actors.store.files import selected
 from replen_actors.store.index import Workload
-from replen_actors.syntax.filters import parse_filter
 
 
 def workload(rows):

@@ -9,14 +9,15 @@ from urllib.parse import urlsplit
 import pytest
 
 from cluster.demo import write_demo
-from replen_actors.jobs import queue, tokens
+from replen_actors.auth import tokens
+from replen_actors.auth.users import BUILT_IN, add_user, remove_user
 from replen_actors.jobs.activities.claims import note_trouble
 from replen_actors.jobs.activities.schema import results, tallies
-from replen_actors.jobs.entries import list_entries
-from replen_actors.jobs.runs import get_run, list_runs, timeline
-from replen_actors.jobs.timeline import MAX_SPANS, Timeline
-from replen_actors.jobs.users import BUILT_IN, add_user, remove_user
+from replen_actors.queue import manager
+from replen_actors.queue.entries import list_entries
+from replen_actors.queue.runs import get_run, list_runs, timeline
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.timeline import MAX_SPANS, Timeline
 from serve.console import formats, item, operations, proposals, runs, sign_in, stock_outs
 from tests import in_process
 from tests.console import console
@@ -38,7 +39,7 @@ def site(tmp_path):
 
 
 def enqueue(site, user=None):
-    return queue.enqueue(site.database, site.service.folder(), "nightly", RunOptions(), time.time(), queued_by=user)
+    return manager.enqueue(site.database, site.service.folder(), "nightly", RunOptions(), time.time(), queued_by=user)
 
 
 def signed_in(site, name, then=""):
@@ -145,7 +146,7 @@ def test_history_pages_through_every_run(tmp_path, database_url):
     (tmp_path / "replen.toml").write_text(f'database = "{database_url}"')
     with console(tmp_path) as site:
         made = [enqueue(site) for _ in range(operations.ROWS + 2)]
-        queue.cancel(site.database, made[0], time.time())
+        manager.cancel(site.database, made[0], time.time())
         first = site.client.get("/console/history?job=&status=").text
         second = site.client.get(html.unescape(re.search(r'rel="next" href="([^"]+)"', first)[1])).text
         assert re.findall(r'id="run-([^"]+)"', first + second) == made[::-1]

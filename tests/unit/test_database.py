@@ -7,8 +7,8 @@ from alembic.migration import MigrationContext
 
 from replen_actors import InputError
 from replen_actors.jobs.activities import schema  # noqa: F401  (it adds its tables to the metadata)
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.schema import metadata
+from replen_actors.state.database import Database
+from replen_actors.state.schema import metadata
 
 
 def test_the_migrations_build_the_schema_that_the_code_uses(tmp_path):

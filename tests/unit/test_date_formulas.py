@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from replen_actors.base.date_formulas import apply_formula, parse_formula
 from replen_actors.errors import InputError
-from replen_actors.syntax.date_formulas import apply_formula, parse_formula
 
 CASES = {
     "1996-05-21": {"CQ+1M-10D": "1996-07-20", "-WD2": "1996-05-14", "CM+30D": "1996-06-30"},

@@ -8,7 +8,7 @@ import pytest
 
 from cluster.commands.starting import _show_results
 from cluster.demo import COLUMNS, write_demo
-from replen_actors.jobs.published import open_table
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
 from tests import in_process
 

@@ -7,14 +7,14 @@ from decimal import Decimal
 import pytest
 
 import replen_actors
-from replen_actors.explaining.explanation import explain
-from replen_actors.explaining.text import as_text
-from replen_actors.jobs.catalog import Catalog
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.published import open_table
+from replen_actors.base.storage import Storage
+from replen_actors.explanations.explanation import explain
+from replen_actors.explanations.text import as_text
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
-from replen_actors.storage import Storage
+from replen_actors.state.database import Database
 from replen_actors.store import manifest
+from replen_actors.store.catalog import Catalog
 from tests import in_process
 from tests.chains import ordering_chain, write_chain
 from tests.reference import KEY

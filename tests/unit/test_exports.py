@@ -15,13 +15,13 @@ from openpyxl import load_workbook
 import replen_actors
 from cluster.cli import main
 from replen_actors import InputError
-from replen_actors.comparison import compare
-from replen_actors.inputs.files import list_input
-from replen_actors.inputs.frames import parts_of
-from replen_actors.inputs.tables import LEDGER
+from replen_actors.base.storage import Storage
+from replen_actors.exports.formats import write_workbook
+from replen_actors.ingest.files import list_input
+from replen_actors.ingest.frames import parts_of
+from replen_actors.reports.ls_central import compare
 from replen_actors.settings.reading import Reading
-from replen_actors.storage import Storage
-from replen_actors.store.writing import write_workbook
+from replen_actors.tables.inputs import LEDGER
 from tests import exports
 from tests.exports import WORK_DATE, as_csv, save_workbook
 

@@ -11,25 +11,27 @@ import pyarrow as pa
 import pytest
 import tomli_w
 
+from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
-from replen_actors.inputs.streams import StreamCleaner
-from replen_actors.inputs.tables import LEDGER
-from replen_actors.jobs import applying, merging, replicating
-from replen_actors.jobs.catalog import Catalog
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.filling import Filling, store_source
-from replen_actors.replication import store_target
-from replen_actors.replication.marks import Mark
+from replen_actors.ingest.streams import StreamCleaner
+from replen_actors.jobs import replicate
+from replen_actors.planning.input_check import Survey
+from replen_actors.replication import upsert
+from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.connectors.store import target
+from replen_actors.replication.connectors.store.tasks import Compare, RefuseRepeats
 from replen_actors.replication.ports import Change, Counts, Query
 from replen_actors.replication.selecting import Unindexed, exactly
-from replen_actors.replication.store_tasks import Compare, RefuseRepeats
+from replen_actors.replication.store_commit import Filling, store_source
 from replen_actors.replication.tasks import Move
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.reading import Reading
-from replen_actors.storage import Storage
-from replen_actors.store.loading import Merge
+from replen_actors.state.database import Database
+from replen_actors.store import compaction
+from replen_actors.store.catalog import Catalog
+from replen_actors.store.load_tasks import Merge
 from replen_actors.store.reading import scan
-from replen_actors.survey import Survey
+from replen_actors.tables.inputs import LEDGER
 from tests.in_process import MasterDied, run
 
 ERP: dict[str, pa.Table] = {}
@@ -117,7 +119,7 @@ class Chain:
 
 @pytest.fixture
 def chain(tmp_path, monkeypatch):
-    monkeypatch.setattr(replicating, "connect", lambda folder, name: Erp())
+    monkeypatch.setattr(replicate, "connect", lambda folder, name: Erp())
     ERP.clear()
     ERP["ledger"] = entries(range(1, 101))
     made = Chain(tmp_path)
@@ -339,7 +341,7 @@ def test_the_store_gives_one_publication_in_plain_types(chain, monkeypatch):
         yield from ()
 
     with monkeypatch.context() as patch:
-        patch.setattr(replicating, "replicate", plan)
+        patch.setattr(replicate, "replicate", plan)
         chain.run()
     chain.set(ledger=counted())
     ERP["ledger"] = entries(range(1, 201))
@@ -392,7 +394,7 @@ def _modelled(old, new, change, in_scope):
 @pytest.mark.parametrize("seed", range(3))
 def test_changes_do_what_a_simple_model_does(chain, monkeypatch, seed):
     chance = random.Random(seed)
-    for module, name in ((applying, "BATCH_ROWS"), (merging, "BATCH_ROWS"), (store_target, "FILE_ROWS")):
+    for module, name in ((upsert, "BATCH_ROWS"), (compaction, "BATCH_ROWS"), (target, "FILE_ROWS")):
         monkeypatch.setattr(module, name, 6)
     chain.set(one=pull("one"), two=pull("two"))
     model, turn = {"one": [], "two": []}, {}
@@ -410,7 +412,7 @@ def test_changes_do_what_a_simple_model_does(chain, monkeypatch, seed):
             transaction.put(turn["change"], [raw(turn["new"][:6]), raw(turn["new"][6:])])
         turn["counts"] = yield from filling.commit(transaction.staged, Mark(token=context.claim.run_id, layout="any"))
 
-    monkeypatch.setattr(replicating, "replicate", plan)
+    monkeypatch.setattr(replicate, "replicate", plan)
     for _ in range(30):
         numbers = chance.sample(range(16), chance.randint(0, 9)) + [3] * (chance.random() < 0.1)
         new = [(n, chance.choice("AAAB") if n % 2 else "C", chance.randint(1, 2)) for n in numbers]

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from replen_actors.base.filters import OneOf, parse_filter, quote, range_filter
 from replen_actors.errors import InputError
-from replen_actors.syntax.filters import OneOf, parse_filter, quote, range_filter
 
 CODES = ["", "10", "10000", "100000", "10043", "377", "9", "A.1", "AB", "AB7", "LOG. EST.", "O'NEIL", "P8"]
 codes = st.text("AB1É .'&|()<>=*?@%_\\\n", max_size=4).map(str.strip)

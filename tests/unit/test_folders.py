@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from replen_actors.errors import InputError
+from replen_actors.replication.checkpoint import Mark
 from replen_actors.replication.connections import connect
-from replen_actors.replication.marks import Mark
 from replen_actors.replication.ports import Change, Counts, Query
 from replen_actors.replication.selecting import exactly
 from replen_actors.settings.folder import Folder

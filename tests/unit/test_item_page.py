@@ -3,7 +3,7 @@ import re
 
 import replen_actors
 from cluster.client import Client
-from replen_actors.explaining.warm_up import warm_up
+from replen_actors.explanations.warm_up import warm_up
 from tests.console import console
 from tests.unit.test_explain import entry, run, write_shop
 

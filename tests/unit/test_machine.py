@@ -6,8 +6,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from replen_actors.jobs import messages as m
-from replen_actors.jobs.machine import RunMachine
+from replen_actors.engine import messages as m
+from replen_actors.engine.machine import RunMachine
 from replen_actors.settings.jobs import Job, LinkedJob
 
 

@@ -23,7 +23,7 @@ from replen_actors.actors.metrics import GAUGES
 from tests.folders import with_text
 
 ROOT = Path(__file__).parents[2]
-KUBERAY = ROOT / "cluster" / "kuberay"
+KUBERAY = ROOT / "cluster/deploy/kuberay"
 KUBERNETES = "1.34"
 RAY_START_OPTIONS = {name for parameter in start.params for name in parameter.opts}
 CONFIG_MAP, RAY_CLUSTER = yaml.safe_load_all((KUBERAY / "raycluster.yaml").read_text())
@@ -84,6 +84,6 @@ def test_the_image_copies_every_package():
 
 
 def test_grafana_shows_every_metric_and_no_other():
-    dashboard = json.loads((ROOT / "cluster/grafana/replen.json").read_text())
+    dashboard = json.loads((ROOT / "cluster/deploy/grafana/replen.json").read_text())
     expressions = " ".join(target["expr"] for panel in dashboard["panels"] for target in panel["targets"])
     assert set(re.findall(r"(\w+){", expressions)) == {f"ray_{name}" for name in GAUGES}

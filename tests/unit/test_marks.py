@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replen_actors.replication.marks import Mark, without
+from replen_actors.replication.checkpoint import Mark, without
 
 
 def values_in(spans):

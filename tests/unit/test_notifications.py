@@ -6,17 +6,17 @@ import threading
 import pytest
 import sqlalchemy as sa
 
+from replen_actors.base.channels import address_problems, refuse_bad_address
+from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError
-from replen_actors.jobs import queue
-from replen_actors.jobs.lease import end_run
-from replen_actors.jobs.messages import Outcome
-from replen_actors.jobs.notifications import outbox
-from replen_actors.jobs.notifications.channels import address_problems, refuse_bad_address
-from replen_actors.jobs.notifications.sending import send_due, send_for_run
-from replen_actors.jobs.schema import notifications, runs, users
+from replen_actors.exports.formats import WRITERS
+from replen_actors.notifications.sending import send_due, send_for_run
+from replen_actors.queue import manager
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.settings.notify import FORMATS
-from replen_actors.store.writing import WRITERS
+from replen_actors.state import outbox
+from replen_actors.state.lease import end_run
+from replen_actors.state.schema import notifications, runs, users
 from tests.folders import with_text
 from tests.mailbox import Mailbox
 from tests.processes import wait_for
@@ -34,7 +34,7 @@ class Office:
 
     def end(self, status, error=None, own=(), user=None, **columns):
         options = RunOptions(notify=[self.mailbox.url + path for path in own])
-        run_id = queue.enqueue(self.database, self.folder, "nightly", options, NOW, queued_by=user)
+        run_id = manager.enqueue(self.database, self.folder, "nightly", options, NOW, queued_by=user)
         with self.database.write() as connection:
             connection.execute(runs.update().where(runs.c.id == run_id), {"started_at": NOW - 2, **columns})
             end_run(connection, run_id, Outcome(status, error), NOW)
@@ -94,7 +94,7 @@ def test_users_and_a_runs_own_addresses_hear_every_ending_once(office, monkeypat
 
 def test_an_overrun_is_told_whatever_the_endings(office):
     office.settings('jobs.nightly.notify = { on = [], to = ["URL"] }')
-    run_id = queue.enqueue(office.database, office.folder, "nightly", RunOptions(), NOW)
+    run_id = manager.enqueue(office.database, office.folder, "nightly", RunOptions(), NOW)
     with office.database.write() as connection:
         outbox.note(connection, run_id, "overrun", NOW)
     office.send()

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pytest
 
 from replen_actors.errors import InputError, ReplenError
+from replen_actors.replication.checkpoint import HIGHEST, LOWEST
 from replen_actors.replication.connections import connect
-from replen_actors.replication.marks import HIGHEST, LOWEST
-from replen_actors.replication.odata import client
-from replen_actors.replication.odata.parsing import parse_page
+from replen_actors.replication.connectors.odata import client
+from replen_actors.replication.connectors.odata.parsing import parse_page
 from replen_actors.replication.ports import Query
 from replen_actors.replication.selecting import exactly, matching
 from replen_actors.settings.folder import Folder

@@ -7,9 +7,9 @@ import pytest
 
 import replen_actors
 from replen_actors import InputError
-from replen_actors.explaining.text import as_text
+from replen_actors.explanations.text import as_text
+from replen_actors.planning.input_check import Survey
 from replen_actors.settings.folder import Folder
-from replen_actors.survey import Survey
 from tests import in_process
 from tests.chains import to_arrow, write_chain
 

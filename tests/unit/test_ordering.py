@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from replen_actors.calc.ordering import plan_orders
-from replen_actors.calc.projection import Deliveries, Demand, Lines, Policy
-from replen_actors.calc.sharing import Claimants, days_of_supply, share_out
+from replen_actors.planning.network.sharing import Claimants, days_of_supply, share_out
+from replen_actors.planning.policy.ordering import plan_orders
+from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy
 
 DAYS, UNIT = 200, 100_000
 

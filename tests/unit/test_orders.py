@@ -11,13 +11,13 @@ from openpyxl import load_workbook
 
 from cluster.cli import main
 from replen_actors.errors import InputError
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.notifications.content import export
+from replen_actors.exports.config_package import write_package
+from replen_actors.exports.order_files import write_orders, write_requisition
+from replen_actors.exports.workbooks import Column, open_workbook
+from replen_actors.notifications.content import export
 from replen_actors.settings.folder import Folder
-from replen_actors.store.config_package import write_package
-from replen_actors.store.orders import write_orders, write_requisition
+from replen_actors.state.database import Database
 from replen_actors.store.reading import schema_of
-from replen_actors.store.workbooks import Column, open_workbook
 from tests import in_process
 
 DUE = datetime(2026, 9, 21)

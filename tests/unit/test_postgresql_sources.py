@@ -11,7 +11,7 @@ import tomli_w
 
 import replen_actors
 from replen_actors.replication.connections import connect
-from replen_actors.replication.sql.triggers import trigger_statements
+from replen_actors.replication.connectors.sql.triggers import trigger_statements
 from replen_actors.replication.tasks import Cut, Move, Survey
 from replen_actors.settings.folder import Folder
 from serve.app import modules_for

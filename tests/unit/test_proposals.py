@@ -6,7 +6,7 @@ import pytest
 
 import replen_actors
 from replen_actors import InputError
-from replen_actors.jobs.published import open_table
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
 from tests import in_process
 from tests.chains import ordering_chain, to_arrow, write_chain

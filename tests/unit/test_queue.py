@@ -10,14 +10,14 @@ import sqlalchemy as sa
 
 from replen_actors import InputError
 from replen_actors.actors import dispatcher, starters
-from replen_actors.jobs import entries, queue, slots, turns
-from replen_actors.jobs.messages import Outcome
-from replen_actors.jobs.runs import get_run
-from replen_actors.jobs.schema import notifications, runs
-from replen_actors.jobs.tidy import forget_old_runs
-from replen_actors.jobs.users import BUILT_IN
+from replen_actors.auth.users import BUILT_IN
+from replen_actors.engine.messages import Outcome
+from replen_actors.queue import entries, leasing, manager, slots
+from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.schema import notifications, runs
+from replen_actors.store.clean_up import forget_old_runs
 
 START = 1_800_000_000
 
@@ -26,7 +26,7 @@ class Service:
     """Queues, claims and ends runs as the service and its masters do."""
 
     def __init__(self, database, path):
-        self.database, self.path, self.owner, self.now, self.claims = database, path, queue.new_owner(), START, {}
+        self.database, self.path, self.owner, self.now, self.claims = database, path, manager.new_owner(), START, {}
 
     def define(self, preamble="", **jobs):
         def is_plain(keys):
@@ -40,11 +40,11 @@ class Service:
 
     def queue(self, job, **options):
         self.now += 0.01
-        return queue.enqueue(self.database, self.folder, job, RunOptions(**options), self.now)
+        return manager.enqueue(self.database, self.folder, job, RunOptions(**options), self.now)
 
     def start(self):
         self.now += 0.01
-        claims = turns.claim(self.database, self.path, self.owner, True, self.now)
+        claims = leasing.claim(self.database, self.path, self.owner, True, self.now)
         self.claims |= {claim.job_name: claim for claim in claims}
         return [claim.job_name for claim in claims]
 
@@ -79,7 +79,7 @@ def test_a_group_runs_as_many_as_its_concurrency(service):
 def test_a_category_runs_one_by_priority_and_then_in_order(service):
     service.define(**dict.fromkeys("abcd", "category = 'X'"), e="category = 'x'\npriority = 'high'")
     ids = {job: service.queue(job, priority="low" if job == "a" else None) for job in "abcde"}
-    queue.set_priority(service.database, ids["d"], "high")
+    manager.set_priority(service.database, ids["d"], "high")
     order = service.start()
     while len(order) < 5:
         order += service.end(order[-1])
@@ -115,12 +115,12 @@ def test_an_entry_that_needs_two_things_gets_both_in_the_end(service):
 def test_a_held_or_future_entry_waits_and_holds_nobody_up(service):
     service.define("time_zone = 'Asia/Tokyo'", **dict.fromkeys("abc", "category = 'X'"))
     held = service.queue("a")
-    queue.set_hold(service.database, held, True)
+    manager.set_hold(service.database, held, True)
     service.queue("b", start_at=datetime.fromtimestamp(START + 9 * 3600 + 60, UTC).replace(tzinfo=None))
     running = service.queue("c")
     assert (service.start(), service.run(held)["status"]) == (["c"], "on_hold")
     with pytest.raises(InputError, match="has started"):
-        queue.set_hold(service.database, running, True)
+        manager.set_hold(service.database, running, True)
     assert service.end("c") == []
     service.now += 60
     assert service.start() == ["b"]
@@ -138,7 +138,7 @@ def test_a_journal_runs_its_jobs_in_order_and_keeps_its_category_throughout(serv
     run_id = service.queue("outer", items="1..5", args={"n": "2"})
     service.queue("other")
     order = service.start()
-    service.owner = queue.new_owner()  # a restarted service finds the journal's place
+    service.owner = manager.new_owner()  # a restarted service finds the journal's place
     for _ in range(3):
         order += service.end(order[-1])
     assert order == ["a", "b", "nightly", "other"]
@@ -166,7 +166,7 @@ def test_a_journal_that_is_stopped_stops_its_step(service, status):
     run_id = service.queue("j")
     service.start()
     if status == "cancelled":
-        queue.cancel(service.database, run_id, service.now)
+        manager.cancel(service.database, run_id, service.now)
     else:
         service.now += 61
     assert service.start() == []
@@ -238,7 +238,7 @@ def test_mistakes_are_refused_before_anything_is_queued(service, keys, options, 
 
 
 def test_only_so_many_runs_have_a_master_at_once(service):
-    names = [f"j{number}" for number in range(turns.MAX_MASTERS + 2)]
+    names = [f"j{number}" for number in range(leasing.MAX_MASTERS + 2)]
     service.define(**dict.fromkeys(names, ""))
     for name in names:
         service.queue(name)
@@ -249,7 +249,7 @@ def test_an_entry_that_waits_for_its_own_job_keeps_nobody_from_the_store(service
     service.define(slow="linked_jobs = 2")
     service.queue("slow"), service.queue("slow")
     service.start()
-    service.lease("slow").let_go(queue.STORE)
+    service.lease("slow").let_go(manager.STORE)
     service.now += 3600
     service.queue("nightly")
     assert (service.start(), service.end("slow"), service.end("nightly")) == (["nightly"], [], ["slow"])
@@ -260,7 +260,7 @@ def test_a_run_that_lost_its_master_keeps_its_turn(service):
     service.queue("a")
     service.start()
     service.queue("b")
-    turns.revoke(service.database, service.claims["a"], "The master died", service.now)
+    leasing.revoke(service.database, service.claims["a"], "The master died", service.now)
     assert (service.start(), service.end("a")) == (["a"], ["b"])
 
 
@@ -269,7 +269,7 @@ def test_a_run_that_reached_no_master_is_granted_again(service):
     service.queue("a"), service.queue("j")
     service.start()
     watched = {service.claims["b"].run_id}
-    again = turns.claim(service.database, service.path, service.owner, True, service.now, watched)
+    again = leasing.claim(service.database, service.path, service.owner, True, service.now, watched)
     assert [(claim.job_name, claim.lease) for claim in again] == [("a", 2)]
 
 
@@ -277,16 +277,16 @@ def test_a_run_that_passed_its_timeout_while_the_service_was_down_has_timed_out(
     service.define(a="timeout_min = 5")
     run_id = service.queue("a")
     service.start()
-    service.now, service.owner = service.now + 3600, queue.new_owner()
+    service.now, service.owner = service.now + 3600, manager.new_owner()
     assert (service.start(), service.run(run_id)["status"]) == ([], "timed_out")
 
 
 def test_a_cancelled_run_of_a_lost_command_is_cancelled(service):
     service.define(a="")
-    run_id = queue.enqueue(service.database, service.folder, "a", RunOptions(), START, "1@elsewhere/0")
-    turns.claim(service.database, service.path, "1@elsewhere/0", False, START)
-    queue.cancel(service.database, run_id, START)
-    turns.end_abandoned(service.database, START + 3600)
+    run_id = manager.enqueue(service.database, service.folder, "a", RunOptions(), START, "1@elsewhere/0")
+    leasing.claim(service.database, service.path, "1@elsewhere/0", False, START)
+    manager.cancel(service.database, run_id, START)
+    leasing.end_abandoned(service.database, START + 3600)
     assert service.run(run_id)["status"] == "cancelled"
 
 
@@ -295,11 +295,11 @@ def test_a_run_inherits_a_chunk_that_two_runs_before_it_finished(service):
     first = service.queue("nightly")
     service.start()
     service.lease("nightly").record_chunks({"same": "1", "one": "1"})
-    turns.revoke(service.database, service.claims["nightly"], "The master died", service.now)
-    queue.set_hold(service.database, first, True)
+    leasing.revoke(service.database, service.claims["nightly"], "The master died", service.now)
+    manager.set_hold(service.database, first, True)
     service.queue("nightly"), service.start()
     service.lease("nightly").record_chunks({"same": "1", "two": "2"})
-    queue.cancel(service.database, first, service.now)
+    manager.cancel(service.database, first, service.now)
     service.queue("nightly")
     service.end("nightly", "error", "no luck")
     for _ in range(2):
@@ -345,11 +345,11 @@ def test_a_master_is_ended_if_it_is_silent_or_does_not_heed_a_cancel(service):
     watched = {job: dispatcher._Running(claim, None, Future()) for job, claim in service.claims.items()}
 
     def trouble(job, after_sec):
-        (entry,) = (each for each in queue.entries(service.database) if each.run_id == watched[job].claim.run_id)
+        (entry,) = (each for each in manager.entries(service.database) if each.run_id == watched[job].claim.run_id)
         return watched[job].trouble(entry, service.now + after_sec)
 
     assert (trouble("a", 1), trouble("a", 3600), trouble("patient", 3600)) == (None, "The master fell silent", None)
-    queue.cancel(service.database, service.claims["a"].run_id, service.now)
+    manager.cancel(service.database, service.claims["a"].run_id, service.now)
     assert (trouble("a", 1), trouble("a", 20), trouble("a", 100)) == (None, None, "The master did not stop")
 
 
@@ -381,5 +381,5 @@ def test_a_command_ends_the_journals_of_a_step_that_the_service_left(service):
     run_id = service.queue("outer")
     assert service.start() == ["a"]
     service.now += 3600
-    assert turns.claim(service.database, service.path, queue.new_owner(), False, service.now) == []
+    assert leasing.claim(service.database, service.path, manager.new_owner(), False, service.now) == []
     assert (service.run(run_id)["cause"], service.start()) == ("interrupted", [])

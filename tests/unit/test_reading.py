@@ -10,10 +10,10 @@ import pytest
 
 import replen_actors
 from replen_actors.errors import InputError
-from replen_actors.inputs.files import BATCH_ROWS
-from replen_actors.inputs.frames import parts_of
-from replen_actors.inputs.tables import TABLES
+from replen_actors.ingest.files import BATCH_ROWS
+from replen_actors.ingest.frames import parts_of
 from replen_actors.settings.reading import Reading
+from replen_actors.tables.inputs import TABLES
 
 TODAY = date(2026, 9, 18)
 HEADER = "Entry No.,Item No.,Location Code,Posting Date,Entry Type,Quantity"

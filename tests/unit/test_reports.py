@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
-from replen_actors.jobs.catalog import Catalog
-from replen_actors.jobs.database import Database
 from replen_actors.reports import proposals, stock_outs
-from replen_actors.reports.edition import open_edition
+from replen_actors.reports.publication_reader import open_edition
 from replen_actors.reports.ranking import smallest
 from replen_actors.settings.folder import Folder
-from replen_actors.storage import Storage
+from replen_actors.state.database import Database
+from replen_actors.store.catalog import Catalog
 from tests import in_process
 from tests.chains import ordering_chain, write_chain
 from tests.published import published

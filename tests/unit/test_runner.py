@@ -6,9 +6,9 @@ import time
 import pytest
 
 from replen_actors import InputError
-from replen_actors.jobs import queue
-from replen_actors.jobs.database import DatabaseDown
-from replen_actors.jobs.runs import list_runs
+from replen_actors.queue import manager
+from replen_actors.queue.runs import list_runs
+from replen_actors.state.database import DatabaseDown
 from tests import in_process
 
 
@@ -40,7 +40,7 @@ def test_a_lease_ends_for_others_even_without_a_heartbeat_timeout(folder, databa
     def look(task):
         while not list_runs(database, "a", 1, time.time())[0]["stage"]:  # the first renewal
             time.sleep(0.01)
-        assert queue.is_abandoned(queue.entries(database)[0], time.time() + 3600)
+        assert manager.is_abandoned(manager.entries(database)[0], time.time() + 3600)
 
     assert in_process.run(folder, "a", before=look)["status"] == "finished"
 

@@ -7,13 +7,14 @@ from zoneinfo import ZoneInfo
 import pytest
 import sqlalchemy as sa
 
+from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError
-from replen_actors.jobs import queue, schema
-from replen_actors.jobs.database import Database, DatabaseDown
-from replen_actors.jobs.lease import end_run
-from replen_actors.jobs.messages import Outcome
-from replen_actors.jobs.schedules import queue_due, upcoming
-from replen_actors.jobs.schema import notifications, runs
+from replen_actors.queue import manager
+from replen_actors.queue.schedules import queue_due, upcoming
+from replen_actors.state import schema
+from replen_actors.state.database import Database, DatabaseDown
+from replen_actors.state.lease import end_run
+from replen_actors.state.schema import notifications, runs
 from tests.folders import with_text
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -147,7 +148,7 @@ def test_several_services_queue_one_run(service, database_url):
 
 
 def failing_after_the_insert(monkeypatch, job, error):
-    add = queue.add
+    add = manager.add
 
     def failing(connection, folder, name, *rest):
         run_id = add(connection, folder, name, *rest)
@@ -155,7 +156,7 @@ def failing_after_the_insert(monkeypatch, job, error):
             raise error
         return run_id
 
-    monkeypatch.setattr(queue, "add", failing)
+    monkeypatch.setattr(manager, "add", failing)
 
 
 def test_a_crash_while_queueing_neither_loses_nor_doubles_the_run(service, monkeypatch):

@@ -3,7 +3,7 @@ import pyarrow.compute as pc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replen_actors.short_codes import encode
+from replen_actors.base.short_codes import encode
 
 texts = st.text("a\0é", max_size=9) | st.sampled_from(["", "12345678", "123456789012345", "123456789012346"])
 

@@ -5,8 +5,8 @@ from datetime import date
 import pytest
 
 import replen_actors
+from replen_actors.planning.input_check import Survey
 from replen_actors.settings.folder import Folder
-from replen_actors.survey import Survey
 from tests import in_process
 
 LEDGER = "item_no,location_code,posting_date,entry_type,quantity\nA,EAST,2026-09-17,Purchase,5\n"

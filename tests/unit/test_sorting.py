@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from replen_actors.arrays import plain, sort_order, sort_rows
-from replen_actors.calc.chunk import calculate_chunk
-from replen_actors.calc.entries import daily_totals
-from replen_actors.calc.rules import Rules
-from replen_actors.inputs.cleaning import clean_rows
-from replen_actors.inputs.tables import LEDGER, TABLES
+from replen_actors.base.arrays import plain, sort_order, sort_rows
+from replen_actors.base.storage import Storage
+from replen_actors.ingest.cleaning import clean_rows
+from replen_actors.planning.inventory.entries import daily_totals
+from replen_actors.planning.rules import Rules
+from replen_actors.planning.workings import calculate_chunk
 from replen_actors.settings.calculation import CalculationSettings
-from replen_actors.storage import Storage
 from replen_actors.store.files import read_rows, write_file
 from replen_actors.store.manifest import Selection
+from replen_actors.tables.inputs import LEDGER, TABLES
 
 
 def ledger(seed, count, items):

@@ -16,12 +16,12 @@ import sqlalchemy as sa
 
 from cluster.commands.replicating import triggers
 from replen_actors.errors import InputError, ReplenError, StartOver
-from replen_actors.replication.marks import HIGHEST, LOWEST, Mark
+from replen_actors.replication.checkpoint import HIGHEST, LOWEST, Mark
+from replen_actors.replication.connectors.sql import SqlDatabase, checkpoints
+from replen_actors.replication.connectors.sql.engines import Address
+from replen_actors.replication.connectors.sql.triggers import trigger_statements
 from replen_actors.replication.ports import Change, Counts, Query
 from replen_actors.replication.selecting import exactly, matching
-from replen_actors.replication.sql import SqlDatabase, marks
-from replen_actors.replication.sql.engines import Address
-from replen_actors.replication.sql.triggers import trigger_statements
 from replen_actors.settings.replication import Subjob
 from tests.servers import free_port
 
@@ -380,7 +380,7 @@ def test_a_second_writer_waits_for_the_mark(db):
 
 
 def test_a_frozen_writer_loses_its_lock(pg, monkeypatch):
-    monkeypatch.setattr(marks, "TAKE_OVER_SEC", 0)
+    monkeypatch.setattr(checkpoints, "TAKE_OVER_SEC", 0)
     with pytest.raises(ReplenError, match="cannot be used"), pg.begin("job", False) as frozen:
         put(pg, {"k": [1]})
         frozen.commit(Mark(token="late"))

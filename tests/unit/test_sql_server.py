@@ -3,11 +3,11 @@
 import pyarrow as pa
 from sqlalchemy.dialects import mssql
 
+from replen_actors.replication.connectors.sql import reading, writing
+from replen_actors.replication.connectors.sql.catalog import Field, Table
+from replen_actors.replication.connectors.sql.kinds import arrow_type, sql_type
+from replen_actors.replication.connectors.sql.triggers import log_statements
 from replen_actors.replication.ports import Change, Query
-from replen_actors.replication.sql import reading, writing
-from replen_actors.replication.sql.catalog import Field, Table
-from replen_actors.replication.sql.kinds import arrow_type, sql_type
-from replen_actors.replication.sql.triggers import log_statements
 
 DECLARED = {
     "timestamp": mssql.TIMESTAMP(),

@@ -10,12 +10,13 @@ import pytest
 from deltalake import DeltaTable
 
 import replen_actors
-from replen_actors.jobs import entries, schedules, users
+from replen_actors.auth import users
+from replen_actors.exports.published import open_table
 from replen_actors.jobs.activities.views import get_activity
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.published import open_table
-from replen_actors.jobs.runs import get_run
+from replen_actors.queue import entries, schedules
+from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
+from replen_actors.state.database import Database
 from tests import in_process
 from tests.erp import LEDGER, Erp
 

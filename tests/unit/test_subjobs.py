@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import replen_actors
 from replen_actors.errors import InputError
 from replen_actors.replication.connections import connect
-from replen_actors.replication.sql.triggers import trigger_statements
+from replen_actors.replication.connectors.sql.triggers import trigger_statements
 from replen_actors.replication.tasks import MarkSent
 from replen_actors.settings.folder import Folder
 from tests import in_process

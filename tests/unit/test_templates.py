@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 from cluster.cli import main
-from replen_actors.jobs.published import open_table
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
 from tests import erp, exports, in_process
 from tests.odata_server import COMPANY, ODataServer

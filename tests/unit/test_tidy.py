@@ -6,13 +6,14 @@ import pyarrow as pa
 import sqlalchemy as sa
 from deltalake import DeltaTable
 
-from replen_actors.jobs import queue, tidy, turns
-from replen_actors.jobs.catalog import Catalog
-from replen_actors.jobs.context import Context
-from replen_actors.jobs.messages import Outcome
-from replen_actors.jobs.schema import publications, runs
+from replen_actors.base.storage import Storage
+from replen_actors.engine.context import Context
+from replen_actors.engine.messages import Outcome
+from replen_actors.queue import leasing, manager
 from replen_actors.settings.jobs import RunOptions
-from replen_actors.storage import Storage
+from replen_actors.state.schema import publications, runs
+from replen_actors.store import clean_up
+from replen_actors.store.catalog import Catalog
 from replen_actors.store.manifest import DataFile, Manifest
 from tests.folders import with_text
 
@@ -21,28 +22,28 @@ JOBS = "[jobs.recalculate]\n[jobs.odd]\nkind = 'python'\ncall = 'm:f'\nargs = { 
 
 
 def test_superseded_partial_publications_go_but_whole_and_pinned_ones_stay(database, tmp_path, monkeypatch):
-    monkeypatch.setattr(tidy, "KEEP_PARTIAL", 3)
-    monkeypatch.setattr(tidy, "KEEP_RECALCULATIONS", 5)
-    folder, owner = with_text(tmp_path, JOBS), queue.new_owner()
+    monkeypatch.setattr(clean_up, "KEEP_PARTIAL", 3)
+    monkeypatch.setattr(clean_up, "KEEP_RECALCULATIONS", 5)
+    folder, owner = with_text(tmp_path, JOBS), manager.new_owner()
     catalog = Catalog(database, Storage(folder.store))
 
     def publish(number, job, items):
         now = NOW + number
-        queue.enqueue(database, folder, job, RunOptions(items=items), now, owner)
-        (claim,) = turns.claim(database, tmp_path, owner, False, now)
+        manager.enqueue(database, folder, job, RunOptions(items=items), now, owner)
+        (claim,) = leasing.claim(database, tmp_path, owner, False, now)
         lease, file = claim.lease_in(database), DataFile(TABLE, f"part-{number:032}.parquet", 1, 1, "A", "A")
         catalog.recover(lease)
         with catalog.store.create(file.path) as sink:
             sink.write(b"x")
         catalog.publish(lease, {TABLE: Manifest(((file,),))}, now)
-        tidy.tidy_up(Context(claim, lease, catalog, (), lambda: now, summary={"tables": [TABLE]}))
+        clean_up.tidy_up(Context(claim, lease, catalog, (), lambda: now, summary={"tables": [TABLE]}))
         lease.finish(Outcome("finished"), {}, [], now)
 
     def files_of(delta):
         return pa.table(delta.get_add_actions())["path"].to_pylist()
 
     odd = RunOptions(args={"name": "\udcff"}, start_at=datetime(2199, 1, 1))  # PostgreSQL cannot look into this JSON
-    queue.enqueue(database, folder, "odd", odd, NOW)
+    manager.enqueue(database, folder, "odd", odd, NOW)
     publish(0, "nightly", "")
     outside = DeltaTable(f"{folder.store}/{TABLE}")
     for number in range(1, 70):

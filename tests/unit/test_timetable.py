@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from replen_actors.errors import InputError
-from replen_actors.jobs.timetable import next_time
+from replen_actors.queue.timetable import next_time
 from replen_actors.settings.base import validate
 from replen_actors.settings.schedules import Schedule
 

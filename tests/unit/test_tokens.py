@@ -15,11 +15,11 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from fastapi.testclient import TestClient
 
+from replen_actors.auth import tokens, users
+from replen_actors.auth.entra_client import AuthorityDown, request_token
 from replen_actors.errors import InputError
-from replen_actors.jobs import tokens, users
-from replen_actors.jobs.database import Database
-from replen_actors.oauth import AuthorityDown, request_token
 from replen_actors.settings.folder import Folder
+from replen_actors.state.database import Database
 from serve.app import build_api
 from serve.state import Service, ServiceConfig
 from tests.issuer import CLIENT, SECRET, TENANT, Issuer, new_key

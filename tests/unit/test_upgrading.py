@@ -12,18 +12,18 @@ import pytest
 from deltalake import DeltaTable
 
 import replen_actors
-from replen_actors.arrays import CODE, QUANTITY
+from replen_actors.base.arrays import CODE, QUANTITY
+from replen_actors.base.packing import pack
+from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
-from replen_actors.inputs.cleaning import clean_rows
-from replen_actors.inputs.tables import TABLES
-from replen_actors.jobs.published import open_table
-from replen_actors.packing import pack
+from replen_actors.exports.published import open_table
+from replen_actors.ingest.cleaning import clean_rows
 from replen_actors.settings.folder import Folder
-from replen_actors.storage import Storage
 from replen_actors.store import staging, stored_manifests
-from replen_actors.store.added_columns import reason_codes
 from replen_actors.store.files import read_rows
 from replen_actors.store.manifest import DataFile
+from replen_actors.tables.added_columns import reason_codes
+from replen_actors.tables.inputs import TABLES
 from tests import in_process
 from tests.console import console
 from tests.erp import LEDGER, Erp

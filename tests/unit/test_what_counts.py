@@ -8,12 +8,12 @@ import pyarrow.csv
 import pytest
 
 import replen_actors
-from replen_actors.explaining.explanation import explain
-from replen_actors.jobs.catalog import Catalog
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.published import open_table
+from replen_actors.base.storage import Storage
+from replen_actors.explanations.explanation import explain
+from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
-from replen_actors.storage import Storage
+from replen_actors.state.database import Database
+from replen_actors.store.catalog import Catalog
 from tests import in_process
 
 TODAY = date(2026, 9, 18)

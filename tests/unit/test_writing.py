@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from replen_actors.store.writing import WRITERS
+from replen_actors.exports.formats import WRITERS
 
 QUANTITIES = ["0", "100", "0.00001", "-0.00001", "-10", "10.5", "9999999999999.99999"]
 TEXTS = ["0070", "a,b", 'say "hi"', "two\nlines", "tab\there", "ÉCLAIR\\", ""]

@@ -13,9 +13,9 @@ from replen_actors.errors import InputError, ReplenError, did_you_mean
 from replen_actors.jobs.activities.recalculate import items_of
 from replen_actors.jobs.activities.schema import UNFINISHED, activities, requests
 from replen_actors.jobs.activities.sql import Sql, transaction
-from replen_actors.jobs.database import Database
 from replen_actors.settings.activities import RECALCULATE, Activity
 from replen_actors.settings.base import Name, Section
+from replen_actors.state.database import Database
 
 MAX_PER_REQUEST = 10_000
 MAX_DEPTH = 100

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
+from replen_actors.base.tasks import Progress
+from replen_actors.engine.context import Context, Plan
+from replen_actors.engine.messages import Chunk, Stage
 from replen_actors.errors import InputError
 from replen_actors.jobs.activities import claims
 from replen_actors.jobs.activities.schema import UNFINISHED, activities, results
 from replen_actors.jobs.activities.worker import Worker
-from replen_actors.jobs.context import Context, Plan
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.messages import Chunk, Stage
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.folder import Folder
-from replen_actors.tasks import Progress
+from replen_actors.state.database import Database
 
 _STRETCH_SEC = 1
 _POLL_SEC = 0.1

@@ -7,18 +7,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from replen_actors.base.filters import MAX_LENGTH, parse_filter
 from replen_actors.errors import InputError
-from replen_actors.jobs import queue
 from replen_actors.jobs.activities import claims
 from replen_actors.jobs.activities.claims import Claim, Ending
 from replen_actors.jobs.activities.schema import activities
 from replen_actors.jobs.activities.sql import transaction
-from replen_actors.jobs.database import Database
-from replen_actors.jobs.schema import runs
+from replen_actors.queue import manager
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import Job, RunOptions
-from replen_actors.syntax.filters import MAX_LENGTH, parse_filter
+from replen_actors.state.database import Database
+from replen_actors.state.schema import runs
 
 _MERGE_AT_MOST = 10_000
 _OURS = activities.c.kind == RECALCULATE
@@ -73,7 +73,7 @@ def start(database: Database, folder: Folder, now: float) -> str | None:
         if connection.scalar(_OPEN) or not (due := connection.execute(_DUE).all()):
             return None
         ids, items = _merge(due)
-        run_id = queue.add(connection, _with_job(folder), RECALCULATE, RunOptions(items=items), now)
+        run_id = manager.add(connection, _with_job(folder), RECALCULATE, RunOptions(items=items), now)
         claimed = {"status": "running", "worker": run_id, "started_at": now, "attempts": activities.c.attempts + 1}
         connection.execute(activities.update().where(activities.c.id.in_(ids)).values(claimed))
         return run_id

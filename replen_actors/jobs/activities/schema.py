@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from replen_actors.jobs.schema import metadata
+from replen_actors.state.schema import metadata
 
 UNFINISHED = ("waiting", "ready", "running")
 """One is `waiting` while an earlier one has its key."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from replen_actors.jobs.database import Database, begin_in_sqlite
+from replen_actors.state.database import Database, begin_in_sqlite
 
 _KEY_LOCKS = 64
 """Keys share these, as PostgreSQL has room for only so many locks."""

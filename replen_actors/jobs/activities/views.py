@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from replen_actors.errors import NotFound
 from replen_actors.jobs.activities.schema import UNFINISHED, activities, results, tallies, troubles
-from replen_actors.jobs.database import Database
+from replen_actors.state.database import Database
 
 STATUSES = (*UNFINISHED, "finished", "error")
 

@@ -16,10 +16,10 @@ from replen_actors.jobs.activities import claims
 from replen_actors.jobs.activities.claims import Claim, Ending
 from replen_actors.jobs.activities.intake import as_json
 from replen_actors.jobs.activities.sql import Sql, direct
-from replen_actors.jobs.database import Database, DatabaseDown
-from replen_actors.jobs.python_jobs import forget_edited_user_code, load_function
-from replen_actors.jobs.queue import new_owner
+from replen_actors.jobs.user_code import forget_edited_user_code, load_function
+from replen_actors.queue.manager import new_owner
 from replen_actors.settings.activities import Activity
+from replen_actors.state.database import Database, DatabaseDown
 
 _WATCH_SEC = 0.1
 _RETRY_SEC = 0.5

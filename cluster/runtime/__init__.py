@@ -1,0 +1,1 @@
+"""Starts and joins Ray, for one run or for the service."""

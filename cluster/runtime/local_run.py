@@ -1,0 +1,83 @@
+"""Run a job without the service: on the cluster that the command is in, or on a Ray of its own."""
+
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from cluster.runtime import ray_setup
+from cluster.runtime.signals import Interrupt
+from replen_actors.notifications.sending import send_for_run
+from replen_actors.queue import manager
+from replen_actors.queue.runs import get_run
+from replen_actors.settings.base import validate
+from replen_actors.settings.folder import Folder
+from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.database import Database, DatabaseDown
+from replen_actors.state.statuses import Run, is_over
+
+_OUTAGE_SEC = 20
+"""How long the command waits for a state database that has stopped answering."""
+
+
+def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable[[Run], None]) -> Run:
+    folder, options = Folder.open(path), validate(RunOptions, given, "replen run")
+    job, address = folder.settings.job(job_name), ray_setup.cluster_address()
+    ray_setup.refuse_temporary_copy(folder.store, folder.database_url)
+    family = folder.settings.family(job_name).values()
+    if job.works_on_items:
+        folder.require_input()
+    ray_setup.prepare_environment(own_head=address is None)
+
+    interrupt = Interrupt()
+    database, owner = Database(folder.database_url), manager.new_owner()
+    run_id = manager.enqueue(database, folder, job_name, options, time.time(), owner)
+    try:
+        show(get_run(database, run_id, time.time()))
+        from replen_actors.actors.dispatcher import Dispatcher
+        from replen_actors.actors.process import namespace_of
+        from replen_actors.actors.tiers import warm_tiers
+
+        # What a user's function prints is passed on, but standard output is kept for the result.
+        prints = any(each.kind in ("python", "activities") for each in family)
+        settings: dict[str, Any] = {"namespace": namespace_of(database.id), "log_to_driver": prints}
+        cluster = ray_setup.joined(address, **settings) if address else ray_setup.own_head(**settings)
+        with redirect_stdout(sys.stderr), cluster, ExitStack() as serving:
+            interrupt.catch()
+            url = None
+            if any(each.launch == "web_service" for each in family):
+                from serve.app import api_only
+
+                url = serving.enter_context(api_only(folder.path, folder.database_url))
+            dispatcher = Dispatcher(folder.path, folder.database_url, database, owner, False, url)
+            if address is None and job.kind == "calculate" and job.launch == "tier":
+                warm_tiers(options.workers or (job.linked_jobs if isinstance(job.linked_jobs, int) else None))
+            run = _attend(dispatcher, database, run_id, interrupt, show)
+        return run | {"warnings": run["warnings"] + send_for_run(database, folder, run_id)}
+    except DatabaseDown:
+        raise
+    except BaseException:
+        manager.cancel(database, run_id, time.time())
+        raise
+    finally:
+        database.close()
+
+
+def _attend(dispatcher: Any, database: Database, run_id: str, interrupt: Interrupt, show: Callable[[Run], None]) -> Run:
+    answered_at = time.time()
+    while True:
+        try:
+            if interrupt.happened:
+                manager.cancel(database, run_id, time.time())
+            dispatcher.step()
+            run, answered_at = get_run(database, run_id, time.time()), time.time()
+        except DatabaseDown:
+            if time.time() > answered_at + _OUTAGE_SEC:
+                raise
+        else:
+            show(run)
+            if is_over(run):
+                return run
+        dispatcher.wait()

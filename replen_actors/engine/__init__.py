@@ -1,0 +1,1 @@
+"""Carries out one run: hands its chunks to linked jobs, and watches them. Nothing here imports Ray."""

@@ -1,0 +1,280 @@
+"""The master's decisions: events and the time go in, instructions come out. It does nothing itself."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from replen_actors.engine import messages as m
+from replen_actors.engine.messages import Outcome
+from replen_actors.settings.jobs import Job, LinkedJob
+from replen_actors.state.timeline import Timeline
+
+FIRST_DELAY_SEC, LONGEST_DELAY_SEC = 0.25, 30
+
+
+@dataclass
+class Linked:
+    """Without a turn it rests. With one it waits for an actor, and once that has started it runs."""
+
+    spec: LinkedJob
+    index: int
+    filter: str = ""
+    pending: deque[int] = field(default_factory=deque)
+    turn: m.Turn | None = None
+    turns: int = 0
+    attempt: int = 1
+    not_before: float = 0
+    started_at: float | None = None
+    heard_at: float = 0
+    moved_at: float = 0
+    steps: int = 0
+    chunk: int | None = None
+    has_begun: bool = False
+    items_total: int = 0
+    items_done: int = 0
+    items_in_chunk: int = 0
+    rows_done: int = 0
+    first_sent_at: float | None = None
+    last_done_at: float | None = None
+    node: str | None = None
+    pid: int | None = None
+    trouble: str = ""
+
+
+class RunMachine:
+    def __init__(self, job: Job, linked_jobs: Sequence[LinkedJob], started_at: float) -> None:
+        self.linked = [Linked(spec, index) for index, spec in enumerate(linked_jobs)]
+        self.stage = m.Stage("starting", ())
+        self.outcome: Outcome | None = None
+        self.timeline = Timeline([spec.id for spec in linked_jobs])
+        self._job, self._started_at = job, started_at
+        self._unfinished: set[int] = set()
+        self._shared: deque[int] = deque()
+        self._past_ranges = False
+        self._out: list[m.Instruction] = []
+        is_even = len({spec.weight for spec in linked_jobs}) == 1 and not job.disable_balancing
+        self._top_picking = is_even if job.top_picking is None else job.top_picking
+
+    @property
+    def chunks_left(self) -> int:
+        return len(self._unfinished)
+
+    def handle(self, event: m.Event, now: float) -> list[m.Instruction]:
+        if self.outcome is None:
+            self._apply(event, now)
+        if self.outcome is None:
+            self._hand_out(now)
+        instructions, self._out = self._out, []
+        return instructions
+
+    def _apply(self, event: m.Event, now: float) -> None:
+        match event:
+            case m.Planned():
+                self._begin(event)
+            case m.Ended(outcome):
+                self._end(outcome, now)
+            case m.Tick(check_timeouts):
+                if check_timeouts:
+                    self._check_timeouts(now)
+            case _ if (linked := self.linked[event.turn.linked_job]).turn == event.turn:
+                linked.heard_at = max(linked.heard_at, now)
+                self._hear(linked, event, now)
+
+    def _hear(self, linked: Linked, event: m.Event, now: float) -> None:
+        match event:
+            case m.Started(_, node, pid):
+                linked.started_at, linked.node, linked.pid = now, node, pid
+            case m.Heartbeat(_, chunk, items_done, steps):
+                if steps > linked.steps:
+                    linked.steps, linked.moved_at = steps, now
+                if chunk is not None and chunk == linked.chunk:
+                    most = self.stage.chunks[chunk].items if self.stage.filters else items_done
+                    linked.items_in_chunk = min(items_done, most)
+            case m.ChunkDone(_, chunk, result) if chunk == linked.chunk:
+                linked.chunk, linked.items_in_chunk = None, 0
+                self.timeline.end(linked.spec.id, "finished", now)
+                if self.stage.filters:
+                    linked.items_done += self.stage.chunks[chunk].items
+                    linked.rows_done += self.stage.chunks[chunk].rows
+                    linked.last_done_at = now
+                self._unfinished.remove(chunk)
+                self._out.append(m.Keep(chunk, result))
+                if not self._unfinished:
+                    self._out.append(m.NextStage())
+            case m.Failed(_, why, bad_input):
+                if bad_input:
+                    linked.chunk = None  # the actor is sound, and can stay warm
+                    self.timeline.end(linked.spec.id, "error", now)
+                    self._end(Outcome("error", why, "bad_input"), now)
+                else:
+                    self._retry(linked, "error", m.storable(why), now)
+
+    def _begin(self, event: m.Planned) -> None:
+        self.stage = stage = event.stage
+        self._unfinished = set(range(len(stage.chunks))) - event.finished
+        if stage.filters:
+            self._past_ranges = True
+            for linked, text in zip(self.linked, stage.filters, strict=True):
+                linked.filter, linked.has_begun = text, False
+        for index, chunk in enumerate(stage.chunks):
+            if chunk.owner is not None:
+                owner = self.linked[chunk.owner]
+                owner.items_total += chunk.items
+                owner.items_done += chunk.items * (index in event.finished)
+            if index not in event.finished:
+                self._line_of(chunk.owner).append(index)
+        if not self._unfinished:
+            self._out.append(m.NextStage())
+
+    def _line_of(self, owner: int | None) -> deque[int]:
+        return self._shared if owner is None else self.linked[owner].pending
+
+    def _hand_out(self, now: float) -> None:
+        free = [linked for linked in self.linked if linked.started_at is not None and linked.chunk is None]
+        for linked in free:
+            if linked.turn and (chunk := self._next_chunk(linked)) is not None:
+                linked.chunk, linked.moved_at, linked.has_begun = chunk, now, True
+                if self.stage.filters and linked.first_sent_at is None:
+                    linked.first_sent_at = now
+                self.timeline.begin(linked.spec.id, self.stage.name, self.stage.chunks[chunk].label, now)
+                self._out.append(m.Send(linked.turn, chunk))
+        waiting = [linked for linked in self.linked if linked.turn and linked.started_at is None]
+        for linked in self.linked:
+            if (
+                linked.turn is None
+                and now >= linked.not_before
+                and (linked.pending or len(self._shared) > len(waiting))
+            ):
+                linked.turns += 1
+                linked.turn = m.Turn(linked.index, linked.turns)
+                waiting.append(linked)
+                self._out.append(m.Launch(linked.turn))
+        # An idle linked job keeps its actor for the next stage, unless another needs the slot.
+        if self.stage.filters and any(linked.pending for linked in waiting):
+            for linked in self.linked:
+                if linked.turn and linked.chunk is None and not linked.pending:
+                    self._release(linked, kill=False)
+
+    def _next_chunk(self, linked: Linked) -> int | None:
+        if line := linked.pending or self._shared:
+            return line.popleft()
+        if not self._top_picking:
+            return None
+        # Each linked job keeps one chunk until it has begun, so that each takes its turn.
+        others = [
+            other
+            for other in self.linked
+            if len(other.pending) > (not other.has_begun)
+            and other.spec.node_labels.items() <= linked.spec.node_labels.items()
+        ]
+        if not others:
+            return None
+        busiest = max(others, key=lambda other: sum(self.stage.chunks[chunk].rows for chunk in other.pending))
+        chunk = busiest.pending.popleft()
+        busiest.items_total -= self.stage.chunks[chunk].items
+        linked.items_total += self.stage.chunks[chunk].items
+        return chunk
+
+    def _check_timeouts(self, now: float) -> None:
+        job = self._job
+        if 0 < job.timeout_min * 60 < now - self._started_at:
+            return self._end(Outcome.timed_out(job.timeout_min), now)
+        for linked in self.linked:
+            if linked.started_at is None or self.outcome:
+                continue
+            is_working = linked.chunk is not None
+            # A user's function cannot say that it is moving, so only Replen's own work can stall.
+            can_stall = is_working and not (job.kind == "python" and self.stage.filters)
+            if 0 < job.heartbeat_timeout_sec < now - linked.heard_at:
+                self._retry(linked, "timed_out", f"it sent no heartbeat for {job.heartbeat_timeout_sec:g} s", now)
+            elif is_working and 0 < linked.spec.timeout_min * 60 < now - linked.started_at:
+                self._retry(linked, "timed_out", f"it passed its timeout_min of {linked.spec.timeout_min:g}", now)
+            elif can_stall and 0 < job.stall_timeout_min * 60 < now - linked.moved_at:
+                self._retry(linked, "timed_out", f"it made no progress for {job.stall_timeout_min:g} min", now)
+        return None
+
+    def _retry(self, linked: Linked, status: str, why: str, now: float) -> None:
+        if linked.chunk is not None:
+            owner = self.stage.chunks[linked.chunk].owner
+            self._line_of(None if owner is None else linked.index).appendleft(linked.chunk)
+        self._out.append(m.LogAttempt(linked.spec.id, linked.attempt, status, why))
+        self.timeline.end(linked.spec.id, status, now)
+        self._release(linked, kill=True)
+        linked.trouble = why
+        if linked.attempt >= self._job.max_attempts:
+            tries = f"{linked.attempt} attempt{'s' * (linked.attempt > 1)}"
+            self._end(Outcome(status, f"Linked job {linked.spec.id} gave up after {tries}: {why}"), now, linked)
+        else:
+            linked.not_before = now + min(FIRST_DELAY_SEC * 2 ** min(linked.attempt - 1, 10), LONGEST_DELAY_SEC)
+            linked.attempt += 1
+
+    def _release(self, linked: Linked, kill: bool) -> None:
+        if linked.turn:
+            self._out.append(m.Release(linked.turn, kill))
+        linked.turn = linked.started_at = linked.chunk = None
+        linked.items_in_chunk = linked.steps = 0
+
+    def _end(self, outcome: Outcome, now: float, culprit: Linked | None = None) -> None:
+        for linked in self.linked:
+            if linked.turns and linked is not culprit:
+                status = "finished" if self._is_through(linked) else outcome.status
+                self._out.append(m.LogAttempt(linked.spec.id, linked.attempt, status, self._message(linked)))
+            if linked.chunk is not None:
+                linked.pending.appendleft(linked.chunk)
+            self.timeline.end(linked.spec.id, "cancelled", now)
+            self._release(linked, kill=linked.chunk is not None)
+        self.outcome = outcome
+
+    def _is_through(self, linked: Linked) -> bool:
+        return (
+            self._past_ranges
+            and linked.items_done == linked.items_total
+            and not linked.pending
+            and linked.chunk is None
+        )
+
+    def _message(self, linked: Linked) -> str:
+        if linked.trouble and linked.turn is None and linked.pending:
+            return linked.trouble
+        if self._past_ranges and self._job.works_on_items:
+            return f"{linked.items_done + linked.items_in_chunk:,} of {linked.items_total:,} items"
+        if linked.chunk is not None and not self.stage.filters:
+            rows = f": {linked.items_in_chunk:,} rows" * bool(linked.items_in_chunk)
+            return f"{self.stage.name} {self.stage.chunks[linked.chunk].label}{rows}"
+        is_done = self._is_through(linked) or (self.outcome and self.outcome.status == "finished")
+        return "done" if is_done else self.stage.name
+
+    def describe(self, now: float) -> list[dict[str, Any]]:
+        """The linked jobs as users see them."""
+        total_weight = sum(linked.spec.weight for linked in self.linked)
+
+        def status(linked: Linked) -> str:
+            if self._is_through(linked):
+                return "finished"
+            if self.outcome:
+                return self.outcome.status
+            return "waiting" if linked.started_at is None else "running"
+
+        return [
+            {
+                "id": linked.spec.id,
+                "status": status(linked),
+                "weight": int(weight) if (weight := float(linked.spec.weight)).is_integer() else weight,
+                "share_percent": round(100 * linked.spec.weight / total_weight, 2),
+                "filter": linked.filter,
+                "items_done": min(linked.items_done + linked.items_in_chunk, linked.items_total),
+                "items_total": linked.items_total,
+                "attempts": linked.attempt,
+                "user": linked.spec.user,
+                "node": linked.node,
+                "pid": linked.pid,
+                "message": self._message(linked),
+                "rows_done": linked.rows_done,
+                "seconds": round(linked.last_done_at - linked.first_sent_at, 3)
+                if linked.last_done_at and linked.first_sent_at
+                else 0,
+                "heartbeat_age_sec": None if linked.started_at is None else round(max(now - linked.heard_at, 0), 2),
+            }
+            for linked in self.linked
+        ]

@@ -1,0 +1,260 @@
+"""Carry out one run: feed the state machine, follow its instructions, and keep the lease alive."""
+
+import hashlib
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol, get_type_hints
+
+from pydantic import TypeAdapter
+
+from replen_actors.auth.users import BUILT_IN
+from replen_actors.base.storage import Storage
+from replen_actors.base.version import code_version
+from replen_actors.engine import messages as m
+from replen_actors.engine.context import Context, linked_jobs_of
+from replen_actors.engine.machine import RunMachine
+from replen_actors.engine.messages import Outcome
+from replen_actors.errors import InputError, ReplenError, StartOver, describe
+from replen_actors.jobs.plans import plan_of
+from replen_actors.queue import slots
+from replen_actors.queue.manager import START_SEC, Claim
+from replen_actors.settings.jobs import LinkedJob
+from replen_actors.state.database import Database, DatabaseDown
+from replen_actors.state.lease import LeaseLost
+from replen_actors.store.catalog import Catalog
+from replen_actors.store.clean_up import forget_old_runs, tidy_up
+
+REPORT_SEC = 0.25
+_IDLE_SEC = 0.05
+
+
+class Crew(Protocol):
+    """The actors of a run's linked jobs. What they say comes back through `Runner.post`."""
+
+    cpus: float
+
+    def tier_group(self, linked: LinkedJob) -> str | None: ...
+    def offer(self, turn: m.Turn, linked: LinkedJob) -> None: ...
+    def start(self, turn: m.Turn, linked: LinkedJob, tier: str | None) -> None: ...
+    def send(self, turn: m.Turn, index: int, chunk: m.Chunk, title: str) -> None: ...
+    def release(self, turn: m.Turn, kill: bool) -> None: ...
+    def settle(self) -> None: ...
+    def observe(self, report: dict[str, Any]) -> None: ...
+
+
+@cache
+def _result_type(task_type: type) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(task_type.run)["return"])  # type: ignore[attr-defined]
+
+
+class Runner:
+    def __init__(
+        self, claim: Claim, database: Database, crew_for: Callable[["Runner"], Crew], master: dict[str, Any]
+    ) -> None:
+        self._claim, self._lease, self._master = claim, claim.lease_in(database), master
+        self._events: SimpleQueue[tuple[m.Event, float]] = SimpleQueue()
+        self._crew = crew_for(self)
+        job = claim.job
+        self._linked = tuple(
+            each.model_copy(update={"user": (each.user or job.user or BUILT_IN) if job.is_started_by_users else None})
+            for each in linked_jobs_of(claim, self._crew.cpus, master["node"])
+        )
+        self._machine = RunMachine(claim.job, self._linked, claim.started_at)
+        self._machine.timeline.resume(claim.report.get("timeline", {}))
+        catalog = Catalog(database, Storage(claim.folder.store))
+        self._context = Context(claim, self._lease, catalog, self._linked, time.time)
+        self._plan = plan_of(self._context)
+        self._without_slot: list[m.Turn] = []
+        self._in_line: set[m.Turn] = set()
+        self._known: dict[str, str] = {}
+        self._unrecorded: dict[str, str] = {}
+        self._fingerprints: list[str] = []
+        self._results: list[Any] = []
+        self._log: list[dict[str, Any]] = []
+        self._resumed_chunks = 0
+        self._stage_seconds: dict[str, float] = {}
+        self._stage_began = time.time()
+        self._over = threading.Event()
+
+    def post(self, event: m.Event) -> None:
+        self._events.put((event, time.time()))
+
+    def run(self) -> None:
+        """Returns when the run's end is recorded. Raises if it cannot be, which leaves it to be taken over."""
+        threading.Thread(target=self._keep_lease, name="lease", daemon=True).start()
+        try:
+            try:
+                self._loop()
+            except (LeaseLost, DatabaseDown, StartOver):
+                raise
+            except Exception as error:
+                if not isinstance(error, ReplenError):
+                    traceback.print_exc()
+                cause = "bad_input" if isinstance(error, InputError) else None
+                self._handle(m.Ended(Outcome("error", describe(error), cause)), time.time())
+            self._finish()
+        finally:
+            self._over.set()
+            self._plan.close()  # it may hold a source's snapshot
+            for linked in self._machine.linked:
+                if linked.turn:
+                    self._crew.release(linked.turn, kill=linked.chunk is not None)
+
+    def _loop(self) -> None:
+        job = self._claim.job
+        self._known = self._lease.finished_chunks(self._claim.job_name, after_failure=job.kind != "python")
+        self._advance(None)
+        next_check, next_record = time.time() + job.check_interval_sec, time.time() + REPORT_SEC
+        while self._machine.outcome is None:
+            if self._without_slot:
+                self._take_slots()
+            try:
+                self._handle(*self._events.get(timeout=_IDLE_SEC))
+            except Empty:
+                self._handle(m.Tick(check_timeouts=False), time.time())
+            if time.time() >= next_record:
+                self._record()
+                next_record = time.time() + REPORT_SEC
+            if time.time() >= next_check:
+                # It queues behind the heartbeats that have arrived, so a busy master misses none.
+                self.post(m.Tick(check_timeouts=True))
+                next_check = time.time() + job.check_interval_sec
+
+    def _handle(self, event: m.Event, now: float) -> None:
+        if isinstance(event, m.Failed) and event.starts_over:
+            raise StartOver(event.why)
+        instructions = self._machine.handle(event, now)
+        for instruction in instructions:
+            self._follow(instruction, now)
+        if m.NextStage() in instructions:
+            self._advance(self._results)
+
+    def _follow(self, instruction: m.Instruction, now: float) -> None:
+        match instruction:
+            case m.Launch(turn):
+                self._without_slot.append(turn)
+            case m.Send(turn, index):
+                stage = self._machine.stage
+                title = f"{self._linked[turn.linked_job].id} {stage.name} {stage.chunks[index].label}"
+                self._crew.send(turn, index, stage.chunks[index], title)
+            case m.Keep(index, result):
+                self._results[index] = result
+                if (fingerprint := self._fingerprints[index]) not in self._known:
+                    text = _result_type(type(self._machine.stage.chunks[index].task)).dump_json(result).decode()
+                    self._known[fingerprint] = self._unrecorded[fingerprint] = text
+            case m.Release(turn, kill):
+                if turn in self._without_slot:
+                    self._without_slot.remove(turn)
+                self._crew.release(turn, kill)
+                if self._machine.outcome is None:  # else the slots go with the queue entry
+                    slots.free(self._lease, self._linked[turn.linked_job].id)
+            case m.LogAttempt():
+                self._log.append(asdict(instruction) | {"ended_at": now})
+
+    def _advance(self, results: list[Any] | None) -> None:
+        self._clock_off(self._machine.stage.name)
+        try:
+            stage = next(self._plan) if results is None else self._plan.send(results)
+            while not stage.chunks and not stage.filters:
+                stage = self._plan.send([])
+        except StopIteration:
+            self._clock_off("committing")
+            return self._handle(m.Ended(Outcome("finished")), time.time())
+        version = code_version()
+        self._fingerprints = [hashlib.sha256(f"{version} {c.task!r}".encode()).hexdigest() for c in stage.chunks]
+        found = {index: self._known[each] for index, each in enumerate(self._fingerprints) if each in self._known}
+        self._results = [None] * len(stage.chunks)
+        for index, text in found.items():
+            self._results[index] = _result_type(type(stage.chunks[index].task)).validate_json(text)
+        self._resumed_chunks += len(found)
+        self._clock_off("planning")
+        return self._handle(m.Planned(stage, frozenset(found)), time.time())
+
+    def _clock_off(self, name: str) -> None:
+        began, self._stage_began = self._stage_began, time.time()
+        self._stage_seconds[name] = round(self._stage_seconds.get(name, 0) + self._stage_began - began, 3)
+
+    def _take_slots(self) -> None:
+        job, waiting = self._claim.job, {turn: self._linked[turn.linked_job] for turn in self._without_slot}
+        new = {turn: linked for turn, linked in waiting.items() if turn not in self._in_line}
+        requests = [
+            slots.Request(each.id, job.cpus, job.launch, each.user, self._crew.tier_group(each))
+            for each in new.values()
+        ]
+        granted = slots.take(self._lease, requests, self._crew.cpus, self._claim.folder.settings, time.time())
+        self._in_line = set(waiting)
+        for turn, linked in waiting.items():
+            if linked.id in granted:
+                self._without_slot.remove(turn)
+                self._crew.start(turn, linked, granted[linked.id])
+            elif turn in new and linked.user:
+                self._crew.offer(turn, linked)
+
+    def _record(self) -> None:
+        if self._unrecorded and (self._machine.outcome is None or self._machine.outcome.status != "finished"):
+            self._lease.record_chunks(self._unrecorded)
+            self._unrecorded = {}
+        if self._log and self._machine.outcome is None:
+            self._lease.log_attempts(self._log)
+            self._log = []
+
+    def _finish(self) -> None:
+        outcome = self._machine.outcome
+        assert outcome
+        self._crew.settle()
+        if outcome.status == "finished" or outcome.cause == "bad_input":
+            self._lease.forget_chunks()
+        else:
+            self._record()
+        job = self._claim.job
+        if job.kind != "python" and self._claim.folder.settings.writes_store(job):  # it holds the store to its end
+            try:
+                tidy_up(self._context)
+            except OSError as error:
+                self._context.warnings.append(f"Clean-up failed, and is left to the next run: {error}")
+            self._clock_off("tidying")
+        else:
+            with self._lease.write() as connection:
+                forget_old_runs(connection, self._claim.folder.settings.keep_days, self._context.clock())
+        report = self._report()
+        self._crew.observe(report)
+        self._lease.finish(outcome, report, self._log, time.time())
+
+    def _report(self) -> dict[str, Any]:
+        machine, context = self._machine, self._context
+        takeovers = self._claim.report.get("takeovers", [])
+        warnings = [*(f"{why}, so the run was resumed." for why in takeovers), *context.warnings]
+        chunks = len(machine.stage.chunks)
+        return {
+            "work_date": context.work_date,
+            "warnings": [m.storable(warning) for warning in warnings],
+            "linked_jobs": machine.describe(time.time()),
+            "timeline": machine.timeline.describe(time.time()),
+            "stage": {"name": machine.stage.name, "chunks_done": chunks - machine.chunks_left, "chunks": chunks},
+            "summary": dict(context.summary),
+            "stage_seconds": dict(self._stage_seconds),
+            "resumed_chunks": self._resumed_chunks,
+            "master": self._master,
+            "takeovers": takeovers,
+        }
+
+    def _keep_lease(self) -> None:
+        # Even with no timeout the lease must end, or a run on a machine that is lost would hold its job for good.
+        lease_sec = self._claim.job.heartbeat_timeout_sec or START_SEC
+        while True:
+            report = self._report()
+            try:
+                with suppress(DatabaseDown):  # the lease outlasts a short outage
+                    if self._lease.renew(time.time() + lease_sec, report):
+                        self.post(m.Ended(Outcome("cancelled")))
+            except LeaseLost:
+                return self.post(m.Ended(Outcome("cancelled")))
+            self._crew.observe(report)
+            if self._over.wait(REPORT_SEC):
+                return None

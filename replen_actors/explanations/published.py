@@ -1,0 +1,105 @@
+"""One item in what is published: its result rows, and the input that they were calculated from."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import replace
+from difflib import get_close_matches
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import TypeAdapter
+
+from replen_actors.base.arrays import is_any
+from replen_actors.errors import InputError
+from replen_actors.explanations.values import Data, plain_rows
+from replen_actors.ingest.values import MAX_CODE_LENGTH
+from replen_actors.jobs.calculation_tasks import files_for, read_entries, read_others
+from replen_actors.planning.workings import Workings
+from replen_actors.settings.calculation import Code
+from replen_actors.store.catalog import Catalog, check_store
+from replen_actors.store.files import read_rows, selected
+from replen_actors.store.index import combine, workload_of
+from replen_actors.store.manifest import Basis, Manifest, Selection
+from replen_actors.tables.inputs import LEDGER
+from replen_actors.tables.results import RESULTS
+
+_CODE = TypeAdapter(Code)
+_CANDIDATES, _SUGGESTIONS = 200, 5
+
+
+def as_code(text: str) -> str:
+    return _CODE.validate_python(unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
+
+
+def alike(code: str, known: Iterable[str]) -> list[str]:
+    """The codes that differ only in leading zeros, or else the nearest."""
+    others = [each for each in known if each != code]
+    same = [each for each in others if each and each.lstrip("0") == code.lstrip("0")]
+    return same[:_SUGGESTIONS] or get_close_matches(code, others, _SUGGESTIONS)
+
+
+def of_sku(rows: pa.Table, variant: str, location: str) -> np.ndarray:
+    return np.flatnonzero(is_any(rows["variant_code"], variant) & is_any(rows["location_code"], location))
+
+
+class PublishedItem:
+    def __init__(self, catalog: Catalog, item: str) -> None:
+        self.code = as_code(item)
+        if not self.code:
+            raise InputError("Name an item.")
+        self._catalog, self._selection = catalog, Selection(self.code, f"{self.code}\0")
+        self._held_by = catalog.held_by()
+        self.results = catalog.versions({name: self._held_by[name] for name in RESULTS if name in self._held_by})
+        if self.results:
+            check_store(catalog.store, catalog.database.id)
+        self._workings: dict[str, Workings] = {}
+
+    def rows(self, table: str) -> pa.Table:
+        return self._read(table, self.results.get(table, Manifest()))
+
+    def card(self) -> Data | None:
+        """Its row in `items`, as that is now."""
+        found = self._catalog.versions({"items": self._held_by.get("items", 0)})
+        return next(iter(plain_rows(self._read("items", found.get("items", Manifest())))), None)
+
+    def _read(self, table: str, manifest: Manifest) -> pa.Table:
+        return read_rows(self._catalog.store, table, manifest.touching(self._selection), self._selection)
+
+    def basis(self, table: str) -> Basis | None:
+        """Of the last run on record that calculated the item's rows of this table."""
+        code, bases = pa.array([self.code]), self.results.get(table, Manifest()).bases
+        return next((b for b in bases if not b.items or selected(Selection(filters=(b.items,)), code)[0]), None)
+
+    def workings(self, basis: Basis) -> Workings:
+        """Raises FileNotFoundError if that input is gone."""
+        if basis.run_id not in self._workings:
+            store, inputs = self._catalog.store, self._catalog.versions(basis.inputs)
+            if len(inputs) < len(basis.inputs):
+                raise FileNotFoundError
+            files = files_for(inputs, self._selection)
+            blocks = (read_entries(store, file, self._selection) for file in files if file.table == LEDGER.name)
+            # The run has checked the codes, and saw more of them than one item has.
+            rules = replace(basis.rules, leading_zeros_matter=True)
+            others = read_others(store, files, self._selection)
+            self._workings[basis.run_id] = Workings([block for block in blocks if block], others, rules)
+        return self._workings[basis.run_id]
+
+    def among_items(self) -> tuple[bool, list[str]]:
+        """Whether the input as it is now has entries or a card for it, and the items that may have been meant."""
+        tables = self._catalog.versions({name: self._held_by.get(name, 0) for name in (LEDGER.name, "items")})
+        codes = combine([workload_of(self._catalog.store, run) for each in tables.values() for run in each.runs]).items
+        marks = (
+            pc.equal(pc.utf8_ltrim(codes, "0"), self.code.lstrip("0")),
+            pc.match_substring_regex(codes, _one_slip_from(self.code[: MAX_CODE_LENGTH + 1])),
+            pc.match_substring(codes, self.code),
+        )
+        near = {each for mark in marks for each in codes.filter(mark)[:_CANDIDATES].to_pylist()}
+        return codes.index(self.code).as_py() >= 0, alike(self.code, near)
+
+
+def _one_slip_from(code: str) -> str:
+    """A pattern for the codes that have one character more, less or different."""
+    letters = [f"\\x{{{ord(letter):x}}}" for letter in code]
+    slips = ([*letters[:at], ".?", *letters[at + lost :]] for at in range(len(code) + 1) for lost in (0, 1))
+    return f"^(?:{'|'.join(map(''.join, slips))})$"

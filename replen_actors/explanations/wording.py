@@ -1,0 +1,222 @@
+"""An explanation in words, which the command and the console share."""
+
+from typing import Any
+
+from replen_actors.explanations.blocks import Row, Section, Table, code, counted, number
+from replen_actors.explanations.wording_of_steps import outcome, proposal_section
+
+Data = dict[str, Any]
+_MISSING = {
+    "nothing_run": "Nothing has been calculated yet. `replen run` loads the input and calculates.",
+    "not_calculated": "No run on record has calculated this item. `replen run` calculates all items.",
+    "input_gone": "The files that these figures came from are no longer in the store. `replen run` calculates afresh.",
+    "unknown_item": "The input has no item {item_no}.",
+    "no_entries": "The run saw no entries or open lines of this item up to its work date, so it has no figures.",
+    "no_rows": "This item has no published figures: it is new, skipped, or has no entries. Name a location to see why.",
+    "needs_variant": "This item is kept by variant. Name one (--variant, in a command): {choices}.",
+    "unknown_variant": "This item has no variant {variant_code} here. It has: {choices}.",
+    "not_here": "This item has no entries, open lines or parameters row at this location. It is kept at {choices}.",
+    "skipped": "This SKU is skipped ({because}), so it has no figures and no proposal.",
+    "only_supplies": "This warehouse has no entries or open lines of the item, but has stores to supply.",
+}
+_LEFT_OUT = {
+    "out_of_stock": "Out of stock",
+    "first_day": "Day of the first entry",
+    "closed": "Closed",
+    "not_reported": "Not reported yet",
+    "before_first_entry": "Before the first entry",
+    "after_work_date": "After the work date",
+}
+_TERMS = {
+    "qty_sold_not_posted": "Sold, not posted",
+    "qty_on_purchase_order": "On purchase order",
+    "qty_on_purchase_return": "On purchase return",
+    "qty_on_sales_order": "On sales order",
+    "qty_in_transfer_in": "Transfers in",
+    "qty_in_transfer_out": "Transfers out",
+    "qty_on_assembly_order": "On assembly order",
+    "qty_on_assembly_component": "Assembly components",
+}
+_SCOPE = {
+    "item_no": "item",
+    "variant_code": "variant",
+    "location_code": "location",
+    "item_category_code": "category",
+    "active_from": "from",
+    "active_to": "until",
+}
+_ORIGINS = {
+    "defaults": "[defaults] in replen.toml",
+    "built_in": "Built-in default",
+    "not_for_warehouses": "A warehouse takes it only from a row that names its location",
+}
+_MAX_STRETCHES = 12
+
+
+def title(told: Data) -> str:
+    variant = f", variant {told['variant_code']}," if told["variant_code"] else ""
+    name = f"Item {told['item_no']}{variant} at {code(told['location_code'])}"
+    return f"{name}: {told['description']}" if told["description"] else name
+
+
+def sections(told: Data) -> list[Section]:
+    """The first has no heading, and sums up."""
+    found = [Section("", [*map(warning, told["warnings"]), *summary(told)])]
+    if told["sales"]:
+        found += [_sales(told["sales"]), _stock(told["stock"])]
+    if told["proposal"] and told["proposal"]["steps"]:
+        found.append(proposal_section(told["proposal"], told["run"]))
+    return [*found, _parameters(told["parameters"])] if told["parameters"] else found
+
+
+def summary(told: Data) -> list[str]:
+    said = [why_missing(told)] if told["missing"] else []
+    if told["sales"]:
+        sold, stock = number(told["sales"]["daily_sales"]), number(told["stock"]["effective_inventory"])
+        said.append(f"It sells {sold} a day, and its effective inventory is {stock}.")
+    if told["proposal"] and told["proposal"]["why_none"] != "skipped":
+        said.append(outcome(told["proposal"]))
+    elif told["sales"]:
+        said.append("No proposal: no run that publishes proposals has calculated this SKU.")
+    run = told["run"]
+    return [" ".join(said), *([f"Work date {run['work_date']}, run {run['run_id']}."] if run else [])]
+
+
+def why_missing(told: Data) -> str:
+    missing = told["missing"]
+    choices = missing.get("choices", [])
+    listed = ", ".join(map(code, choices))
+    if (more := missing.get("locations", 0) - len(choices)) > 0:
+        listed += f" and {more:,} more"
+    text = _MISSING[missing["why"]].format_map(told | missing | {"choices": listed})
+    if missing["why"] != "unknown_item" or not choices:
+        return text
+    by_zeros = choices[0].lstrip("0") == told["item_no"].lstrip("0")
+    return f"{text} Did you mean {listed}?" + " Leading zeros count, and Excel strips them." * by_zeros
+
+
+def warning(warned: Data) -> str:
+    if warned["what"] == "stand_in":
+        return (
+            f"Note: the run that made this SKU's {warned['table']} is no longer on record. The steps below are from "
+            f"the input and settings of run {warned['run_id']}, which give the same figures."
+        )
+    pairs = "; ".join(
+        f"{each['column']} is {each['published']} there and {each['here']} here" for each in warned["columns"]
+    )
+    return (
+        f"Warning: the steps below do not give the published {warned['table']}: {pairs}. Replen was upgraded since, "
+        "or the run that made them is no longer on record. `replen run` calculates afresh."
+    )
+
+
+def _percent(part: float) -> str:
+    return f"{number(round(part * 100, 2))}%"
+
+
+def _dates(span: Data) -> str:
+    return span["from"] if span["from"] == span["to"] else f"{span['from']} to {span['to']}"
+
+
+def _average(sales: Data, kind: str, heading: str) -> Table:
+    rows = [
+        Row((_dates(line), number(part["sales"]), str(part["days"]), _percent(part["weight"]), number(part["share"])))
+        for line in sales["lines"]
+        for part in [line[kind]]
+    ]
+    is_negative = sum(line[kind]["share"] for line in sales["lines"]) < 0
+    total = Row(("Average, never below 0" if is_negative else "Average", "", "", "", number(sales[kind])), "total")
+    return Table((heading, "Sales", "Days", "Weight", "Share"), "<>>>>", [*rows, total])
+
+
+def _sales(sales: Data) -> Section:
+    lines, taken = sales["lines"], number(sales["daily_sales"])
+    weights = ", ".join(_percent(line["weight"]) for line in lines)
+    intro = f"Sales profile {sales['profile']} has {counted(len(lines), 'line')}, weighted {weights}."
+    intro += " A line's share is its sales / days x weight."
+    if not all(line["in_stock"]["days"] for line in lines):
+        intro += " A line with no days gives its weight to the others."
+    if len(sales["demand_types"]) > 1:
+        intro += " Consumption counts as sales."
+    if sales["adjusted_sales"]:
+        intro += f" Sales adjustments come to {number(sales['adjusted_sales'], signed=True)}."
+    averages = [_average(sales, "in_stock", "Days in stock"), _average(sales, "plain", "All days")]
+    if not sales["has_periods"]:
+        averages, verdict = averages[1:], f"Daily sales are {taken}. With exclude_from_out_of_stock, all days count."
+    elif sales["in_stock"] == sales["plain"]:
+        verdict = f"Daily sales are {taken}, by both averages."
+    else:
+        which = "days in stock" if sales["taken"] == "in_stock" else "all days"
+        why = "it is the larger" if sales["sales_floor"] else "sales_floor is off"
+        verdict = f"Daily sales are {taken}, the average over {which}, as {why}."
+    return Section("Daily sales", [intro, *averages, verdict, *_left_out(lines)])
+
+
+def _left_out(lines: list[Data]) -> list[str | Table]:
+    rows = []
+    for line in lines:
+        for why, label in _LEFT_OUT.items():
+            if own := [each for each in line["left_out"] if each["why"] == why]:
+                rows.append(Row((f"{label}, in the line from {line['from']}", str(sum(e["days"] for e in own)))))
+                rows += [Row((_dates(each), str(each["days"])), "detail") for each in own[-_MAX_STRETCHES:]]
+                if earlier := own[:-_MAX_STRETCHES]:
+                    rows.append(Row(("earlier", str(sum(each["days"] for each in earlier))), "detail"))
+    if not rows:
+        return ["No day was left out."]
+    return [
+        Table(("Days left out", "Days"), "<>", rows),
+        "A day is in stock if it began and ended in stock. The average over all days does count days out of "
+        "stock, and the day of the first entry.",
+    ]
+
+
+def _place(file: str, row: int | None) -> str:
+    return f"{file}, row {row}" if row else file
+
+
+def _term(term: Data) -> list[Row]:
+    if not term["lines"]:
+        return []
+    rows = [Row((_TERMS[term["column"]], number(term["sign"] * term["quantity"], signed=True)))]
+    for line in term["lines"]:
+        named = [
+            line["document_no"],
+            line["line_no"] and f"line {line['line_no']}",
+            line["date"] and f"due {line['date']}",
+        ]
+        label = f"{' '.join(filter(None, named))} ({_place(line['source'], line['source_row'])})".lstrip()
+        rows.append(Row((label, number(line["quantity"])), "detail"))
+    if term["more_lines"]:
+        rows.append(Row((counted(term["more_lines"], "more line"), number(term["more_quantity"])), "detail"))
+    return rows
+
+
+def _stock(stock: Data) -> Section:
+    rows = [Row(("Closing stock in the ledger", number(stock["closing_stock"])))]
+    if unposted := _term(stock["unposted"]):
+        rows += [*unposted, Row(("Inventory", number(stock["inventory"])), "total")]
+    rows += [row for term in stock["terms"] for row in _term(term)]
+    rows.append(Row(("Effective inventory", number(stock["effective_inventory"])), "total"))
+    blocks: list[str | Table] = [Table(("Term", "Quantity"), "<>", rows)]
+    if not any(term["lines"] for term in stock["terms"]):
+        blocks.append("No open purchase, sales, transfer or assembly line counts.")
+    if limited := stock["limited_documents"]:
+        blocks.append(f"[calculation.documents] limits which lines count for: {', '.join(limited)}.")
+    return Section("Effective inventory", blocks)
+
+
+def _parameter(given: Data) -> Row:
+    value = given["value"]
+    shown = str(value).lower() if isinstance(value, bool) else number(value) if isinstance(value, float) else value
+    origin = _ORIGINS.get(given["from"]) or _place(given["file"], given["row"])
+    if given["from"] == "parameters":
+        scope = ", ".join(f"{_SCOPE[name]} {each}" for name, each in given["scope"].items())
+        origin += f" ({scope or 'all SKUs'})"
+    return Row((given["name"], "not set" if value is None else str(shown), origin))
+
+
+def _parameters(parameters: list[Data]) -> Section:
+    unset = [each["name"] for each in parameters if each["from"] == "built_in" and not each["value"]]
+    rows = [_parameter(each) for each in parameters if each["name"] not in unset]
+    table = Table(("Parameter", "Value", "From"), "<<<", rows)
+    return Section("Parameters", [table, f"Not set: {', '.join(unset)}."] if unset else [table])

@@ -1,0 +1,1 @@
+"""Writes published tables as files for people and for other programs."""

@@ -1,0 +1,104 @@
+"""Proposals as Excel files: orders to send, and lines for Business Central's requisition worksheet."""
+
+from collections.abc import Callable, Mapping
+from itertools import groupby
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replen_actors.exports.config_package import write_package
+from replen_actors.exports.workbooks import SHEET_ROWS, Column, open_workbook
+
+PACKAGE, TEMPLATE, BATCH = "REPLEN", "REQ.", "REPLEN"
+_LINE_STEP = 10_000
+_LAST_LINE = 2_000_000_000  # Line No. is a 32-bit integer
+_BATCH_ROWS = 1 << 14
+_ITEM = {
+    "item_no": Column("Item", 16),
+    "variant_code": Column("Variant", 13),
+    "description": Column("Description", 40),
+}
+_DELIVERY = {
+    "base_unit_of_measure": Column("Unit", 10),
+    "location_code": Column("Deliver to", 15),
+    "due_date": Column("Due date", 14),
+}
+_ORDER = {**_ITEM, "quantity": Column("Quantity", 13), **_DELIVERY}
+_ORDERS = {
+    "purchase": {"source": Column("Vendor", 14), **_ORDER},
+    "transfer": {"source": Column("Warehouse", 16), **_ORDER},
+}
+_NOT_ORDERED = {
+    "kind": Column("Kind", 11),
+    "source": Column("From", 14),
+    **_ITEM,
+    "need": Column("Need", 11),
+    **_DELIVERY,
+    "reason": Column("Reason", 80),
+}
+
+
+def write_orders(proposals: pa.Table, items: pa.Table, sink: IO[bytes], sheet_rows: int = SHEET_ROWS) -> None:
+    """A sheet for each vendor, then for each warehouse, and last one for the rows that order nothing."""
+    orders, rest = _lines(proposals, items)
+    with open_workbook(sink, sheet_rows) as workbook:
+
+        def add(name: str, columns: Mapping[str, Column], rows: pa.Table) -> None:
+            shown = rows.select(list(columns))
+            workbook.add(list(columns.values()), shown.schema, shown.to_batches(_BATCH_ROWS), name)
+
+        start = 0
+        for (kind, source), group in groupby(
+            zip(orders["kind"].to_pylist(), orders["source"].to_pylist(), strict=True)
+        ):
+            rows = orders.slice(start, sum(1 for _ in group))
+            start += len(rows)
+            add(f"From {source}" if kind == "transfer" else source or "No vendor", _ORDERS[kind], rows)
+        if not orders:
+            add("No orders", _ORDERS["purchase"], orders)
+        if rest:
+            add("Not ordered (internal)", _NOT_ORDERED, rest)
+
+
+def write_requisition(proposals: pa.Table, items: pa.Table, sink: IO[bytes]) -> None:
+    """The orders as a configuration package for the table Requisition Line."""
+    orders, _ = _lines(proposals, items)
+    is_transfer, count = pc.equal(orders["kind"], "transfer"), len(orders)
+    step = min(_LINE_STEP, _LAST_LINE // max(count, 1))
+    # In the order in which they must be validated: Replenishment System resets the source and the unit.
+    fields = {
+        "Worksheet Template Name": pa.repeat(TEMPLATE, count),
+        "Journal Batch Name": pa.repeat(BATCH, count),
+        "Line No.": pa.array(range(step, step * count + 1, step), pa.int32()),
+        "Type": pa.repeat("Item", count),
+        "No.": orders["item_no"],
+        "Action Message": pa.repeat("New", count),
+        "Variant Code": orders["variant_code"],
+        "Location Code": orders["location_code"],
+        "Replenishment System": pc.if_else(is_transfer, "Transfer", "Purchase"),
+        "Vendor No.": pc.if_else(is_transfer, "", orders["source"]),
+        "Transfer-from Code": pc.if_else(is_transfer, orders["source"], ""),
+        "Unit of Measure Code": orders["base_unit_of_measure"],
+        "Quantity": orders["quantity"],
+        "Due Date": orders["due_date"],
+        "Accept Action Message": pa.repeat("true", count),
+    }
+    write_package(PACKAGE, 246, "Requisition Line", pa.table(fields), sink)
+
+
+def _lines(proposals: pa.Table, items: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The rows that order something and those that do not, by source, with each item's description and unit."""
+    order = ("kind", "source", "location_code", "item_no", "variant_code")
+    rows = proposals.sort_by([(name, "ascending") for name in order])
+    for name in ("description", "base_unit_of_measure"):
+        known = items[name].take(pc.index_in(rows["item_no"], items["item_no"])) if items else pa.repeat("", len(rows))
+        rows = rows.append_column(name, known)
+    is_order = pc.greater(rows["quantity"], 0)
+    return rows.filter(is_order), rows.filter(pc.invert(is_order))
+
+
+LAYOUTS: dict[str, Callable[[pa.Table, pa.Table, IO[bytes]], None]] = {
+    "orders": write_orders,
+    "requisition": write_requisition,
+}

@@ -1,0 +1,1 @@
+"""Reads files and frames into clean Arrow tables, and checks them."""

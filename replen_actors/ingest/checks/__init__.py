@@ -1,0 +1,1 @@
+"""Checks on input that a single value cannot show, such as repeated rows or a stale ledger."""

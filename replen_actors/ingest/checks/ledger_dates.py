@@ -1,0 +1,110 @@
+"""What the ledger as a whole says about its dates: how fresh it is, and which locations are behind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replen_actors.base.arrays import (
+    CODE,
+    cached_slices,
+    coded,
+    day_from_number,
+    day_number,
+    from_numbers,
+    is_any,
+    numbers,
+    ranked,
+    whole,
+)
+from replen_actors.errors import InputError
+from replen_actors.planning.inventory.drop_shipments import set_drop_shipments_apart
+
+BUSY_SALES, BUSY_DAYS = 1000, 28
+TRADING_DAYS = pa.schema([("location_code", CODE), ("day", pa.int32()), ("sales", pa.int64())])
+
+
+def trading_days(ledger: pa.Table) -> pa.Table:
+    """Each location and day that has entries, with its number of Sale entries that are not drop shipments."""
+    sales = is_any(set_drop_shipments_apart(ledger)["entry_type"], "Sale")
+    return _count(whole(ledger["location_code"]), numbers(ledger["posting_date"]), sales)
+
+
+def add_up_days(rows: pa.Table) -> pa.Table:
+    """Several tables of `trading_days`, one after another, as one."""
+    return _count(ranked(rows["location_code"]), numbers(rows["day"]), numbers(rows["sales"]))
+
+
+def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) -> pa.Table:
+    first = int(days.min())
+    span = int(days.max()) - first + 1
+    cells = numbers(location).astype(np.int64)
+    cells *= span
+    cells += days
+    cells -= first
+    present = None
+    if len(location.dictionary) * span > 4 * len(days):  # too sparse to count in a grid
+        present, cells = np.unique(cells, return_inverse=True)
+    used = np.flatnonzero(np.bincount(cells))
+    counts = np.zeros(used[-1] + 1, np.int64)
+    for part in cached_slices(len(cells)):
+        np.add.at(counts, cells[part], sales[part].astype(np.int64))
+    ids, offsets = np.divmod(used if present is None else present[used], span)
+    columns = [coded(ids, location.dictionary), from_numbers(offsets + first, pa.int32()), counts[used]]
+    return pa.table(columns, schema=TRADING_DAYS)
+
+
+@dataclass(frozen=True)
+class Trading:
+    last_posting_day: int | None
+    reported_until: dict[str, int]
+    latest_day: int
+    """The ledger's last posting even if that is after the work date, or else the work date."""
+
+
+def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
+    work_day = day_number(work_date)
+    rows = pa.concat_tables([TRADING_DAYS.empty_table(), *parts])
+    location = ranked(rows["location_code"])
+    ids, days, sales = numbers(location), numbers(rows["day"]), numbers(rows["sales"])
+    known = days <= work_day
+    latest_day = int(days.max(initial=work_day))
+    if not known.any():
+        return Trading(None, {}, latest_day)
+    last_sale = np.full(len(location.dictionary), -(2**30), np.int32)
+    sold = known & (sales > 0)
+    np.maximum.at(last_sale, ids[sold], days[sold])
+    recent = sold & (days > last_sale.take(ids) - BUSY_DAYS)
+    busy = np.bincount(ids[recent], sales[recent], len(last_sale)) >= BUSY_SALES
+    silent = np.flatnonzero(busy & (last_sale < work_day))
+    names = location.dictionary.take(silent).to_pylist()
+    return Trading(int(days[known].max()), dict(zip(names, last_sale[silent].tolist(), strict=True)), latest_day)
+
+
+def refuse_stale(trading: Trading, work_date: date, max_age_days: int, option: str) -> None:
+    """An old ledger would read as a chain that has stopped selling."""
+    if trading.last_posting_day is None:
+        raise InputError(f"The ledger has no entry up to today, {work_date}. Choose a day with {option}.")
+    if (age := day_number(work_date) - trading.last_posting_day) > max_age_days:
+        last = day_from_number(trading.last_posting_day)
+        raise InputError(
+            f"The ledger's last posting is on {last}, {age} days ago, so the days since would count as days "
+            f"without sales. Add the newer entries, or calculate that night with {option} {last}."
+        )
+
+
+def late_locations(trading: Trading, work_date: date, closed_days: pa.Table) -> list[str]:
+    """A warning that names the busy locations with no sales on an open day before the work date."""
+    since = min(trading.reported_until.values(), default=0)
+    recent = closed_days.filter(pc.greater(closed_days["date"], day_from_number(since)))
+    closed = set(zip(recent["location_code"].to_pylist(), numbers(recent["date"]).tolist(), strict=True))
+    late = [
+        f"{location or '(blank)'} (last sale {day_from_number(last)})"
+        for location, last in trading.reported_until.items()
+        if any({(location, day), ("", day)}.isdisjoint(closed) for day in range(last + 1, day_number(work_date)))
+    ]
+    named = ", ".join(late[:20]) + (f" and {len(late) - 20} more" if len(late) > 20 else "")
+    return [f"Not reported yet, so the days since count as closed: {named}."] if late else []

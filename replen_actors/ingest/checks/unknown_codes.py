@@ -1,0 +1,43 @@
+"""Codes that people typed, and that the ERP's own tables lack. Such a code may be new, so it is not refused."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replen_actors.base.arrays import is_any
+from replen_actors.base.keys import ids_among
+
+TYPED = {
+    "parameters": {"item_no": "items", "location_code": "locations", "replenish_from": "locations"},
+    "locations": {"replenish_from": "locations"},
+}
+"""By table, the columns that people type codes into, each with the table that lists those codes."""
+KEYS = {"items": "item_no", "locations": "location_code"}
+
+
+def unknown_codes(
+    tables: Mapping[str, pa.Table], known: Mapping[str, Sequence[pa.Array]], default_warehouse: str | None
+) -> Iterator[str]:
+    """Warnings. `known` has, by listing table, its codes and the ledger's. Other columns are not checked."""
+
+    def among(cards: str) -> pa.Array:
+        return pc.unique(pa.chunked_array(known[cards], pa.string()))
+
+    def warning(place: str, code: str, cards: str) -> str:
+        return (
+            f"{place} '{code}' is neither in the ledger nor in {cards}, and may still get orders. "
+            f"Correct it, or add it to {cards} if it is new."
+        )
+
+    if default_warehouse and "locations" in known and among("locations").index(default_warehouse).as_py() < 0:
+        yield warning("defaults.replenish_from", default_warehouse, "locations")
+    for name, columns in TYPED.items():
+        for column, cards in columns.items():
+            if cards not in known or not (rows := tables[name]):
+                continue
+            is_unknown = (ids_among(rows[column], among(cards)) < 0) & ~is_any(rows[column], "")
+            if count := int(is_unknown.sum()):
+                row = rows.slice(int(is_unknown.argmax()), 1).to_pylist()[0]
+                more = f" Rows like it: {count - 1:,} more." * (count > 1)
+                yield warning(f"{row['source']}, row {row['source_row']}: {column}", row[column], cards) + more

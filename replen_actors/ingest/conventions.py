@@ -1,0 +1,118 @@
+"""How a column writes its numbers and dates. That is decided once for the column, never cell by cell."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replen_actors.base.arrays import flags
+from replen_actors.ingest.bad_values import refuse
+from replen_actors.settings.reading import Reading
+
+_GAPS = " \u00a0\u202f'\u2019"
+_MARKS = {".": "decimal point", ",": "decimal comma"}
+_TIME = r"(?:[T ,]+\d{1,2}[:.]\d\d.*)?"
+_YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}|(\d{{4}})(\d\d)(\d\d)")
+# With dashes, a short year could also come first.
+_YEAR_LAST = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{{4}}|(?<!-)\d\d){_TIME}")
+_DAY_NAME = re.compile(rf"(\d\d?)[-. ]+([a-z]{{3,9}})[-., ]+(\d{{4}}){_TIME}", re.IGNORECASE)
+_NAME_DAY = re.compile(rf"([a-z]{{3,9}})\.? (\d\d?),? (\d{{4}}){_TIME}", re.IGNORECASE)
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+
+
+def _signed(text: pa.Array) -> pa.Array:
+    """With the minus in front, where accountants put it behind or use brackets."""
+    return pc.replace_substring_regex(text, "^(?:\u2212(.*)|(.*)-|\\((.*)\\))$", r"-\1\2\3")
+
+
+def _fits(text: pa.Array, mark: str, whole_only: bool) -> pa.Array:
+    group = "," if mark == "." else "."
+    digits = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GAPS}]\d{{3}})+)"
+    rest = rf"([{mark}]0+)?" if whole_only else rf"([{mark}]\d*)?([eE][+-]?\d{{1,3}})?"
+    return pc.match_substring_regex(text, rf"^[+-]?({digits}|[{mark}]\d+$){rest}$")
+
+
+@dataclass
+class Convention:
+    reading: Reading
+    all_values: Callable[[], pa.Array]
+    """The distinct text of the whole column."""
+    in_order: bool = False
+    """Whether one reader sees every value. It may then settle on the first that can only be read one
+    way, as any later value that contradicts it is refused."""
+    point_is_usual: bool = True
+    """Whether 1.250 may be taken at its word: not so where the format is that of decimal-comma countries."""
+    chosen: str = field(default="", init=False)
+
+    def standard_numbers(self, text: pa.Array, whole_only: bool) -> pa.Array:
+        """Trimmed text as plain numbers with a decimal point."""
+        text = _signed(text)
+        either = pc.or_(*(_fits(text, mark, whole_only) for mark in _MARKS))
+        refuse(pc.invert(either), "it is not a whole number" if whole_only else "it is not a number")
+        marked = pc.match_substring_regex(text, "[.,]")
+        if not self.chosen and flags(marked).any():
+            self.chosen = self._decide(text, lambda values: self._decimal_mark(_signed(values), whole_only))
+            self.chosen = self.chosen or _MARKS.get(self.reading.decimal_separator or "", "")
+            if not self.chosen and self.point_is_usual and not flags(pc.match_substring(text, ",")).any():
+                self.chosen = _MARKS["."]
+            if not self.chosen:
+                hint = 'Set reading.decimal_separator to "." or "," in replen.toml'
+                refuse(marked, f"nothing in the column tells decimals from thousands. {hint}")
+        mark = "," if self.chosen == _MARKS[","] else "."
+        refuse(pc.invert(_fits(text, mark, whole_only)), f"the column is written with a {_MARKS[mark]}")
+        bare = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{_GAPS}]", "")
+        return pc.replace_substring(bare, ",", ".")
+
+    def _decimal_mark(self, values: pa.Array, whole_only: bool) -> str:
+        point, comma = (flags(_fits(values, mark, whole_only)) for mark in _MARKS)
+        if (point != comma).any():
+            return _MARKS["." if point.sum() >= comma.sum() else ","]
+        return ""
+
+    def _decide(self, seen: pa.Array, decide: Callable[[pa.Array], str]) -> str:
+        return (decide(seen) if self.in_order else "") or decide(self.all_values())
+
+    def standard_dates(self, text: pa.Array) -> list[tuple[int, int, int] | None]:
+        """Trimmed text as year, month and day. A time is dropped: the date counts as it is written."""
+        values = text.to_pylist()
+        parts = [value and _date_parts(value) for value in values]
+        refuse(
+            pa.array([bool(value) and not each for value, each in zip(values, parts, strict=True)], pa.bool_()),
+            "it is not a date such as 2026-09-18, 18.09.2026 or 9/18/2026",
+        )
+        is_open = [bool(each and each[3]) for each in parts]
+        if not self.chosen and any(is_open):
+            self.chosen = self._decide(text, _date_order) or self.reading.date_order or ""
+            dotted = all("." in value[:3] for value, each in zip(values, is_open, strict=True) if each)
+            self.chosen = self.chosen or ("day-first" if dotted else "")  # no country writes 9.18.2026
+            if not self.chosen:
+                hint = 'Set reading.date_order to "day-first" or "month-first" in replen.toml'
+                unclear = [bool(each and each[3] and each[1] != each[2]) for each in parts]
+                refuse(pa.array(unclear), f"nothing in the column tells day from month. {hint}")
+        swap = self.chosen == "day-first"
+        return [each and ((each[0], each[2], each[1]) if swap and each[3] else each[:3]) for each in parts]
+
+
+def _date_parts(text: str) -> tuple[int, int, int, bool] | None:
+    """Year, month and day, and whether the last two may be the other way round."""
+    if match := _YEAR_FIRST.fullmatch(text):
+        year, month, day = (int(part) for part in match.groups() if part)
+        return year, month, day, False
+    if match := _YEAR_LAST.fullmatch(text):
+        century = 0 if len(match[4]) == 4 else 1900 if int(match[4]) >= 69 else 2000
+        return century + int(match[4]), int(match[1]), int(match[3]), True
+    if match := _DAY_NAME.fullmatch(text) or _NAME_DAY.fullmatch(text):
+        day_text, name = sorted(match.groups()[:2])
+        months = [number for number, month in enumerate(_MONTHS, 1) if month.startswith(name.lower())]
+        return (int(match[3]), months[0], int(day_text), False) if months else None
+    return None
+
+
+def _date_order(values: pa.Array) -> str:
+    parts = [each for value in values.drop_null().to_pylist() if (each := _date_parts(value)) and each[3]]
+    day_first, month_first = (sum(each[place] > 12 for each in parts) for place in (1, 2))
+    if not day_first and not month_first:
+        return ""
+    return "day-first" if day_first >= month_first else "month-first"

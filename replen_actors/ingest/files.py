@@ -1,0 +1,212 @@
+"""Find the files of each table, and read them as clean rows in bounded memory."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+from python_calamine import CalamineError
+
+from replen_actors.base.storage import Storage
+from replen_actors.errors import InputError
+from replen_actors.ingest.cleaning import Cleaner
+from replen_actors.ingest.formats import Batches, cells, delimited, parquet
+from replen_actors.ingest.names import company_named, refuse_unknown_targets, table_named
+from replen_actors.settings.folder import no_input_folder
+from replen_actors.settings.reading import Reading
+from replen_actors.tables.inputs import TABLES, simplify
+
+BATCH_ROWS = 2_200_000  # room for two row groups of the usual million or so
+_NAME = re.compile(r"(?P<stem>.*?)(?:\.(?P<ending>[a-z][a-z0-9]*))??(?P<gzip>\.gz)?", re.IGNORECASE | re.DOTALL)
+_DELIMITED, _JSON, _WORKBOOKS = ("csv", "tsv", "txt"), ("json", "jsonl", "ndjson"), ("xlsx", "xlsm")
+ENDINGS = (*_DELIMITED, *_JSON, *_WORKBOOKS, "parquet")
+_UNFINISHED = ("part", "partial", "crdownload", "tmp", "filepart")
+_sheets_by_stamp: dict[str, tuple[str, dict[str, str | None]]] = {}
+
+
+def name_parts(name: str) -> tuple[str, str, bool]:
+    """A file's stem, its ending in lower case, and whether it is gzipped."""
+    match = _NAME.fullmatch(name.rpartition("/")[2])
+    assert match
+    return match["stem"], (match["ending"] or "").lower(), bool(match["gzip"])
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """A file, or one sheet of a workbook."""
+
+    name: str
+    """The path inside the input folder."""
+    table: str
+    stamp: str
+    reading: Reading
+    sheet: str | None = None
+
+    @property
+    def source(self) -> str:
+        return self.name if self.sheet is None else f"{self.name} [{self.sheet}]"
+
+    @property
+    def version(self) -> str:
+        """Changes with the file, with the settings by which it is read, and with the columns that its table has."""
+        columns = zlib.crc32(" ".join(TABLES[self.table].schema.names).encode()) if self.table else ""
+        return f"{self.stamp} {columns} {self.reading.model_dump_json(exclude_defaults=True)}"
+
+    def is_unchanged_in(self, folder: Storage) -> bool:
+        try:
+            return folder.stamp(self.name) == self.stamp
+        except FileNotFoundError:
+            return False
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: tuple[InputFile, ...]
+    warnings: tuple[str, ...]
+    problems: tuple[str, ...]
+    """Why files could not be looked into."""
+
+
+def is_hidden(name: str) -> bool:
+    """Lock files, and the bookkeeping of other programs."""
+    parts = PurePosixPath(name.lower()).parts
+    return any(part.startswith((".", "_", "~$")) for part in parts) or name.lower().endswith(
+        ("thumbs.db", "desktop.ini")
+    )
+
+
+def is_unfinished(name: str) -> bool:
+    return name_parts(name)[1] in _UNFINISHED
+
+
+def list_input(folder: Storage, reading: Reading) -> Listing:
+    # A missing folder must never read as one whose files were all removed.
+    if not folder.exists():
+        raise no_input_folder(folder.uri)
+    refuse_unknown_targets(reading)
+    files, warnings, problems, companies = [], [], [], set()
+    for name in folder.list():
+        stem, ending, _ = name_parts(name)
+        if is_hidden(name):
+            if stem.startswith("_") and ending in ENDINGS:
+                warnings.append(f"{name} was not read: its name starts with _.")
+            continue
+        names = [*name.split("/")[:-1], stem]
+        table = next(filter(None, (table_named(each, reading) for each in names)), None)
+        company = next(filter(None, map(company_named, names)), None)
+        if is_unfinished(name):
+            warnings.append(f"{name} was not read: it is still being written.")
+        elif company and reading.company and simplify(company) != simplify(reading.company):
+            warnings.append(f"{name} was not read: it belongs to another company than {reading.company}.")
+        elif table or ending in _WORKBOOKS:
+            try:
+                found, unmatched = tables_in(folder, name, table, reading)
+            except InputError as error:
+                problems.append(str(error))
+                continue
+            files += found
+            warnings += [f"{name} [{sheet}] was not read: it matches no input table." for sheet in unmatched]
+            companies |= {company} if company else set()
+        else:
+            warnings.append(f"{name} was not read: its name matches no input table. reading.files maps other names.")
+    if len(set(map(simplify, companies))) > 1:
+        raise InputError(f"The input has the companies {', '.join(sorted(companies))}. Set reading.company to one.")
+    return Listing(tuple(files), tuple(warnings), tuple(problems))
+
+
+def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:
+    """The file or its sheets, and the sheets that hold no table."""
+    with naming(name):
+        file = InputFile(name, table or "", folder.stamp(name), reading)
+        if name_parts(name)[1] not in _WORKBOOKS:
+            return [file], []
+        # Looking into a workbook costs as much as reading it, so it is done once for each version.
+        key, version = f"{folder.uri}/{name}", f"{table} {file.version}"
+        if _sheets_by_stamp.get(key, ("",))[0] != version:
+            _sheets_by_stamp[key] = version, cells.sheets(_content(folder, name), name, table, reading)
+    sheets = _sheets_by_stamp[key][1]
+    found = [replace(file, table=own, sheet=sheet) for sheet, own in sheets.items() if own]
+    return found, [sheet for sheet, own in sheets.items() if not own]
+
+
+def filled_sheets(folder: Storage, name: str) -> list[str] | None:
+    """None if the file is not a workbook."""
+    return cells.filled_sheets(_content(folder, name), name) if name_parts(name)[1] in _WORKBOOKS else None
+
+
+def split_file(folder: Storage, file: InputFile) -> list[tuple[int, int] | None]:
+    """Parts that can be read side by side. None is the whole file."""
+    if name_parts(file.name)[1:] != ("parquet", False):
+        return [None]
+    with naming(file.name), folder.open(file.name) as source:
+        return [*parquet.split(source, BATCH_ROWS)]
+
+
+def cleaner_of(file: InputFile) -> Cleaner:
+    return Cleaner(TABLES[file.table], file.source, file.reading)
+
+
+def read_file(
+    folder: Storage, file: InputFile, part: tuple[int, int] | None = None, cleaner: Cleaner | None = None
+) -> Iterator[pa.Table]:
+    """The clean rows of a file or a part of it, about `BATCH_ROWS` at a time."""
+    cleaner = cleaner or cleaner_of(file)
+    pending: list[pa.Table] = []
+    with naming(file.source):
+        for raw, row_numbers in raw_batches(folder, file, part, cleaner):
+            if pending and sum(map(len, pending)) + len(raw) > BATCH_ROWS:
+                yield pa.concat_tables(pending)
+                pending = []
+            pending += filter(None, [cleaner.clean(raw, row_numbers)])
+    if pending:
+        yield pa.concat_tables(pending)
+
+
+def _stream(folder: Storage, name: str) -> pa.NativeFile:
+    return pa.CompressedInputStream(folder.open(name), "gzip") if name_parts(name)[2] else folder.open(name)
+
+
+def _content(folder: Storage, name: str) -> bytes:
+    with _stream(folder, name) as source:
+        return bytes(source.read())
+
+
+def raw_batches(folder: Storage, file: InputFile, part: tuple[int, int] | None, cleaner: Cleaner) -> Batches:
+    _, ending, is_gzipped = name_parts(file.name)
+    if file.sheet is not None:
+        yield from cells.read_sheet(_content(folder, file.name), file.sheet, cleaner)
+    elif ending in _DELIMITED:
+        yield from delimited.read(partial(_stream, folder, file.name), cleaner)
+    elif ending in _JSON:
+        with _stream(folder, file.name) as source:
+            yield from cells.read_json(source, cleaner, as_lines=ending != "json", is_alone="/" not in file.name)
+    elif ending == "parquet" and not is_gzipped:
+        with folder.open(file.name) as source:
+            yield from parquet.read(source, cleaner, part, BATCH_ROWS)
+    else:
+        raise InputError(f"{file.name} cannot be read. Save it as .csv, .xlsx, .parquet, .json or .jsonl.")
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    damaged = (pa.ArrowInvalid, pa.ArrowNotImplementedError, json.JSONDecodeError, zipfile.BadZipFile, CalamineError)
+    try:
+        yield
+    except (*damaged, UnicodeError, RecursionError, OSError) as error:
+        if _may_pass(error):
+            raise
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{name} cannot be read, and may be cut short or still being written: {cause}") from None
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether the disk or network failed. Arrow reports damaged Parquet as an OSError too, without a number."""
+    if not isinstance(error, OSError) or isinstance(error, FileNotFoundError | PermissionError):
+        return False
+    return error.errno is not None or "AWS Error" in str(error) or "Azure Error" in str(error)

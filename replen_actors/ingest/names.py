@@ -1,0 +1,119 @@
+"""Which table a file stands for, and which column a header."""
+
+import re
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from replen_actors.errors import InputError, did_you_mean
+from replen_actors.settings.reading import Reading
+from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES, Column, InputTable, simplify
+
+COMPANY = "$Company"
+TABLE_NUMBERS = {
+    14: "locations",
+    27: "items",
+    32: LEDGER.name,
+    37: "sales_lines",
+    39: "purchase_lines",
+    900: "assembly_headers",
+    901: "assembly_lines",
+    5404: "item_units_of_measure",
+    5741: "transfer_lines",
+}
+_TABLES = {simplify(each): name for name in TABLES for each in (name, f"{name} list", f"{name[:-1]} list")} | {
+    simplify("Item Unit of Measure"): "item_units_of_measure",
+    simplify("Assembly Orders"): "assembly_headers",
+    simplify("Purchase Order Lines"): "purchase_lines",
+    simplify("Sales Order Lines"): "sales_lines",
+    simplify("Transfer Order Lines"): "transfer_lines",
+}
+_SQL_NAME = re.compile(r"(?P<company>[^$]+)\$(?P<table>[^$]+)(\$.*)?")
+_DECORATION = re.compile(r"^[\W\d_]+|(?:[\W\d_]|\bcopy\b)+$", re.IGNORECASE)
+"""Table numbers, dates, and the "(1)" of a second download."""
+
+
+def refuse_unknown_targets(reading: Reading) -> None:
+    columns = {column.name for table in TABLES.values() for column in table.columns}
+    for setting, targets, known in (("files", reading.files, set(TABLES)), ("columns", reading.columns, columns)):
+        for target in set(targets.values()) - known:
+            raise InputError(f"reading.{setting}: there is no '{target}'. {did_you_mean(target, known)}")
+
+
+def table_named(name: str, reading: Reading) -> str | None:
+    """`name` is that of a folder or a sheet, or a file's without its ending."""
+    mapped = {simplify(own): table for own, table in reading.files.items()}
+    core = _DECORATION.sub("", sql["table"] if (sql := _SQL_NAME.fullmatch(name)) else name)
+    return mapped.get(simplify(name)) or mapped.get(simplify(core)) or _TABLES.get(simplify(core))
+
+
+def company_named(name: str) -> str | None:
+    return sql["company"] if (sql := _SQL_NAME.fullmatch(name)) else None
+
+
+def _bare(header: str) -> str:
+    return simplify(re.sub(r"(?<=\w)-\d+$", "", header.strip()))  # bc2adls adds the field's number
+
+
+def _candidates(column: Column, headers: Sequence[str], reading: Reading) -> list[str]:
+    mapped = {simplify(own): name for own, name in reading.columns.items()}
+    if found := [header for header in headers if mapped.get(simplify(header)) == column.name]:
+        return found
+    for name in (column.name, *column.aliases):
+        if found := [header for header in headers if _bare(header) == simplify(name)]:
+            return found
+    return []
+
+
+def count_known(table: InputTable, cells: Sequence[str], reading: Reading) -> int:
+    """How many of the table's columns a row names. The header is the row that names most."""
+    return sum(bool(_candidates(column, cells, reading)) for column in table.columns)
+
+
+def _refuse_misspelt(
+    table: InputTable, unread: Sequence[str], matches: dict[str, str], source: str, mapper: str
+) -> None:
+    """Columns that people type are optional, so a slip in a header would quietly change the orders."""
+    typed = (column.name for column in table.columns if table is PARAMETERS or column.name == "replenish_from")
+    absent = {simplify(name): name for name in typed if name not in matches}
+    for header in unread:
+        bare = _bare(header)
+        longer = [name for name in absent if len(bare) > 3 and bare in name]
+        if meant := get_close_matches(bare, absent, n=1, cutoff=0.8) or longer:
+            raise InputError(
+                f"{source}: {table.name} has no column {header!r}. Did you mean '{absent[meant[0]]}'? Correct the "
+                f"header, or map it in {mapper}. To have the column ignored, start its header with #."
+            )
+
+
+def unread_headers(headers: Sequence[str], matches: dict[str, str]) -> list[str]:
+    """Those that stand for no column, and are not marked as a note."""
+    read = {*matches.values(), COMPANY}
+    return [header for header in headers if header not in read and header.strip()[:1] not in ("", "#")]
+
+
+def match_columns(
+    table: InputTable, headers: Sequence[str], source: str, reading: Reading, mapper: str = "reading.columns"
+) -> dict[str, str]:
+    """The header that stands for each of the table's columns, and for the company if there is one.
+
+    `mapper` is the setting that an error points to.
+    """
+    matches = {}
+    for column in table.columns:
+        found = _candidates(column, headers, reading)
+        if len(found) > 1:
+            raise InputError(f"{source}: columns {found[0]!r} and {found[1]!r} both stand for {column.name}.")
+        if found:
+            matches[column.name] = found[0]
+    _refuse_misspelt(table, unread_headers(headers, matches), matches, source, mapper)
+    absent = [column.name for column in table.columns if column.required and column.name not in matches]
+    if table is LEDGER and "location_code" in absent and "itemNumber" in headers:
+        raise InputError(
+            f"{source} comes from API v2.0, whose ledger has no location or variant. "
+            "Publish page 38, Item Ledger Entries, as a web service and export that."
+        )
+    if absent or not matches:
+        has = ", ".join(headers[:20])[:400] + (", …" if len(headers) > 20 else "")
+        lacks = f"missing column {', '.join(absent)}" if absent else f"no column of {table.name}"
+        raise InputError(f"{source}: {lacks}. Its columns are: {has}. The setting {mapper} maps other names.")
+    return matches | ({COMPANY: COMPANY} if COMPANY in headers else {})

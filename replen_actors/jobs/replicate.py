@@ -1,0 +1,221 @@
+"""The plan of a job that runs subjobs."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from itertools import chain, pairwise, takewhile
+from typing import Any
+
+from replen_actors.base.tasks import Task
+from replen_actors.engine.context import Context, Plan
+from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.errors import InputError, ReplenError
+from replen_actors.replication.block_transfer import Block
+from replen_actors.replication.checkpoint import LOWEST, Mark
+from replen_actors.replication.connections import connect, naming, origin_of, secrets_of
+from replen_actors.replication.ports import Counts, Source
+from replen_actors.replication.resuming import new_field_warnings, take_up
+from replen_actors.replication.store_commit import Filling, store_source
+from replen_actors.replication.tasks import (
+    Cut,
+    MarkSent,
+    Move,
+    Moved,
+    Step,
+    Survey,
+    Surveyed,
+    Work,
+    sent_file,
+    sent_folder,
+)
+from replen_actors.settings.folder import Settings
+from replen_actors.settings.replication import Subjob
+from replen_actors.store.manifest import Span
+
+_BLOCKS_PER_CUT = 64
+_ROWS_PER_COMMIT, _SEC_PER_COMMIT = 8_000_000, 10
+"""Each commit costs the store a merge, so blocks that come quickly are committed together, up to these limits."""
+
+
+def replicate(context: Context) -> Plan[None]:
+    folder, names = context.claim.folder, context.claim.job.subjobs
+    subjobs = folder.settings.subjobs
+    context.summary |= {"subjobs": {}, "dry_run": context.claim.options.dry_run}
+    with ExitStack() as snapshots:
+        sources: dict[str | None, Source] = {}
+        for name in names:
+            if (connection := subjobs[name].source.connection) not in sources:
+                with naming(name, _secrets(context)):
+                    found = connect(folder, connection) if connection else store_source(context)
+                    sources[connection] = yield from _snapshot(context, name, found, snapshots)
+        plans = {name: _Subjob(context, name, sources[subjobs[name].source.connection]) for name in names}
+        yield from _side_by_side(list(plans.values()))
+
+
+def _snapshot(context: Context, subjob: str, source: Source, held: ExitStack) -> Plan[Source]:
+    try:
+        return held.enter_context(source.snapshot())
+    except InputError:
+        raise
+    except ReplenError:
+        yield _Subjob(context, subjob, source).connecting()  # a linked job waits for it, attempt by attempt
+        return held.enter_context(source.snapshot())
+
+
+def _secrets(context: Context) -> tuple[str, ...]:
+    return tuple(chain(*map(secrets_of, context.claim.folder.settings.connections.values())))
+
+
+def _targets(settings: Settings, subjob: Subjob) -> dict[tuple[str | None, str], str]:
+    """Its target tables, each by a name that other spellings of it have too."""
+    to = subjob.to.connection
+    ending = f".{settings.connections[to].format}" if to else ""
+    return {(to, rules.to.table.casefold().removesuffix(ending)): rules.to.table for rules in subjob.tables}
+
+
+def _side_by_side(waiting: list["_Subjob"]) -> Plan[None]:
+    """Each stage is made of every running subjob's next one. Those with a target in common take turns, in order."""
+    running: dict[_Subjob, tuple[Plan[None], Stage]] = {}
+
+    def go_on(subjob: _Subjob, plan: Plan[None], results: Any) -> None:
+        with naming(subjob.work.name, subjob.work.secrets):
+            try:
+                running[subjob] = plan, plan.send(results)
+            except StopIteration:
+                running.pop(subjob, None)
+
+    while waiting or running:
+        for subjob in list(waiting):
+            if all(subjob.targets.isdisjoint(other.targets) for other in (*running, *waiting[: waiting.index(subjob)])):
+                waiting.remove(subjob)
+                go_on(subjob, subjob.plan(), None)
+        stages = dict(running)
+        name = ", ".join(dict.fromkeys(stage.name for _, stage in stages.values()))
+        results = iter((yield Stage(name, tuple(chunk for _, stage in stages.values() for chunk in stage.chunks))))
+        for subjob, (plan, stage) in stages.items():
+            go_on(subjob, plan, [next(results) for _ in stage.chunks])
+
+
+class _Subjob:
+    def __init__(self, context: Context, name: str, source: Source) -> None:
+        claim, settings = context.claim, context.claim.folder.settings
+        subjob = settings.subjobs[name]
+        self._context, self._subjob, to = context, subjob, subjob.to.connection
+        self._filling = None if to else Filling(context, name)
+        targets = _targets(settings, subjob)
+        others = {each for n, other in settings.subjobs.items() if n != name for each in _targets(settings, other)}
+        self.targets = set(targets)
+        self.work = Work(
+            name,
+            claim.run_id,
+            claim.lease,
+            subjob,
+            source,
+            origin_of(settings, subjob.source.connection),
+            self._filling.target() if self._filling else connect(claim.folder, to or ""),  # type: ignore[arg-type]
+            settings.kind_of(subjob.to),
+            frozenset(targets[each] for each in self.targets & others),
+            _secrets(context),
+            context.catalog.store,
+            claim.options.dry_run,
+            claim.options.allow_shrink,
+        )
+        self._mark = self._today = Mark()
+        self._counts, self._rows_read, self._blocks_at_once = Counts(), 0, len(context.linked_jobs)
+
+    def connecting(self) -> Stage:
+        return self._stage("connecting", [Survey(self.work)])
+
+    def plan(self) -> Plan[None]:
+        surveyed: Surveyed
+        (surveyed,) = yield self.connecting()
+        self._mark, mends = take_up(self.work, surveyed, self._context.claim.options.reconcile)
+        self._today = surveyed.now
+        self._context.warnings += [] if mends else new_field_warnings(self.work, surveyed)
+        subjob, highest = self._subjob, surveyed.now.counter
+        if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
+            yield from self._mark_as_sent()  # in case the last master ended before it could
+        is_unseeded = subjob.actions_table and surveyed.before.counted != surveyed.now.counted
+        if not surveyed.now.counted or is_unseeded or (mends and subjob.actions_table):
+            yield from self._commit([Block(mends=mends)])
+        if mends and subjob.counter and not subjob.actions_table:
+            span = (LOWEST, LOWEST if highest is None else highest)
+            yield from self._through(span, True) if surveyed.mends_by_block else self._commit([Block((span,), True)])
+        elif surveyed.now.counted:
+            if self._mark.gaps:
+                yield from self._look_at_gaps()
+            first = LOWEST if self._mark.counter is None else self._mark.counter + 1
+            if highest is not None and first <= highest:
+                yield from self._through((first, highest), False)
+            elif not self._mark.token or self._mark.counter is None:  # an empty source still makes its target
+                yield from self._commit([Block(((LOWEST, LOWEST),))])
+        self._report()
+
+    def _look_at_gaps(self) -> Plan[None]:
+        """An old one gets a last look, as the run before may be longer ago than `gap_hours`."""
+        oldest = self._context.clock() - self._subjob.gap_hours * 3600
+        yield from self._commit([Block(tuple((first, last) for first, last, _ in self._mark.gaps))])
+        self._mark = replace(self._mark, gaps=tuple(gap for gap in self._mark.gaps if gap[2] > oldest))
+
+    def _through(self, span: Span, mends: bool) -> Plan[None]:
+        first, last = span
+        while first <= last:
+            (ends,) = yield self._stage("finding blocks", [Cut(self.work, (first, last), _BLOCKS_PER_CUT)])
+            blocks = [Block(((end + 1, to),), mends, to == last) for end, to in pairwise([first - 1, *ends])]
+            for group in self._groups(blocks):
+                yield from self._commit(group)
+            first = ends[-1] + 1
+
+    def _groups(self, blocks: list[Block]) -> Iterator[list[Block]]:
+        is_append = self._filling and not (self._subjob.actions_table or self._subjob.mark_sent)
+        most = max(_ROWS_PER_COMMIT // self._subjob.counter_interval, 1) if is_append else 1
+        while blocks:
+            size, began = min(self._blocks_at_once, most), time.monotonic()
+            group, blocks = blocks[:size], blocks[size:]
+            yield group
+            self._blocks_at_once = max(int(len(group) * _SEC_PER_COMMIT / (time.monotonic() - began)), 1)
+
+    def _commit(self, blocks: Sequence[Block]) -> Plan[None]:
+        work, now = self.work, self._context.clock()
+        steps = [Step(block, self._token(block), self._today, now) for block in blocks]
+        moved: list[Moved] = yield self._stage("moving", [Move(work, step, self._mark) for step in steps], blocks)
+        refusal = next((each.refusal for each in moved if each.refusal), None)
+        moved = list(takewhile(lambda each: not each.refusal, moved))
+        for step, each in zip(steps, moved, strict=False):
+            self._mark = each.committed or step.mark_after(self._mark, each.empty)
+            self._counts, self._rows_read = self._counts + each.counts, self._rows_read + each.rows_read
+        if self._filling and moved:
+            staged = [one for each in moved for one in each.staged]
+            may_wait = not (blocks[len(moved) - 1].is_last or self._subjob.mark_sent)
+            self._counts += yield from self._filling.commit(staged, self._mark, may_wait)
+        yield from self._mark_as_sent()
+        self._report()
+        if refusal:
+            raise InputError(refusal)
+
+    def _mark_as_sent(self) -> Plan[None]:
+        """The rows of the block that was committed last."""
+        work = self.work
+        if self._subjob.mark_sent and not work.is_dry:
+            if work.store.exists(file := sent_file(work.name, self._mark.token)):
+                yield self._stage("marking as sent", [MarkSent(work, file)])
+            for name in work.store.list(sent_folder(work.name)):
+                work.store.delete(f"{sent_folder(work.name)}/{name}")
+
+    def _token(self, block: Block) -> str:
+        work, subjob = self.work, self._subjob
+        if block.spans:  # the last of several stands for them all, and one of gaps may have the ends of an earlier one
+            return f"{work.run_id} {block} {self._mark.counter}"
+        # A new master has a new snapshot, so the store gets a whole table again, unless its rows would be added twice.
+        may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces("store", False)
+        return f"{work.run_id} {block} {work.lease if self._filling and may_repeat else ''}"
+
+    def _stage(self, name: str, tasks: Sequence[Task], blocks: Sequence[Block] = ()) -> Stage:
+        labels = [f"{self.work.name} {block}" for block in blocks] or [self.work.name] * len(tasks)
+        return Stage(name, tuple(Chunk(task, label=label) for task, label in zip(tasks, labels, strict=True)))
+
+    def _report(self) -> None:
+        counter = None if self._mark.counter == LOWEST else self._mark.counter
+        own = {"read": self._rows_read, **asdict(self._counts), "counter": counter}
+        self._context.summary["subjobs"] = self._context.summary["subjobs"] | {self.work.name: own}

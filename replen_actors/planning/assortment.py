@@ -1,0 +1,130 @@
+"""Which SKUs are calculated, which are skipped and why, and the parameters of each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.base.arrays import coded, flags, is_any, numbers, rank, whole
+from replen_actors.base.keys import KeySpace, distinct, find, ids_among
+from replen_actors.planning.parameters import CATEGORY, Parameters
+from replen_actors.planning.rules import Rules
+
+SKIPS = (
+    "blocked item",
+    "service item",
+    "non-inventory item",
+    "in-transit location",
+    "inactive location",
+    "excluded from replenishment",
+)
+
+
+@dataclass(frozen=True)
+class Assortment:
+    """Every SKU that the input knows of, and every warehouse that one of them names, in order."""
+
+    keys: np.ndarray
+    skus: pa.Table
+    values: Parameters
+    is_seen: np.ndarray
+    """False for a warehouse that has nothing of the item but stores to supply."""
+    skip: np.ndarray
+    """Why it is skipped, as a place in SKIPS; or -1."""
+    item_row: np.ndarray
+    """Its row in `items`, or -1."""
+    warehouse_key: np.ndarray
+    """The key of the same item and variant in the warehouse that supplies it, or -1."""
+
+    @property
+    def is_calculated(self) -> np.ndarray:
+        return self.is_seen & (self.skip < 0)
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        counts = np.bincount(self.skip[self.is_seen & (self.skip >= 0)], minlength=len(SKIPS))
+        return {reason: int(count) for reason, count in zip(SKIPS, counts, strict=True) if count}
+
+    @cached_property
+    def warehouse(self) -> np.ndarray:
+        """For a calculated SKU, the place of its warehouse among these; else -1."""
+        supplied = np.flatnonzero(self.is_calculated & (self.warehouse_key >= 0))
+        places = np.full(len(self.keys), -1)
+        places[supplied] = find(self.keys, self.warehouse_key[supplied])
+        return places
+
+    @cached_property
+    def is_warehouse(self) -> np.ndarray:
+        marks = np.zeros(len(self.keys) + 1, bool)
+        marks[self.warehouse] = True
+        return marks[:-1]
+
+
+def listed_skus(parameters: pa.Table) -> pa.Table:
+    """The rows that name an item and a location, and so can bring a SKU into being."""
+    named = ~is_any(parameters["item_no"], "") & ~is_any(parameters["location_code"], "")
+    return parameters.select(["item_no", "variant_code", "location_code"]).filter(named)
+
+
+def warehouse_codes(parameters: pa.Table, locations: pa.Table, rules: Rules) -> list[pa.Array]:
+    given = (whole(table["replenish_from"]).dictionary for table in (parameters, locations))
+    return [*given, pa.array([rules.defaults["replenish_from"] or ""])]
+
+
+def choose_skus(
+    space: KeySpace,
+    seen: np.ndarray,
+    listed: np.ndarray,
+    parameters: pa.Table,
+    tables: Mapping[str, pa.Table],
+    rules: Rules,
+) -> Assortment:
+    """`seen` are the keys with entries or open lines, and `listed` those of `listed_skus`."""
+    if len(listed):
+        everything = space.skus(np.concatenate([seen, listed]))
+        item, is_variant = numbers(everything["item_no"]), numbers(everything["variant_code"]) > 0
+        has_variants = np.bincount(item[is_variant], minlength=len(space.names["item_no"])) > 0
+        seen = np.concatenate([seen, listed[(is_variant | ~has_variants[item])[len(seen) :]]])
+    chosen = _describe(space, distinct(np.sort(seen)), parameters, tables, rules)
+    unseen = chosen.warehouse_key[chosen.is_calculated & (chosen.warehouse_key >= 0) & (chosen.warehouse < 0)]
+    if not len(unseen):
+        return chosen
+    keys = np.sort(np.concatenate([chosen.keys, distinct(np.sort(unseen))]), kind="stable")
+    is_seen = np.ones(len(keys), bool)
+    is_seen[np.searchsorted(keys, distinct(unseen))] = False
+    return replace(_describe(space, keys, parameters, tables, rules), is_seen=is_seen)
+
+
+def _describe(
+    space: KeySpace, keys: np.ndarray, parameters: pa.Table, tables: Mapping[str, pa.Table], rules: Rules
+) -> Assortment:
+    skus, items, locations = space.skus(keys), tables["items"], tables["locations"]
+    item_row, location_row = _rows_of(items, skus, "item_no"), _rows_of(locations, skus, "location_code")
+    categories = whole(items[CATEGORY])
+    names, (lookup, blank) = rank([categories.dictionary, pa.array([""])])
+    category = coded(np.append(lookup.take(numbers(categories)), blank)[item_row], names)
+    values = Parameters(parameters, skus.append_column(CATEGORY, category), rules.defaults)
+
+    marks = (
+        (flags(items["blocked"]), item_row),
+        (is_any(items["type"], "Service"), item_row),
+        (is_any(items["type"], "Non-Inventory"), item_row),
+        (flags(locations["use_as_in_transit"]), location_row),
+        (~flags(locations["active"], blank=True), location_row),
+    )
+    skip = np.where(values.flag("exclude_from_replenishment"), np.int8(len(marks)), np.int8(-1))
+    for place, (is_marked, rows) in reversed(list(enumerate(marks))):
+        if is_marked.any():
+            skip[np.append(is_marked, False)[rows]] = place
+
+    own = numbers(skus["location_code"])
+    source = values.code("replenish_from", space.names["location_code"], locations, location_row)
+    warehouse_key = np.where((source > 0) & (source != own), keys + (source - own), -1)
+    return Assortment(keys, skus, values, np.ones(len(keys), bool), skip, item_row, warehouse_key)
+
+
+def _rows_of(table: pa.Table, skus: pa.Table, column: str) -> np.ndarray:
+    """For each SKU its row in a table keyed by `column`, or -1."""
+    return ids_among(skus[column], whole(table[column]).cast(pa.string()))

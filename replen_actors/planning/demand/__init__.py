@@ -1,0 +1,1 @@
+"""How fast each SKU sells."""

@@ -1,0 +1,31 @@
+"""What each line of a sales profile gave to one SKU's averages."""
+
+from dataclasses import dataclass
+
+from replen_actors.planning.inventory.ledger_walk import _DAYS, _DAYS_IN_STOCK, _DEMAND, _DEMAND_IN_STOCK, _share
+from replen_actors.planning.workings import Workings
+
+
+@dataclass(frozen=True)
+class LinePart:
+    demand: int
+    days: int
+    weight: float
+    """Its part of the weight of the lines that have days."""
+    share: int
+
+
+def line_parts(work: Workings, sku: int, in_stock: bool) -> list[LinePart]:
+    """The kernel's own sums, divided by its own rule."""
+    profile = work.skus.profile[sku]
+    own = slice(*work.calendar.first_line[profile : profile + 2])
+    columns = [_DEMAND_IN_STOCK, _DAYS_IN_STOCK] if in_stock and work.skus.has_periods[sku] else [_DEMAND, _DAYS]
+    sums = work.walk(sku, sku + 1).line_sums[own, columns].tolist()
+    lines = list(zip(sums, work.calendar.lines[own, 2].tolist(), strict=True))
+    total = sum(weight for (_, days), weight in lines if days)
+    return [
+        LinePart(demand, days, weight / total, _share.py_func(demand, weight, days * total))
+        if days
+        else LinePart(demand, 0, 0, 0)
+        for (demand, days), weight in lines
+    ]

@@ -1,0 +1,1 @@
+"""What each SKU has, what it expects, and when it was out of stock."""

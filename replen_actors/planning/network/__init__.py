@@ -1,0 +1,1 @@
+"""What passes between a warehouse and its stores."""

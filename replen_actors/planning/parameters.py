@@ -1,0 +1,159 @@
+"""Which `parameters` row gives each SKU each of its values."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replen_actors.base.arrays import CODE, SKU, flags, is_any, numbers, whole
+from replen_actors.base.keys import find, ids_among
+from replen_actors.errors import InputError, did_you_mean
+from replen_actors.settings.calculation import MAX_DAYS
+
+ITEM, VARIANT, LOCATION = SKU
+CATEGORY = "item_category_code"
+SCOPES = (
+    (ITEM, VARIANT, LOCATION),
+    (ITEM, LOCATION),
+    (ITEM, VARIANT),
+    (ITEM,),
+    (CATEGORY, LOCATION),
+    (CATEGORY,),
+    (LOCATION,),
+    (),
+)
+"""From the most particular to the most general."""
+
+
+def scope_of(rows: pa.Table) -> np.ndarray:
+    """Each row's place in SCOPES, or -1."""
+    columns = (*SKU, CATEGORY)
+    places = np.full(1 << len(columns), -1)
+    for place, scope in enumerate(SCOPES):
+        places[sum(1 << columns.index(name) for name in scope)] = place
+    return places.take(sum(~is_any(rows[name], "") << bit for bit, name in enumerate(columns)))
+
+
+def refuse_bad_rows(rows: pa.Table, profiles: Collection[str]) -> None:
+    def refuse(bad: np.ndarray, why: str) -> None:
+        if bad.any():
+            row = rows.slice(int(bad.argmax()), 1).to_pylist()[0]
+            hint = did_you_mean(row["sales_profile"], profiles)
+            raise InputError(f"{row['source']}, row {row['source_row']}{why.format(hint=hint, **row)}")
+
+    refuse(
+        scope_of(rows) < 0,
+        ": a row cannot have a variant without an item, or both an item and a category. This one has "
+        "item_no '{item_no}', variant_code '{variant_code}' and item_category_code '{item_category_code}'.",
+    )
+    refuse(
+        ~is_any(rows["sales_profile"], "", *profiles),
+        ", column sales_profile: there is no sales profile '{sales_profile}' in the settings. {hint}",
+    )
+    for name in (name for name in rows.column_names if name.endswith("_days")):
+        is_long = flags(pc.greater(rows[name], MAX_DAYS))
+        refuse(is_long, f", column {name}: it is at most {MAX_DAYS:,}, not {{{name}}}.")
+
+
+def refuse_vendor_for_all(rows: pa.Table, items: pa.Table) -> None:
+    """A row with a vendor and no scope looks like that vendor's terms, but it would take every item from its own."""
+    if not items or not (rows := rows.filter(~is_any(rows["vendor_no"], ""))):
+        return
+    for row in rows.filter(scope_of(rows) == SCOPES.index(())).to_pylist():
+        if others := items.filter(~is_any(items["vendor_no"], "", row["vendor_no"]))[:1].to_pylist():
+            raise InputError(
+                f"{row['source']}, row {row['source_row']} names no item, category or location, so every item would be "
+                f"bought from {row['vendor_no']}, even {others[0]['item_no']}, whose vendor is "
+                f"{others[0]['vendor_no']}. vendor_no says where to buy, and does not choose the items. Write that "
+                "vendor's values in rows with the item_no or item_category_code of its items. For items that have no "
+                "vendor, set vendor_no in [defaults]."
+            )
+
+
+def active_rows(rows: pa.Table, work_day: int) -> pa.Table:
+    """The rows that apply on the work day."""
+    started = flags(rows["active_from"].is_null()) | (numbers(rows["active_from"]) <= work_day)
+    ended = flags(rows["active_to"].is_valid()) & (numbers(rows["active_to"]) < work_day)
+    active = started & ~ended
+    return rows if active.all() else rows.filter(active)
+
+
+class Parameters:
+    def __init__(self, rows: pa.Table, skus: pa.Table, defaults: Mapping[str, Any]) -> None:
+        """`rows` are active ones. `skus` has the SKU columns and the category, each free of repeated codes."""
+        self.rows, self._skus, self._count, self._defaults = rows, skus, len(skus), defaults
+        self._decided: dict[bytes, np.ndarray] = {}
+
+    def deciding_rows(self, name: str, local: np.ndarray | None = None) -> np.ndarray:
+        """For each SKU the row that gives this value, or -1. `local` SKUs take only rows that name their location."""
+        column = self.rows[name]
+        given = ~is_any(column, "") if column.type == CODE else flags(column.is_valid())
+        deciding = self._decide(given)
+        if local is None or not local.any() or not given.any():
+            return deciding
+        return np.where(local, self._decide(given & ~is_any(self.rows[LOCATION], "")), deciding)
+
+    def _decide(self, is_given: np.ndarray) -> np.ndarray:
+        # Most columns are filled in the same rows as some other, and so are decided alike.
+        if (pattern := np.packbits(is_given).tobytes()) not in self._decided:
+            self._decided[pattern] = self._most_particular(np.flatnonzero(is_given))
+        return self._decided[pattern]
+
+    def _most_particular(self, given: np.ndarray) -> np.ndarray:
+        deciding = np.full(self._count, -1)
+        if not len(given):
+            return deciding
+        rows = self.rows.select([*SKU, CATEGORY, "active_from"]).take(given)
+        scopes = scope_of(rows)
+        since = np.where(flags(rows["active_from"].is_valid()), numbers(rows["active_from"]), -(2**30))
+        for place in np.flatnonzero(np.bincount(scopes))[::-1]:
+            chosen = np.flatnonzero(scopes == place)
+            row_keys, sku_keys = self._keys(rows.take(chosen), SCOPES[place])
+            newest_first = np.lexsort((-since[chosen], row_keys))
+            match = find(row_keys[newest_first], sku_keys)
+            deciding = np.where(match >= 0, given[chosen[newest_first]][match], deciding)
+        return deciding
+
+    def _values(self, name: str, by_row: np.ndarray, default: Any, local: np.ndarray | None = None) -> np.ndarray:
+        if self.rows[name].null_count == len(self.rows):
+            return np.full(self._count, default)
+        return np.append(by_row, default)[self.deciding_rows(name, local)]
+
+    def flag(self, name: str) -> np.ndarray:
+        return self._values(name, flags(self.rows[name]), self._defaults[name])
+
+    def number(self, name: str, unset: int = 0, local: np.ndarray | None = None) -> np.ndarray:
+        """Days, or a scaled quantity. `[defaults]` names no location, so it does not reach `local` SKUs."""
+        default = unset if self._defaults[name] is None else self._defaults[name]
+        values = self._values(name, numbers(self.rows[name]), default, local)
+        if local is not None and default != unset:
+            values[local & (self.deciding_rows(name, local) < 0)] = unset
+        return values
+
+    def choice(self, name: str, among: Sequence[str], local: np.ndarray | None = None) -> np.ndarray:
+        """Each SKU's value as a position in `among`. A `local` SKU that no row speaks for gets the first."""
+        places = self._values(
+            name, ids_among(self.rows[name], pa.array(among)), among.index(self._defaults[name]), local
+        )
+        return places if local is None else places * ~(local & (self.deciding_rows(name, local) < 0))
+
+    def code(self, name: str, among: pa.Array, master: pa.Table, master_row: np.ndarray) -> np.ndarray:
+        """As a place in `among`, which is sorted and has the blank code. `master` comes before the defaults."""
+        default = among.index(self._defaults[name] or "").as_py()
+        own = ids_among(master[name], among)
+        inherited = np.append(np.where(own > 0, own, default), default)[master_row]
+        if not self.rows:
+            return inherited
+        deciding = self.deciding_rows(name)
+        return np.where(deciding >= 0, ids_among(self.rows[name], among)[deciding], inherited)
+
+    def _keys(self, rows: pa.Table, scope: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+        row_keys, sku_keys = np.zeros(len(rows), np.int64), np.zeros(self._count, np.int64)
+        for name in scope:
+            codes = whole(self._skus[name])
+            width = len(codes.dictionary) + 1  # one more, for codes that no SKU has
+            row_keys = row_keys * width + ids_among(rows[name], codes.dictionary) + 1
+            sku_keys = sku_keys * width + numbers(codes) + 1
+        return row_keys, sku_keys

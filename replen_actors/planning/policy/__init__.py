@@ -1,0 +1,1 @@
+"""What each SKU orders, and why."""

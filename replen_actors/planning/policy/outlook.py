@@ -1,0 +1,154 @@
+"""What lies ahead of each SKU, in the form that ordering takes: its dated lines, its demand and its delivery days."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.base.arrays import is_any, numbers, whole
+from replen_actors.base.keys import ids_among
+from replen_actors.planning.inventory import ledger_walk
+from replen_actors.planning.inventory.entries import refuse_too_large
+from replen_actors.planning.inventory.open_lines import OpenLines
+from replen_actors.planning.policy.ordering import days_needed
+from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy
+from replen_actors.planning.rules import Rules
+from replen_actors.tables.results import EXPECTED
+
+FIRST_DAY = 1
+"""The day after the work date, on which late and undated lines are expected."""
+_DELIVERIES_IN_A_ROW = 4
+"""A look ahead can wait for an open day this often: twice at the warehouse, and then twice at its store."""
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The arguments of `plan_orders`, and by SKU what was left out of them."""
+
+    stock: np.ndarray
+    lines: Lines
+    demand: Demand
+    deliveries: Deliveries
+    overdue: np.ndarray
+    """The net quantity of the lines that are too late to count."""
+    late: np.ndarray
+    """The receipts that are late, but still count."""
+    posted_later: np.ndarray
+    """The net quantity of the entries after the work date that count as lines."""
+
+
+@dataclass(frozen=True)
+class Moves:
+    """Quantities that come or go on a day, in no order."""
+
+    sku: np.ndarray
+    day: np.ndarray
+    quantity: np.ndarray
+
+
+def outlook_of(
+    skus: pa.Table,
+    inventory: np.ndarray,
+    daily_sales: np.ndarray,
+    open_lines: Sequence[OpenLines],
+    posted_later: Moves,
+    closed_days: pa.Table,
+    policy: Policy,
+    rules: Rules,
+) -> Outlook:
+    overdue, late, posted = np.zeros((3, len(skus)), np.int64)
+    moves = [posted_later, *_counted(open_lines, rules, overdue, late)]
+    np.add.at(posted, posted_later.sku, posted_later.quantity)
+    sku, day, quantity = map(np.concatenate, zip(*(vars(each).values() for each in moves), strict=True))
+    order = np.argsort((sku << 32) + day)
+    first = np.concatenate([[0], np.cumsum(np.bincount(sku, minlength=len(skus)))])
+    lines = Lines(first, day[order], quantity[order])
+
+    stock, rate, days = np.maximum(inventory, 0), (daily_sales * policy.can_order).astype(float), days_needed(policy)
+    sizes = rate * days + np.bincount(sku, np.abs(quantity), len(skus))
+    _refuse_what_could_wrap(skus, sizes + policy.reorder_point + policy.maximum + policy.multiple, policy)
+
+    calendar, is_open = _open_days(closed_days, skus["location_code"], rules.work_day, int(days.max()))
+    start, width = calendar * is_open.shape[1], is_open.shape[1]
+    next_open = np.minimum.accumulate(np.where(is_open, np.arange(width), width)[:, ::-1], axis=1)[:, ::-1]
+    selling_days = np.cumsum(is_open, axis=1, dtype=float) - is_open[:, :1]
+    demand, deliveries = Demand(rate, start, selling_days.ravel()), Deliveries(start, next_open.ravel())
+    return Outlook(stock, lines, demand, deliveries, overdue, late, posted)
+
+
+def _counted(open_lines: Sequence[OpenLines], rules: Rules, overdue: np.ndarray, late: np.ndarray) -> Iterator[Moves]:
+    """The lines that are not too late, each on the day it is expected. It adds to `overdue` and `late`."""
+    for lines in (each for each in open_lines if each.column in EXPECTED):
+        sign, sku, quantity = EXPECTED[lines.column], lines.sku, lines.quantity
+        day = np.where(lines.is_dated, lines.day.astype(np.int64) - rules.work_day, FIRST_DAY)
+        is_overdue = day < -rules.overdue_days
+        np.add.at(overdue, sku[is_overdue], sign * quantity[is_overdue])
+        counts = ~is_overdue & (quantity != 0)
+        sku, day, quantity = sku[counts], day[counts], quantity[counts]
+        if sign > 0:
+            np.add.at(late, sku[day < 0], quantity[day < 0])
+        day[day < 0] = FIRST_DAY
+        if lines.column == "qty_in_transfer_out":  # these leave before the first day's sales, as tonight's transfers do
+            day[day == FIRST_DAY] = 0
+        moves = Moves(sku, day, sign * quantity)
+        yield _by_day(moves) if (quantity < 0).any() else moves  # a negative line may correct another
+
+
+def _by_day(moves: Moves) -> Moves:
+    """One net move for each SKU and day, in that order."""
+    keys, place = np.unique((moves.sku << 32) + moves.day, return_inverse=True)
+    net = np.zeros(len(keys), np.int64)
+    np.add.at(net, place, moves.quantity)
+    return Moves(keys >> 32, keys & 0xFFFFFFFF, net)
+
+
+def posted_later(entries: ledger_walk.Entries, skus: ledger_walk.Skus, daily_sales: np.ndarray, rules: Rules) -> Moves:
+    """Entries after the work date, as lines: the open lines that they closed are gone from the input.
+
+    The demand already stands for a day's usual sales, so only sales beyond those are an issue.
+    """
+    after = rules.work_day if rules.ignored_until is None else rules.ignored_until
+    rows = np.flatnonzero(entries.day > after) if entries.day.max(initial=after) > after else np.arange(0)
+    if not len(rows):
+        return Moves(rows, rows, rows)
+    owner = np.full(len(entries.starts), -1)
+    counts = skus.end_stretch - skus.first_stretch
+    own_sku = np.repeat(np.arange(len(counts)), counts)
+    owner[np.arange(len(own_sku)) + (skus.end_stretch - np.cumsum(counts))[own_sku]] = own_sku
+    by_row = np.argsort(entries.starts)
+    sku = owner[by_row[np.searchsorted(entries.starts[by_row], rows, "right") - 1]]
+    sku, rows = sku[sku >= 0], rows[sku >= 0]
+
+    kind, day = entries.kind[rows], entries.day[rows].astype(np.int64) - rules.work_day
+    quantity, is_sale = entries.quantity[rows] * entries.stock_sign[kind], entries.demand_sign[kind] < 0
+    moved, sold = _by_day(Moves(sku, day, quantity)), _by_day(Moves(sku, day, -quantity * is_sale))
+    return Moves(moved.sku, moved.day, moved.quantity + np.clip(sold.quantity, 0, daily_sales[sold.sku]))
+
+
+def _refuse_what_could_wrap(skus: pa.Table, sizes: np.ndarray, policy: Policy) -> None:
+    """`sizes` bound what each SKU can order. A warehouse answers for its stores' too."""
+    stores = np.flatnonzero(policy.warehouse >= 0)
+    refuse_too_large(skus, sizes)
+    refuse_too_large(skus, sizes + np.bincount(policy.warehouse[stores], sizes[stores], len(sizes)))
+
+
+def _open_days(
+    closed_days: pa.Table, locations: pa.ChunkedArray, work_day: int, days: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each SKU's calendar, and by calendar and day from the work date whether it is open.
+
+    Locations with no closed day of their own share the first calendar.
+    """
+    codes = whole(locations)
+    day, location = numbers(closed_days["date"]) - work_day, ids_among(closed_days["location_code"], codes.dictionary)
+    is_for_all = is_any(closed_days["location_code"], "")
+    for_all, own = day[(day >= 0) & is_for_all], (day >= 0) & (location >= 0) & ~is_for_all
+    width = days + _DELIVERIES_IN_A_ROW * (len(np.unique(day[day >= 0])) + 1)
+    calendars, with_own = np.zeros(len(codes.dictionary), np.int64), np.unique(location[own])
+    calendars[with_own] = 1 + np.arange(len(with_own))
+    is_open = np.ones((1 + len(with_own), width), bool)
+    is_open[:, for_all[for_all < width]] = False
+    own &= day < width
+    is_open[calendars[location[own]], day[own]] = False
+    return calendars[numbers(codes)], is_open

@@ -1,0 +1,128 @@
+"""Each SKU's terms for ordering, from its parameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.base.arrays import SCALE, SKU, flags, numbers, product
+from replen_actors.errors import InputError
+from replen_actors.planning.assortment import SKIPS, Assortment
+from replen_actors.planning.policy.projection import Policy
+
+METHODS = ("average_usage", "manual_estimate", "stock_levels")
+AVERAGE_USAGE, MANUAL_ESTIMATE, STOCK_LEVELS = range(3)
+OPEN_ENDED_DAYS = 28
+"""How long after its delivery day a SKU counts open lines if it has no cover, or no lead time set."""
+COVER_BEHIND_LEVELS = 7
+"""The cover of a warehouse that has none, and whose stores go by levels. Their orders can come days early."""
+SHELF_VALUES = ("manual_daily_sales", "reorder_point", "maximum_inventory")
+"""These describe shelves, so a warehouse takes them only from a row that names its location."""
+_SHUT = [SKIPS.index(reason) for reason in ("in-transit location", "inactive location")]
+_UNSET = -1
+
+
+@dataclass(frozen=True)
+class Terms:
+    """By SKU, whether and how it orders."""
+
+    policy: Policy
+    method: np.ndarray
+    """A place in METHODS."""
+    manual_daily_sales: np.ndarray
+    is_transfer: np.ndarray
+    is_blocked: np.ndarray
+    """By `block_transfer` or `block_purchase`, whichever is its kind."""
+    is_purchasing_blocked: np.ndarray
+    """It would be bought, but its item has Purchasing Blocked."""
+    lacks_cover: np.ndarray
+    lacks_value: np.ndarray
+    """Its method needs an estimate or levels, and nothing sets them."""
+
+
+def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
+    values, is_warehouse, is_transfer = chosen.values, chosen.is_warehouse, chosen.warehouse_key >= 0
+    if len(chained := np.flatnonzero(is_warehouse & is_transfer)):
+        raise _chained(chosen, chained[0])
+
+    def by_kind(transfer: str, purchase: str, unset: int) -> np.ndarray:
+        return np.where(is_transfer, values.number(transfer, unset), values.number(purchase, unset))
+
+    estimate, point, maximum = (values.number(name, _UNSET, local=is_warehouse) for name in SHELF_VALUES)
+    method = _methods(chosen, has_estimate=estimate >= 0)
+    by_levels = method == STOCK_LEVELS
+    cover, shares_cover = _covers(chosen, by_levels)
+    usual_cover = np.zeros(len(cover) + 1, np.int64)  # the last place is for those that have no warehouse
+    usual_cover[chosen.warehouse[by_levels]] = COVER_BEHIND_LEVELS
+    lacks_cover = (cover < 0) & ~by_levels & ~is_warehouse
+    is_blocked = np.where(is_transfer, values.flag("block_transfer"), values.flag("block_purchase"))
+    is_purchasing_blocked = np.append(flags(items["purchasing_blocked"]), False)[chosen.item_row] & ~is_transfer
+    has_location = numbers(chosen.skus["location_code"]) > 0
+    lead_days = by_kind("transfer_lead_time_days", "lead_time_days", _UNSET)
+    multiple = by_kind("transfer_multiple", "order_multiple", 0)
+    multiple[multiple == 0] = SCALE
+    policy = Policy(
+        can_order=(chosen.skip < 0) & has_location & ~is_blocked & ~is_purchasing_blocked & ~lacks_cover,
+        by_levels=by_levels,
+        lead_days=np.maximum(lead_days, 0),
+        cover_days=np.where(cover >= 0, cover, usual_cover[:-1] * ~by_levels),
+        line_days=OPEN_ENDED_DAYS * ((cover < 0) | (lead_days < 0)),
+        reorder_point=np.maximum(point, 0),
+        maximum=np.maximum(maximum, 0),
+        multiple=multiple,
+        round_up_from=_round_up_from(values.number("rounding_precision_percent"), multiple),
+        warehouse=chosen.warehouse,
+        is_warehouse=is_warehouse,
+        shares_cover=shares_cover,
+        can_ship=~np.isin(chosen.skip, _SHUT),
+    )
+    lacks_value = np.where(by_levels, (point < 0) & (maximum < 0), (method == MANUAL_ESTIMATE) & (estimate < 0))
+    return Terms(
+        policy,
+        method,
+        np.maximum(estimate, 0),
+        is_transfer,
+        is_blocked,
+        is_purchasing_blocked,
+        lacks_cover,
+        lacks_value,
+    )
+
+
+def _methods(chosen: Assortment, has_estimate: np.ndarray) -> np.ndarray:
+    """A warehouse goes by levels only if a row for its location says so, and by an estimate only if it has its own."""
+    method, is_warehouse = chosen.values.choice("calculation_type", METHODS), chosen.is_warehouse
+    if not is_warehouse.any():
+        return method
+    own = chosen.values.choice("calculation_type", METHODS, local=is_warehouse)
+    method = np.where((own == STOCK_LEVELS) | (method == STOCK_LEVELS), own, method)
+    return np.where(is_warehouse & (method == MANUAL_ESTIMATE) & ~has_estimate, AVERAGE_USAGE, method)
+
+
+def _covers(chosen: Assortment, by_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each SKU's days of cover or -1, and which warehouses share theirs with their stores."""
+    values, is_warehouse = chosen.values, chosen.is_warehouse
+    cover, shared = values.number("stock_cover_days", _UNSET), np.full(len(by_levels), _UNSET)
+    if is_warehouse.any():
+        stores = np.flatnonzero(chosen.warehouse >= 0)
+        np.maximum.at(cover, chosen.warehouse[stores], cover[stores])
+        own = values.number("stock_cover_days", _UNSET, local=is_warehouse)
+        shared = np.where(is_warehouse & ~by_levels, values.number("warehouse_cover_days", _UNSET), _UNSET)
+        cover = np.where(shared >= 0, shared, np.where(own >= 0, own, cover))
+    return np.where(by_levels, _UNSET, cover), shared >= 0
+
+
+def _round_up_from(percent: np.ndarray, multiple: np.ndarray) -> np.ndarray:
+    if not percent.any():
+        return percent
+    least, rest = product(np.minimum(percent, 100 * SCALE), multiple, 100 * SCALE)
+    return least + (rest > 0)
+
+
+def _chained(chosen: Assortment, warehouse: int) -> InputError:
+    item, _, location = (chosen.skus[name][warehouse].as_py() for name in SKU)
+    store = chosen.skus["location_code"][int(np.argmax(chosen.warehouse == warehouse))].as_py()
+    return InputError(
+        f"For item '{item}', {location} supplies {store} and has a replenish_from itself. A warehouse cannot be "
+        f"supplied by another: set its replenish_from to {location}, which means none."
+    )

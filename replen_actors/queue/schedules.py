@@ -1,0 +1,163 @@
+"""Queue the runs whose time has come. A run and its schedule's next time are written in one transaction."""
+
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from replen_actors.errors import describe
+from replen_actors.queue import manager
+from replen_actors.queue.timetable import next_time
+from replen_actors.settings.folder import Folder
+from replen_actors.settings.jobs import RunOptions
+from replen_actors.settings.schedules import Schedule
+from replen_actors.state import schema
+from replen_actors.state.database import Database, DatabaseDown
+from replen_actors.state.outbox import note
+from replen_actors.state.schema import runs, schedules
+
+_TIMING = ("cron", "every_min", "formula", "at", "start")
+"""A change to one of these makes a new schedule, which counts its runs afresh."""
+_LATE_START_SEC = 86_400
+"""A single `start` that is first seen this soon after its time still runs: the service may have been down."""
+_GRACE_SEC = 60
+"""A schedule that is gone is kept until it has missed a time by this much, as a file that is being saved is empty."""
+
+
+@dataclass(frozen=True)
+class _State:
+    job: str
+    plan: dict[str, Any]
+    anchor: float
+    next_at: float | None = None
+    runs_queued: int = 0
+    last_run_id: str | None = None
+    overrun_id: str | None = None
+
+
+def _scheduled(folder: Folder) -> dict[str, Schedule]:
+    return {name: job.schedule for name, job in folder.settings.jobs.items() if job.schedule}
+
+
+def _stored(connection: sa.Connection) -> dict[str, _State]:
+    return {row["job"]: _State(**row) for row in connection.execute(sa.select(schedules)).mappings()}
+
+
+def _after(state: _State, folder: Folder, after: float) -> _State:
+    schedule = _scheduled(folder)[state.job]
+    if schedule.end_after and state.runs_queued >= schedule.end_after:
+        return replace(state, next_at=None)
+    return replace(state, next_at=next_time(schedule, folder.settings.time_zone, state.anchor, after))
+
+
+def _current(job: str, stored: _State | None, folder: Folder, now: float) -> _State:
+    """The stored state, brought in line with the settings. An edit looks only ahead."""
+    schedule = _scheduled(folder)[job]
+    plan = schedule.model_dump(mode="json") | {"zone": str(folder.settings.time_zone)}
+    if stored and stored.plan == plan:
+        return stored
+    if stored and all(stored.plan[key] == plan[key] for key in _TIMING):
+        return _after(replace(stored, plan=plan), folder, now)
+    fresh = replace(stored or _State(job, plan, now), plan=plan, anchor=now, runs_queued=0)
+    return _after(fresh, folder, now if schedule.repeats or stored else now - _LATE_START_SEC)
+
+
+def _is_due(state: _State, now: float) -> bool:
+    return state.next_at is not None and state.next_at <= now
+
+
+def queue_due(database: Database, folder: Folder, now: float) -> bool:
+    """Returns whether it queued a run."""
+    scheduled = _scheduled(folder)
+    with database.read() as connection:
+        stored = _stored(connection)
+    if removed := [job for job, state in stored.items() if job not in scheduled and _is_due(state, now - _GRACE_SEC)]:
+        with database.write() as connection:
+            connection.execute(schedules.delete().where(schedules.c.job.in_(removed)))
+    queued = False
+    for job in scheduled:
+        state = _current(job, stored.get(job), folder, now)
+        if state != stored.get(job) or _is_due(state, now):
+            try:
+                queued |= _advance(database, folder, job, now)
+            except DatabaseDown:
+                raise
+            except Exception as error:
+                _advance(database, folder, job, now, refusal=describe(error))
+    return queued
+
+
+def _advance(database: Database, folder: Folder, job: str, now: float, refusal: str | None = None) -> bool:
+    with database.write() as connection:
+        state = before = _current(job, _stored(connection).get(job), folder, now)
+        if _is_due(state, now):
+            state = _after(_fire(connection, folder, state, now, refusal), folder, now)
+        connection.execute(schedules.delete().where(schedules.c.job == job))
+        connection.execute(schedules.insert(), asdict(state))
+    return state.runs_queued > before.runs_queued
+
+
+def _fire(connection: sa.Connection, folder: Folder, state: _State, now: float, refusal: str | None) -> _State:
+    """Queue a run, unless the last one has yet to start. The queue keeps it behind one that is still going."""
+    open_runs = sa.select(runs.c.id, runs.c.started_at).join(schema.queue, schema.queue.c.run_id == runs.c.id)
+    entries = connection.execute(open_runs.where(runs.c.job == state.job)).all()
+    going = [entry.id for entry in entries if entry.started_at is not None]
+    waiting = [entry.id for entry in entries if entry.started_at is None and entry.id == state.last_run_id]
+    if (late := going + waiting) and late[0] != state.overrun_id:
+        note(connection, late[0], "overrun", now)
+        state = replace(state, overrun_id=late[0])
+    if waiting:
+        return state
+    if refusal is None:
+        run_id = manager.add(connection, folder, state.job, RunOptions(), now)
+    else:
+        run_id = _record_failure(connection, folder, state.job, refusal, now)
+    return replace(state, runs_queued=state.runs_queued + 1, last_run_id=run_id)
+
+
+def _record_failure(connection: sa.Connection, folder: Folder, job: str, why: str, now: float) -> str:
+    """A run that could not be queued shows in the history, and notifies, like any other that failed."""
+    run_id = manager.new_run_id(folder.settings, now)
+    run: dict[str, Any] = {
+        "id": run_id,
+        "job": job,
+        "settings": "",
+        "options": {},
+        "report": {},
+        "kind": folder.settings.job(job).kind,
+    }
+    run |= dict.fromkeys(("queued_at", "start_at", "ended_at"), now)
+    connection.execute(runs.insert(), run | {"status": "error", "error": f"Its schedule could not queue it: {why}"})
+    note(connection, run_id, "error", now)
+    return run_id
+
+
+def upcoming(database: Database | None, folder: Folder, now: float, times: int = 3) -> list[dict[str, Any]]:
+    """Each schedule with its next times. A first time in the past was missed, and runs once the service is up."""
+    stored: dict[str, _State] = {}
+    if database:
+        with database.read() as connection:
+            stored = _stored(connection)
+    found = []
+    for job, schedule in _scheduled(folder).items():
+        state = ahead = _current(job, stored.get(job), folder, now)
+        planned: list[str] = []
+        while ahead.next_at is not None and len(planned) < times:
+            moment = datetime.fromtimestamp(ahead.next_at).astimezone(folder.settings.time_zone)
+            planned.append(moment.isoformat(timespec="seconds"))
+            ahead = _after(replace(ahead, runs_queued=ahead.runs_queued + 1), folder, max(ahead.next_at, now))
+        runs_left = len(planned) if ahead.next_at is None else None
+        if schedule.end_after and ahead.next_at is not None:
+            runs_left = schedule.end_after - state.runs_queued
+        found.append(
+            {
+                "job": job,
+                "schedule": schedule.model_dump(mode="json", exclude_none=True),
+                "next": planned,
+                "overdue": _is_due(state, now),
+                "runs_left": runs_left,
+                "last_run_id": state.last_run_id,
+            }
+        )
+    return found

@@ -1,0 +1,257 @@
+"""Move one block of a subjob: choose its rows, send them with their linked rows, and commit."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.base.filters import range_filter
+from replen_actors.base.tasks import Progress
+from replen_actors.errors import InputError
+from replen_actors.replication.checkpoint import HIGHEST, without
+from replen_actors.replication.ports import Change, Counts, Query, Source, Transaction, find_name, require_name
+from replen_actors.replication.routes import Route
+from replen_actors.replication.selecting import all_counters, counters, exactly, lacking, refuse_endless_times
+from replen_actors.replication.sent import with_digests
+from replen_actors.settings.replication import Kind, Subjob
+from replen_actors.store.manifest import Span
+
+_MENDING = frozenset({"add", "update", "delete"})
+
+
+@dataclass(frozen=True)
+class Block:
+    spans: tuple[Span, ...] = ()
+    """Values of the counter. None of them is the whole table."""
+    mends: bool = False
+    """Whether it makes the target equal to the source, whatever was sent before."""
+    is_last: bool = True
+
+    @property
+    def part(self) -> str:
+        """Gaps can keep their two ends from run to run, while other rows arrive between them."""
+        between = f"-{hashlib.sha256(repr(self.spans).encode()).hexdigest()[:12]}" if len(self.spans) > 1 else ""
+        return f"{max(self.spans[0][0], 0):012}-{self.spans[-1][1]:012}{between}"
+
+    def __str__(self) -> str:
+        return f"{max(self.spans[0][0], 0)}..{self.spans[-1][1]}" if self.spans else "all"
+
+
+def counter_of(subjob: Subjob, source: Source) -> tuple[str, str] | None:
+    """The table and the field that say what is new."""
+    if not (subjob.actions_table or subjob.counter):
+        return None
+    table = subjob.actions_table or subjob.source.table
+    return table, require_name(subjob.counter or "counter", source.schema(table).names, f"{table} has no counter")
+
+
+def unsent_rows(subjob: Subjob, route: Route) -> Query:
+    """With the fields in which a change means that a row has to be sent again."""
+    flag = route.field(subjob.mark_sent or "")
+    kind = route.schema.field(flag).type
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if not (pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
+        raise InputError(f"mark_sent '{flag}' must be a boolean or a number.")
+    fields = tuple(dict.fromkeys((*route.copied.values(), *route.filters, flag)))
+    return Query(route.source, fields, route.filters, unsent=flag)
+
+
+def is_mended_by_block(route: Route, subjob: Subjob, target: Kind) -> bool:
+    """Only a target that has the source's counter can tell which of its rows belong to a block.
+
+    A row whose counter is no part of its key may have moved to another block, and must not be deleted from this one.
+    The store is not read while a block moves, so it could not tell whose linked rows are to go.
+    """
+    if not subjob.counter or subjob.actions_table or target == "folder" or (target == "store" and subjob.linked):
+        return False
+    counter = route.field(subjob.counter)
+    sent_as = route.sent_as(counter) if counter in (route.source_key or (counter,)) else None
+    return sent_as is not None and not find_name(subjob.update_counter or "", [sent_as])
+
+
+@dataclass
+class Mover:
+    subjob: Subjob
+    routes: Sequence[Route]
+    """The subjob's table, and then its linked ones."""
+    source: Source
+    transaction: Transaction
+    target: Kind
+    shared: frozenset[str]
+    """The target tables that other subjobs write too."""
+    allow_shrink: bool
+    progress: Progress
+    rows_read: int = 0
+    counts: Counts = field(default_factory=Counts)
+    empty: tuple[Span, ...] = ()
+    """The parts of the block that had no row."""
+    sent: list[pa.Table] = field(default_factory=list)
+    """The keys to mark as sent, with their rows' digests."""
+
+    def move(self, block: Block) -> None:
+        subjob, route = self.subjob, self.routes[0]
+        query, change = Query(route.source, filters=route.filters), self._change(route, block)
+        if subjob.mark_sent and not block.mends:
+            query = replace(query, unsent=route.field(subjob.mark_sent))
+        seen = np.zeros(0, np.int64)
+        if block.spans and subjob.actions_table:
+            keys, seen = self._replay(block)
+            query = replace(query, keys=keys)
+            change = replace(change, scope=replace(change.scope or Query(route.target), keys=_as_sent(route, keys)))
+        elif block.spans:
+            counter = route.field(subjob.counter or "")
+            if query.tested:  # rows that a condition leaves out are not gaps
+                seen = all_counters(self.source.read, route.source, counter, block.spans)
+            query, change = replace(query, counter=counter, spans=block.spans), self._by_counter(change, block, counter)
+        elif subjob.move_actions:  # a subjob that carries the rows onward needs the log, though it be empty
+            self._replay(block)
+
+        links = [tuple(map(route.field, child.link.values())) for child in self.routes[1:]]
+        orphaned = [self._parents_at_risk(change, link) for link in links]
+        noted = self._send(route, query, change, [*filter(None, [query.counter]), *sum(links, ())])
+        if block.spans:
+            self.empty = without(
+                block.spans, np.append(seen, counters(noted, query.counter)) if query.counter else seen
+            )
+        for child, link, at_risk in zip(self.routes[1:], links, orphaned, strict=True):
+            if query.keys is not None and {*link} <= {*route.source_key}:
+                at_risk.append(query.keys.select(link))
+            self._send_children(child, block, change, noted.select(link), at_risk)
+
+    def _change(self, route: Route, block: Block) -> Change:
+        subjob, key = self.subjob, route.key
+        verbs = _MENDING if block.mends else subjob.verbs
+        is_plain = subjob.is_plain(self.target, bool(key))
+        replaces = subjob.replaces(self.target, bool(key)) or (block.mends and (is_plain or not key))
+        scope = None
+        is_shared = route.target in self.shared
+        replaces_lines = route is not self.routes[0] and not key and is_shared
+        if self.target == "sql" and ("delete" in verbs or replaces or replaces_lines) and not subjob.truncate:
+            scope = Query(route.target, filters=self._own_rows(route))
+        return Change(
+            route.target,
+            route.convert(route.schema.empty_table()).schema,
+            tuple(key),
+            verbs,
+            replaces,
+            scope,
+            may_empty=self.allow_shrink or route.rules.may_be_empty,
+            verbatim=route.verbatim,
+            update_counter=subjob.update_counter if route is self.routes[0] else None,
+            part=block.part if block.spans else "",
+            is_shared=is_shared,
+        )
+
+    def _own_rows(self, route: Route) -> dict[str, str]:
+        """The filters that tell the subjob's rows in an SQL table from those of others."""
+        filters = {route.require_sent(n, "to delete, the filtered field"): text for n, text in route.filters.items()}
+        for name, value in route.constants.items():
+            # A filter cannot name a time of day.
+            if name in route.key or (route.target in self.shared and not isinstance(value, datetime)):
+                filters[name] = range_filter(str(value), str(value))
+        return filters
+
+    def _covers_table(self, block: Block) -> bool:
+        is_one_of_many = is_mended_by_block(self.routes[0], self.subjob, self.target)
+        return not block.spans or (block.mends and not is_one_of_many)
+
+    def _by_counter(self, change: Change, block: Block, counter: str) -> Change:
+        route = self.routes[0]
+        if not block.mends:
+            return replace(change, are_new=route.source_key in ((), (counter,)))
+        if not is_mended_by_block(route, self.subjob, self.target):
+            return change
+        span = (block.spans[0][0], HIGHEST if block.is_last else block.spans[0][1])
+        scope = replace(change.scope or Query(route.target), counter=route.sent_as(counter), spans=(span,))
+        return replace(change, scope=scope)
+
+    def _replay(self, block: Block) -> tuple[pa.Table, np.ndarray]:
+        """The keys that a block of the log names, and its counters.
+
+        What was done to a row does not matter: it is sent as it is now, or deleted if it is gone.
+        """
+        route, (table, counter) = self.routes[0], counter_of(self.subjob, self.source) or ("", "")
+        schema = self.source.schema(table)
+        names = [require_name(name, schema.names, f"{table} has no field") for name in route.source_key]
+        query = Query(table, tuple(schema.names), counter=counter, spans=block.spans)
+        log = _together(list(exactly(self.source.read, query)) if block.spans else [], schema)
+        if self.subjob.move_actions:
+            self._move_log(block, table, counter, log, names)
+        return _distinct(log.select(names).rename_columns(route.source_key)), counters(log, counter)
+
+    def _move_log(self, block: Block, table: str, counter: str, log: pa.Table, key_names: Sequence[str]) -> None:
+        """With the key as the target has it. A log that counts from the start again takes the old one's place."""
+        route = self.routes[0]
+        log = log.rename_columns(dict(zip(key_names, (n for n, source in route.key.items() if source), strict=True)))
+        for name in (name for name, source in route.key.items() if not source):
+            log = log.append_column(name, pa.repeat(route.constants[name], len(log)))
+        is_new = block.mends and (self.source.highest(table, counter) or 0) < (self.transaction.mark.counter or 0)
+        self.transaction.put(Change(table, log.schema, (counter,), replaces=is_new, may_empty=True), [log])
+
+    def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:
+        """Returns the fields `to_note` of the rows that were sent."""
+        names, noted = list(dict.fromkeys(to_note)), []
+        marked = unsent_rows(self.subjob, route).fields if self.subjob.mark_sent and route is self.routes[0] else ()
+        fields = tuple(dict.fromkeys((*route.copied.values(), *marked, *names))) or (route.schema.names[0],)
+
+        def converted() -> Iterator[pa.Table]:
+            for rows in exactly(self._read, replace(query, fields=fields)):
+                self.rows_read += len(rows)
+                noted.append(rows.select(names))
+                if marked:
+                    self.sent.append(with_digests(rows.select(marked), route.source_key))
+                yield route.convert(rows)
+
+        self.counts += self.transaction.put(change, converted())
+        return _together(noted, pa.schema(map(route.schema.field, names)))
+
+    def _read(self, query: Query) -> Iterator[pa.Table]:
+        for rows in self.source.read(query):
+            refuse_endless_times(rows)
+            yield rows
+            self.progress(self.rows_read)
+
+    def _parents_at_risk(self, change: Change, link: tuple[str, ...]) -> list[pa.Table]:
+        """The link fields of the target's rows that may be deleted, as their linked rows must go with them."""
+        if self.target != "sql" or self.subjob.truncate or not change.removes:
+            return []
+        names = tuple(self.routes[0].require_sent(name, "to delete, the link") for name in link)
+        query = replace(change.scope or Query(change.table), fields=names)
+        return [rows.rename_columns(link) for rows in exactly(self.transaction.read, query)]
+
+    def _send_children(
+        self, route: Route, block: Block, parent: Change, sent: pa.Table, at_risk: Sequence[pa.Table]
+    ) -> None:
+        """`sent` and `at_risk` are link fields: of the parents that were sent, and of those that may have gone."""
+        link, change = tuple(route.link), self._change(route, block)
+        is_whole = self._covers_table(block) and parent.removes
+        if self.target == "folder" or self.subjob.truncate or (self.target == "store" and is_whole):
+            change = replace(change, replaces=parent.replaces or (is_whole and not change.key))
+        else:  # without a key, a parent's rows can only be replaced together
+            parents = _distinct(pa.concat_tables([sent, *(each.cast(sent.schema) for each in at_risk)]))
+            scope = replace(change.scope or Query(route.target), keys=_as_sent(route, parents.rename_columns(link)))
+            change = replace(change, replaces=not change.key, scope=scope, may_empty=True)
+            if at_risk and not is_whole:
+                sent = pa.concat_tables([sent, *self._still_linked(lacking(parents, sent))])
+        self._send(route, Query(route.source, filters=route.filters, keys=_distinct(sent).rename_columns(link)), change)
+
+    def _still_linked(self, links: pa.Table) -> Iterator[pa.Table]:
+        """Where parents can share a linked row, one outside the block may still have it."""
+        route, names = self.routes[0], tuple(links.column_names)
+        if not route.source_key or not {*route.source_key} <= {*names}:
+            yield from exactly(self._read, Query(route.source, names, route.filters, keys=links))
+
+
+def _as_sent(route: Route, keys: pa.Table) -> pa.Table:
+    return keys.rename_columns([route.require_sent(name, "the field") for name in keys.column_names])
+
+
+def _together(parts: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
+    return pa.concat_tables(parts) if parts else schema.empty_table()
+
+
+def _distinct(rows: pa.Table) -> pa.Table:
+    return rows.combine_chunks().group_by(rows.column_names, use_threads=False).aggregate([])

@@ -1,0 +1,72 @@
+"""A folder of files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+from urllib.parse import unquote, urlsplit
+
+import pyarrow as pa
+
+from replen_actors.base.storage import Storage
+from replen_actors.errors import InputError
+from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.connectors.folder import reading, writing
+from replen_actors.replication.connectors.folder.places import table_place
+from replen_actors.replication.ports import Query, Transaction
+from replen_actors.replication.selecting import Unindexed
+from replen_actors.settings.folder import Folder
+from replen_actors.settings.reading import Reading
+from replen_actors.settings.replication import Connection
+
+
+@dataclass(frozen=True)
+class FileFolder(Unindexed):
+    storage: Storage
+    ending: str
+    settings: Reading
+    sources: tuple[tuple[str, str], ...] = ()
+    """Subjobs, each with a place that it reads, and so must not write."""
+
+    @classmethod
+    def of(cls, name: str, connection: Connection, folder: Folder) -> Self:
+        connections, sources = folder.settings.connections, []
+        for each, subjob in folder.settings.subjobs.items():
+            origin, kind = subjob.source.connection, folder.settings.kind_of(subjob.source)
+            if subjob.to.connection == name and kind in ("folder", "store"):
+                root = _locate(origin, connections[origin], folder) if origin else folder.input
+                sources += [(each, f"{root}/{rules.source.table}") for rules in subjob.tables]
+        settings = folder.settings.reading.model_copy(update={"company": folder.settings.company_of(connection)})
+        return cls(Storage(_locate(name, connection, folder)), f".{connection.format}", settings, tuple(sources))
+
+    def snapshot(self) -> AbstractContextManager[Self]:
+        return nullcontext(self)
+
+    def schema(self, table: str) -> pa.Schema:
+        return reading.FileTable(self.storage, table_place(table), self.settings).schema
+
+    def read(self, query: Query) -> Iterator[pa.Table]:
+        return reading.FileTable(self.storage, table_place(query.table), self.settings).read(query.fields)
+
+    def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
+        table_place(table)
+        return {name: name for name in names}
+
+    def mark(self, subjob: str) -> Mark:
+        return writing.read_state(self.storage, subjob).mark
+
+    def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]:
+        sources = [place for each, place in self.sources if each == subjob]
+        return writing.begin(self.storage, subjob, self.ending, sources, is_dry)
+
+
+def _locate(name: str, connection: Connection, folder: Folder) -> str:
+    place = connection.url
+    if place.lower().startswith("file://"):
+        if urlsplit(place).netloc not in ("", "localhost"):
+            raise InputError(
+                f"connections.{name}.url: a file:// address has three slashes, as in file:///srv/exchange."
+            )
+        place = unquote(urlsplit(place).path)
+    return place.rstrip("/") if "://" in place else str((folder.path / Path(place).expanduser()).resolve())

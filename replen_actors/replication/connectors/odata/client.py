@@ -1,0 +1,178 @@
+"""Requests to Business Central: signed in, few at a time, and tried again while that may help."""
+
+import fcntl
+import hashlib
+import json
+import os
+import random
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urljoin, urlsplit
+
+import httpx
+
+from replen_actors.auth.entra_client import AuthorityDown, Token, request_token
+from replen_actors.errors import InputError, ReplenError
+from replen_actors.settings.users import is_loopback
+
+SCOPE = "https://api.businesscentral.dynamics.com/.default"
+AT_ONCE = 5
+PAGE_ROWS = 20_000
+_RENEW_SEC = 120
+_TOO_MUCH, _PASSING = (408, 504), (429, 500, 502, 503)
+_ADVICE = {
+    401: "Enable the client id on Business Central's page Microsoft Entra Applications, and check the tenant.",
+    403: "Give the application a permission set that reads this table, on the page Microsoft Entra Applications.",
+    404: "Check the tenant, environment and company in the connection.",
+}
+T = TypeVar("T")
+_tokens: dict["Client", Token] = {}
+
+
+class Refused(InputError):
+    """The service does not take this request as it is written."""
+
+
+class CutShort(Exception):
+    """A body that is not a whole answer."""
+
+
+def require_safe(url: str, setting: str) -> None:
+    try:
+        parts = urlsplit(url)
+        is_private = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
+        is_safe = is_private and parts.port != 0 and "@" not in parts.netloc and bool(httpx.URL(url).host)
+    except (ValueError, httpx.InvalidURL):
+        is_safe = False
+    if not is_safe:
+        raise InputError(f"{setting} must be an https:// address with no password in it, as it is sent a secret.")
+
+
+@cache
+def _http() -> httpx.Client:
+    return httpx.Client(timeout=httpx.Timeout(300, connect=20), follow_redirects=False)
+
+
+@dataclass
+class _Appetite:
+    rows: int = PAGE_ROWS
+
+
+@dataclass(frozen=True)
+class Client:
+    connection: str
+    host: str
+    authority: str
+    tenant: str
+    client_id: str
+    secret: str = field(repr=False)
+    first_wait_sec: float = 0.5
+    """Each further wait for the same page is twice as long."""
+    tries: int = 8
+    patience_sec: float = 480
+    """For one page. With the time that an answer may take, it ends before a linked job counts as stalled."""
+
+    def pages(self, address: str, parse: Callable[[bytes], tuple[T, str | None]]) -> Iterator[T]:
+        """`parse` gives a page's content, and the link to the next."""
+        appetite, seen = _Appetite(), set()
+        while address:
+            seen.add(address)
+            content, link = self.get(address, parse, "application/json", appetite)
+            following = urljoin(address, link) if link and not urlsplit(link).netloc else link or ""
+            if following and _origin(following) != _origin(address):
+                raise InputError(
+                    f"{self.host} links its next page to another host, which gets no token: {_origin(following)}."
+                )
+            if following in seen:
+                raise ReplenError(f"{self.host} links its pages in a circle.")
+            yield content
+            address = following
+
+    def get(self, address: str, parse: Callable[[bytes], T], accept: str, appetite: _Appetite | None = None) -> T:
+        appetite, deadline, was_renewed = appetite or _Appetite(), time.monotonic() + self.patience_sec, False
+        for tried in count(1):
+            wait = self.first_wait_sec * 2 ** (tried - 1) * random.uniform(1, 1.25)
+            try:
+                token = self._token()
+                headers = {"Authorization": f"Bearer {token}", "Accept": accept, "Data-Access-Intent": "ReadOnly"}
+                headers |= {"Prefer": f"odata.maxpagesize={appetite.rows}"} if appetite.rows < PAGE_ROWS else {}
+                with self._turn():
+                    answer = _http().get(address, headers=headers)
+                status = answer.status_code
+                if status == 200:
+                    return parse(answer.content)
+                why = f"it answered {status}{_message(answer).replace(token, '***')}"
+                if status == 401 and not was_renewed:
+                    _tokens.pop(self, None)
+                    was_renewed = True
+                    continue
+                if status not in (*_TOO_MUCH, *_PASSING):
+                    raise self._refusal(status, why)
+                wait, is_too_much = max(wait, _retry_after(answer)), status in _TOO_MUCH
+            except CutShort:
+                why, is_too_much = "its answer was cut short, or is not OData", False
+            except (httpx.HTTPError, AuthorityDown) as error:
+                why, is_too_much = str(error).rstrip(".") or type(error).__name__, isinstance(error, httpx.ReadTimeout)
+            if tried >= self.tries or time.monotonic() + wait > deadline:
+                break
+            appetite.rows, was_renewed = max(appetite.rows // 4, 1) if is_too_much else appetite.rows, False
+            time.sleep(wait)
+        raise ReplenError(f"connection {self.connection} ({self.host}) is down or busy, on try {tried}: {why}.")
+
+    def _refusal(self, status: int, why: str) -> InputError:
+        moved = "Redirects are not followed: give the connection its final address." if 300 <= status < 400 else ""
+        kind = Refused if status in (400, 414, 501) else InputError
+        return kind(f"connection {self.connection} ({self.host}): {why}. {_ADVICE.get(status, moved)}".strip())
+
+    def _token(self) -> str:
+        token, now = _tokens.get(self), time.time()
+        if token is None or token.expires_at - _RENEW_SEC <= now:
+            try:
+                token = request_token(self.authority, self.tenant, self.client_id, self.secret, SCOPE, now)
+            except InputError as error:
+                advice = f"Check tenant, client_id and client_secret in connections.{self.connection}."
+                raise InputError(f"{str(error).rstrip('.')}. {advice}") from None
+            _tokens[self] = token
+        return token.value
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Locks on files, so that all linked jobs of a machine share the limit, and a killed one frees its turn."""
+        (locks := Path(tempfile.gettempdir(), f"replen-odata-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
+        name = hashlib.sha256(f"{self.tenant} {self.client_id}".encode()).hexdigest()[:16]
+        while True:
+            for number in range(AT_ONCE):
+                with open(locks / f"{name}.{number}", "w") as lock:
+                    try:
+                        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    except BlockingIOError:
+                        continue
+                    yield
+                    return
+            time.sleep(0.02)
+
+
+def _origin(address: str) -> str:
+    url = httpx.URL(address)
+    return f"{url.scheme}://{url.netloc.decode()}"
+
+
+def _message(answer: httpx.Response) -> str:
+    with suppress(ValueError, LookupError, TypeError):
+        return ": " + " ".join(str(json.loads(answer.content)["error"]["message"]).split())[:400].rstrip(".")
+    return ""
+
+
+def _retry_after(answer: httpx.Response) -> float:
+    text = answer.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        return float(text) if text.isdecimal() else parsedate_to_datetime(text).timestamp() - time.time()
+    return 0

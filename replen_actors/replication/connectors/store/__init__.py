@@ -1,0 +1,1 @@
+"""Replen's own store, as a source and as a target."""

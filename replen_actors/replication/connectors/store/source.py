@@ -1,0 +1,48 @@
+"""The store as a source: the tables of one publication."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from replen_actors.base.storage import Storage
+from replen_actors.errors import NotFound
+from replen_actors.replication.ports import Query, Source
+from replen_actors.replication.selecting import Unindexed
+from replen_actors.store.manifest import Manifest, meets
+from replen_actors.store.reading import scan, schema_of
+from replen_actors.tables.inputs import TABLES
+
+_BOOKKEEPING = ("source", "source_row")
+_BATCH_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class StoreSource(Unindexed):
+    store: Storage
+    manifests: Mapping[str, Manifest]
+
+    def snapshot(self) -> AbstractContextManager[Source]:
+        return nullcontext(self)
+
+    def schema(self, table: str) -> pa.Schema:
+        schema = schema_of(table)
+        if table not in self.manifests:
+            raise NotFound(f"no {table} has been published. `replen run` loads and calculates.")
+        return pa.schema(field for field in schema if table not in TABLES or field.name not in _BOOKKEEPING)
+
+    def read(self, query: Query) -> Iterator[pa.Table]:
+        fields = query.fields or self.schema(query.table).names
+        manifest = self.manifests[query.table]
+        if query.counter == "entry_no":
+            runs = (tuple(file for file in run if meets(file.entry_nos, query.spans)) for run in manifest.runs)
+            manifest = Manifest(tuple(runs))
+        for rows in scan(self.store, query.table, manifest, query.filters.get("item_no", "")):
+            for start in range(0, len(rows), _BATCH_ROWS):
+                yield rows.select(fields).slice(start, _BATCH_ROWS)
+
+    def highest(self, table: str, counter: str) -> int | None:
+        if counter != "entry_no":
+            return super().highest(table, counter)
+        return max((file.entry_nos[1] for file in self.manifests[table].files if file.entry_nos), default=None)

@@ -1,0 +1,153 @@
+"""The store as a target: a block's rows are cleaned and put aside, for the master to work in."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from replen_actors.base.arrays import numbers
+from replen_actors.base.storage import Storage
+from replen_actors.errors import InputError
+from replen_actors.ingest.checks.repeats import repeated_numbers
+from replen_actors.ingest.files import BATCH_ROWS
+from replen_actors.ingest.names import match_columns
+from replen_actors.ingest.streams import StreamCleaner
+from replen_actors.ingest.subjob_sources import owner_name, table_to_fill
+from replen_actors.planning.parameters import refuse_bad_rows
+from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.ports import Change, Counts, Query, Transaction
+from replen_actors.settings.reading import Reading
+from replen_actors.store.files import put_aside, write_file
+from replen_actors.store.manifest import DataFile, Span
+from replen_actors.tables.inputs import LEDGER, PARAMETERS
+
+FILE_ROWS = BATCH_ROWS // 2
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A `Change` in the store's own names."""
+
+    table: str
+    key: tuple[str, ...]
+    verbs: tuple[str, ...]
+    replaces: bool
+    are_new: bool
+
+    @property
+    def removes(self) -> bool:
+        return self.replaces or "delete" in self.verbs
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The owner's rows that meet both conditions, so by default all."""
+
+    counter: str | None = None
+    spans: tuple[Span, ...] = ()
+    keys: str | None = None
+    """A file of clean keys."""
+
+
+@dataclass(frozen=True)
+class Staged:
+    """One `put`, as plain data that pydantic can write as JSON."""
+
+    rule: Rule
+    files: tuple[DataFile, ...]
+    scope: Scope
+    may_empty: bool
+    is_numbered: bool
+    """Whether each row has an entry number that no other in its file has."""
+    voided: str | None = None
+    """A file with the keys of rows that cleaning left out. If one was stored, it is no item's line any more."""
+
+
+@dataclass(frozen=True)
+class StoreTarget:
+    """For one subjob. Its run holds the store, so nobody else moves the mark."""
+
+    store: Storage
+    reading: Reading
+    profiles: tuple[str, ...]
+    found_mark: Mark
+
+    def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
+        matches = match_columns(table_to_fill(table), names, f"the source of {table}", self.reading, "`fields`")
+        return {header: header for header in matches.values()}
+
+    def mark(self, subjob: str) -> Mark:
+        return self.found_mark
+
+    def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]:
+        return nullcontext(StoreTransaction(self, owner_name(subjob)))
+
+
+class StoreTransaction:
+    def __init__(self, target: StoreTarget, owner: str) -> None:
+        self._target, self._owner = target, owner
+        self.mark = target.found_mark
+        self.staged: list[Staged] = []
+
+    def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
+        """Nothing is counted until the master has the rows compared."""
+        store, table = self._target.store, table_to_fill(change.table)
+        cleaner = StreamCleaner(table, self._owner, self._target.reading, change.schema.names, change.key)
+        verbs = () if change.replaces else tuple(sorted(change.verbs))
+        rule = Rule(table.name, cleaner.columns_for(change.key), verbs, change.replaces, change.are_new)
+        voided: list[pa.Table] = []
+
+        def cleaned() -> Iterator[pa.Table]:
+            for raw in filter(None, rows):
+                clean, left_out = cleaner.next_batch(raw)
+                if table is PARAMETERS and clean:
+                    self._refuse_bad_parameters(cleaner, clean)
+                if left_out and rule.key and "update" in verbs and not rule.are_new:
+                    voided.append(cleaner.clean_keys(left_out.select(change.key)))
+                yield clean
+
+        files, is_numbered = [], table is LEDGER
+        for part in _gathered(cleaned()):
+            is_numbered = is_numbered and _is_numbered(part["entry_no"])
+            files.append(write_file(store, table.name, part, staged=True))
+        scope = self._scope(cleaner, change.scope) if change.scope and rule.removes else Scope()
+        void = put_aside(store, table.name, [pa.concat_tables(voided)]) if any(voided) else None
+        self.staged.append(Staged(rule, tuple(files), scope, change.may_empty, is_numbered, void))
+        return Counts()
+
+    def read(self, query: Query) -> Iterator[pa.Table]:
+        return iter(())
+
+    def commit(self, mark: Mark) -> None:
+        """The master publishes the rows and the mark."""
+
+    def _scope(self, cleaner: StreamCleaner, query: Query) -> Scope:
+        scope = Scope(cleaner.columns_for([query.counter])[0], query.spans) if query.counter else Scope()
+        if query.keys is None:
+            return scope
+        return replace(scope, keys=put_aside(self._target.store, query.table, [cleaner.clean_keys(query.keys)]))
+
+    def _refuse_bad_parameters(self, cleaner: StreamCleaner, rows: pa.Table) -> None:
+        try:
+            refuse_bad_rows(rows, self._target.profiles)
+        except InputError:  # once more, with names for the rows that their source knows them by
+            names = pa.array([cleaner.known_by(number) for number in rows["source_row"].to_pylist()])
+            named = rows.drop_columns(["source", "source_row"]).append_column("source_row", names)
+            refuse_bad_rows(named.append_column("source", pa.repeat(PARAMETERS.name, len(rows))), self._target.profiles)
+
+
+def _is_numbered(entry_nos: pa.ChunkedArray) -> bool:
+    return not entry_nos.null_count and not len(repeated_numbers(numbers(entry_nos)))
+
+
+def _gathered(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    pending: list[pa.Table] = []
+    count = 0
+    for rows in filter(None, batches):
+        pending.append(rows)
+        if (count := count + len(rows)) >= FILE_ROWS:
+            yield pa.concat_tables(pending)
+            pending, count = [], 0
+    if pending:
+        yield pa.concat_tables(pending)

@@ -1,0 +1,207 @@
+"""The master's side of a subjob that fills the store, or reads from it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from replen_actors.engine.context import Context, Plan
+from replen_actors.errors import InputError, NotFound
+from replen_actors.ingest.subjob_sources import owner_name, subjobs_filling, table_to_fill
+from replen_actors.replication import ports
+from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.connections import naming
+from replen_actors.replication.connectors.store.source import StoreSource
+from replen_actors.replication.connectors.store.target import Staged, StoreTarget
+from replen_actors.replication.ports import Counts, Target, would_empty
+from replen_actors.replication.upsert import Applying
+from replen_actors.store.catalog import READ_SEC
+from replen_actors.store.compaction import MAX_SHRINK, refuse_mixed_zeros
+from replen_actors.store.manifest import Manifest, Source
+from replen_actors.store.ownership import input_listing, is_filled, present_owners, require_known_owners, yet_to_run
+from replen_actors.tables.inputs import LEDGER, TABLES
+
+_PUSH_SEC = 6 * READ_SEC
+_DELETED = "entries_deleted"
+"""In the run's summary, where all its subjobs add to it and a new master finds it."""
+
+
+def store_source(context: Context) -> ports.Source:
+    """The published tables as they are now."""
+    subjobs = [context.claim.folder.settings.subjobs[name] for name in context.claim.job.subjobs]
+    publication, manifests = None, {}
+    for table in {rules.source.table for each in subjobs if not each.source.connection for rules in each.tables}:
+        with suppress(NotFound):  # the subjob that wants it says so
+            publication, manifest = context.catalog.pin(table, context.clock(), None, publication, _PUSH_SEC)
+            manifests[table] = Manifest(manifest.runs)
+    return StoreSource(context.catalog.store, manifests)
+
+
+class Filling:
+    def __init__(self, context: Context, subjob: str) -> None:
+        self._context, self._subjob, self._owner = context, subjob, owner_name(subjob)
+        self._settings = settings = context.claim.folder.settings
+        self._stamp = settings.reading.model_dump_json(exclude_defaults=True, exclude={"files"})
+        self._tried: dict[str, Manifest] = {}
+        """What waits to be published, as all does in a dry run."""
+        self._counts, self._deleted, self._places = Counts(), 0, list[str]()
+        """Of the commits that wait."""
+        current = context.catalog.current()
+        require_known_owners(context.claim.folder, current)
+        self._ledger_rows = current.get(LEDGER.name, Manifest()).rows
+        with naming(subjob, ()):
+            names = (table_to_fill(rules.to.table).name for rules in settings.subjobs[subjob].tables)
+            self._tables = list(dict.fromkeys(names))
+            self._refuse_files(current)
+        self._mark = self._mark_in(current)
+
+    def target(self) -> Target:
+        settings = self._settings
+        is_export = settings.kind_of(settings.subjobs[self._subjob].source) == "folder"
+        reading = settings.reading if is_export else settings.reading.model_copy(update={"decimal_separator": "."})
+        return StoreTarget(self._context.catalog.store, reading, tuple(settings.sales_profiles), self._mark)
+
+    def commit(self, staged: Sequence[Staged], mark: Mark, may_wait: bool = False) -> Plan[Counts]:
+        """Work the staged rows of one or more blocks into their tables, and publish those with the mark.
+
+        With `may_wait`, a commit that deletes ledger entries is published and counted with the subjob's last one,
+        so that a run which deletes too many leaves them all.
+        """
+        if not staged and mark == self._mark:
+            return Counts()
+        context, current = self._context, self._current()
+        before = {table: current.get(table, Manifest()) for table in (*self._tables, *self._deserted(current))}
+        tables = [self._applying(table, manifest) for table, manifest in before.items()]
+        changed = {}
+        for each in tables:
+            own, had = [one for one in staged if one.rule.table == each.table], each.source.rows
+            yield from each.plan(own)
+            if had and not each.source.rows and not any(one.may_empty for one in own):
+                self._refuse(would_empty(each.table))
+        for each in tables:
+            sources = {name: source for name, source in before[each.table].sources.items() if name not in each.gone}
+            if each.table in self._tables:
+                text = mark.to_json() if each.table == self._tables[0] else ""
+                sources[self._owner] = replace(each.source, stamp=self._stamp, mark=text)
+            changed[each.table] = Manifest((yield from each.merge(len(context.linked_jobs))), sources)
+
+        # No stage comes between here and publishing, so these see what subjobs beside this one have committed.
+        self._refuse_mixed_zeros(tables)
+        for each in tables:
+            self._counts += each.counts
+            self._places += each.places
+            if each.table == LEDGER.name:
+                self._add_deleted(each, before[LEDGER.name], changed[LEDGER.name])
+            for path in each.spent:
+                context.catalog.store.delete(path)
+        changed = {table: manifest for table, manifest in changed.items() if manifest != before[table]}
+        if not self._is_token_alone(changed, mark):
+            self._tried, self._mark = self._tried | changed, mark
+        is_guarded = self._deleted and not context.claim.options.allow_shrink
+        return Counts() if may_wait and is_guarded else self._publish()
+
+    def _current(self) -> dict[str, Manifest]:
+        return self._context.catalog.current() | self._tried
+
+    def _refuse_files(self, current: Mapping[str, Manifest]) -> None:
+        first = {table: current.get(table, Manifest()) for table in self._tables}
+        first = {table: each for table, each in first.items() if not is_filled(self._settings, table, each)}
+        listing = input_listing(self._context.claim.folder, first).files if first else ()
+        for table in first:
+            if names := [file.source for file in listing if file.table == table]:
+                more = f" and {len(names) - 5:,} more" if len(names) > 5 else ""
+                raise InputError(
+                    f"{table} comes from files in {self._context.claim.folder.input}: {', '.join(names[:5])}{more}. "
+                    "A table is filled by files or by subjobs, so move them away first."
+                )
+
+    def _mark_in(self, current: Mapping[str, Manifest]) -> Mark:
+        """It is kept with the subjob's first table."""
+        sources = [current.get(table, Manifest()).sources.get(self._owner) for table in self._tables]
+        mark = Mark.from_json(sources[0].mark if sources[0] else None)
+        is_sound = mark.layout and all(each and each.stamp == self._stamp for each in sources)
+        # Rows that were cleaned by other settings, or that the mark does not stand for, are reconciled.
+        return mark if is_sound or not any(sources) else replace(mark, layout="unknown")
+
+    def _deserted(self, current: Mapping[str, Manifest]) -> list[str]:
+        """Other tables with rows of subjobs that are gone. The ledger is left to a load, which has a guard."""
+        busy = {*self._context.claim.job.subjobs}
+        return [
+            table
+            for table, manifest in current.items()
+            if table in TABLES and table != LEDGER.name and busy.isdisjoint(subjobs_filling(self._settings, table))
+            if self._gone(table, manifest)
+        ]
+
+    def _gone(self, table: str, manifest: Manifest) -> tuple[str, ...]:
+        present = present_owners(self._settings, table, manifest)
+        others = (name for name, source in manifest.sources.items() if table in self._tables or source.is_subjob)
+        return tuple(sorted(name for name in others if name not in present))
+
+    def _applying(self, table: str, manifest: Manifest) -> Applying:
+        source = manifest.sources.get(self._owner, Source(""))
+        store = self._context.catalog.store
+        return Applying(store, self._subjob, table, manifest.runs, source, self._gone(table, manifest))
+
+    def _refuse_mixed_zeros(self, tables: Sequence[Applying]) -> None:
+        if self._settings.reading.leading_zeros_matter or not any(each.new for each in tables):
+            return
+        runs = {table: list(manifest.runs) for table, manifest in self._current().items()}
+        own = {}
+        for each in tables:
+            mine = set(each.own_files)
+            others = [tuple(file for file in run if file not in mine) for run in each.runs]
+            runs[each.table] = [run for run in others if not any(set(f.sources) & set(each.gone) for f in run)]
+            # One source that has both spellings means them, however its rows fell into blocks.
+            own[f"{each.table} of {self._owner}"] = [
+                tuple(file for file in run if file in mine) for run in (*each.runs, each.new)
+            ]
+        refuse_mixed_zeros(self._context.catalog.store, runs, own)
+
+    @property
+    def _deleted_in_run(self) -> int:
+        context = self._context
+        published: int = context.summary.get(_DELETED, context.claim.report.get("summary", {}).get(_DELETED, 0))
+        return published + self._deleted
+
+    def _add_deleted(self, ledger: Applying, old: Manifest, new: Manifest) -> None:
+        deserted = old.rows + ledger.counts.added - ledger.counts.deleted - new.rows
+        # A subjob that has yet to run, such as a renamed one, is about to bring such rows again.
+        now = ledger.lost + (0 if yet_to_run(self._settings, LEDGER.name, old) else deserted)
+        self._deleted += now
+        total = self._deleted_in_run
+        if now and total > self._ledger_rows * MAX_SHRINK and not self._context.claim.options.allow_shrink:
+            whose = f", with those of {' and '.join(ledger.gone)}, which is gone" if deserted else ""
+            self._refuse(
+                InputError(
+                    f"this run would delete {total:,} of the ledger's {self._ledger_rows:,} entries{whose}, so it "
+                    "stops here. If that is meant, run with --allow-shrink."
+                )
+            )
+
+    def _refuse(self, error: InputError) -> None:
+        """A dry run goes on, as it is how one finds out what would be deleted."""
+        if not self._context.claim.options.dry_run:
+            raise error
+        prefix = f"Subjob {self._subjob} would be refused: "
+        warnings = self._context.warnings
+        warnings[:] = [*(each for each in warnings if not each.startswith(prefix)), f"{prefix}{error}"]
+
+    def _is_token_alone(self, changed: Mapping[str, Manifest], mark: Mark) -> bool:
+        """A block that changed nothing can be tried again, so its token is not worth a version."""
+        first, current = self._tables[0], self._current()
+        if changed.keys() != {first} or first not in current or replace(mark, token=self._mark.token) != self._mark:
+            return False
+        token_aside = replace(changed[first].sources[self._owner], mark=self._mark.to_json())
+        return replace(changed[first], sources=changed[first].sources | {self._owner: token_aside}) == current[first]
+
+    def _publish(self) -> Counts:
+        context, counts = self._context, self._counts
+        if self._tried and not context.claim.options.dry_run:
+            context.catalog.publish(context.lease, self._tried, context.clock())
+            self._tried = {}
+        if self._deleted:
+            context.summary[_DELETED] = self._deleted_in_run
+        for path in self._places:
+            context.catalog.store.delete(path)
+        self._counts, self._deleted, self._places = Counts(), 0, []
+        return counts

@@ -1,0 +1,159 @@
+"""The stages that apply a subjob's staged rows to one table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from replen_actors.base.storage import Storage
+from replen_actors.base.tasks import Task
+from replen_actors.engine.context import Plan
+from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.ingest.files import BATCH_ROWS
+from replen_actors.ingest.subjob_sources import owner_name
+from replen_actors.replication.connectors.store.target import Staged
+from replen_actors.replication.connectors.store.tasks import (
+    Compare,
+    Compared,
+    RefuseConflicts,
+    RefuseRepeats,
+    Strike,
+    Struck,
+)
+from replen_actors.replication.ports import Counts
+from replen_actors.store.compaction import Merging, Run, rows_in
+from replen_actors.store.manifest import DataFile, Manifest, Source, Span, hull, meets
+from replen_actors.tables.inputs import PARAMETERS, TABLES
+
+
+@dataclass
+class Applying:
+    """One table on its way from one version to the next."""
+
+    store: Storage
+    subjob: str
+    table: str
+    runs: Sequence[Run]
+    source: Source
+    """What is known of the subjob's rows in it."""
+    gone: tuple[str, ...]
+    """Other owners, whose rows are to go."""
+    counts: Counts = field(default_factory=Counts)
+    lost: int = 0
+    """The rows that were deleted, and not merely replaced."""
+    new: Run = ()
+    """Staged files that wait to be merged."""
+    spent: list[str] = field(default_factory=list)
+    """The paths of files that no manifest will name."""
+    places: list[str] = field(default_factory=list)
+    """More such paths, which a run that takes up these chunks needs until the table is published."""
+
+    def plan(self, staged: Sequence[Staged]) -> Plan[None]:
+        """Up to the merge. Staged files then count among the stored ones, for whatever is applied next."""
+        for group in _groups(staged):
+            yield from self._apply(group)
+        if self.table == PARAMETERS.name and self.new:
+            files = (*(file for file in Manifest(tuple(self.runs)).files if not self._is_gone(file)), *self.new)
+            yield from self._stage("checking keys", [RefuseConflicts(self.store, self.subjob, files)])
+
+    def merge(self, linked_jobs: int) -> Plan[tuple[Run, ...]]:
+        merging = Merging(self.table, self.runs, self.gone, self.new)
+        return merging.runs((yield from self._stage("merging", list(merging.tasks(self.store, linked_jobs)))))
+
+    @property
+    def own_files(self) -> Run:
+        return tuple(file for run in (*self.runs, self.new) for file in run if owner_name(self.subjob) in file.sources)
+
+    def _is_gone(self, file: DataFile) -> bool:
+        return not set(file.sources).isdisjoint(self.gone)
+
+    def _apply(self, group: Sequence[Staged]) -> Plan[None]:
+        rule, natural = group[0].rule, TABLES[self.table].key
+        new = tuple(file for each in group for file in each.files)
+        scopes = tuple(dict.fromkeys(each.scope for each in group)) if rule.removes else ()
+        voided = tuple(each.voided for each in group if each.voided)
+        self.spent += [*_paths(new), *voided, *(scope.keys for scope in scopes if scope.keys)]
+        spans = sorted(file.entry_nos for file in new if file.entry_nos)
+        is_numbered = all(each.is_numbered for each in group)
+        are_distinct = is_numbered and all(one[1] < other[0] for one, other in pairwise(spans))
+
+        def reach(key: Sequence[str]) -> Sequence[Span] | None:
+            """The entry numbers of the stored rows that may have the key of a new one. None is any."""
+            return spans if not new or (is_numbered and "entry_no" in key) else None
+
+        def refuse_repeats(key: tuple[str, ...], files: Run, old: Run, is_natural: bool) -> Plan[None]:
+            if key and files and (old or not (are_distinct and "entry_no" in key)):
+                tasks = [RefuseRepeats(self.store, self.subjob, files, old, p, key, is_natural) for p in _parts(files)]
+                yield from self._stage("checking keys", tasks)
+
+        yield from refuse_repeats(rule.key, new, (), False)
+        reaches: list[Sequence[Span] | None] = [None] * len(voided)
+        reaches += [scope.spans if scope.counter == "entry_no" else None for scope in scopes]
+        reaches += [reach(rule.key)] if rule.key and not (rule.are_new or rule.replaces) else []
+        wanted = None if None in reaches else [span for each in reaches for span in each or ()]
+        if old := self._meeting(wanted):
+            within = hull(wanted or ())
+            tasks = [Compare(self.store, self.subjob, new, old, p, rule, scopes, voided, within) for p in _parts(new)]
+            compared: list[Compared] = yield from self._stage("comparing", tasks)
+            counts = sum((each.counts for each in compared), Counts())
+            new = yield from self._strike(old, new, [one for each in compared for one in each.struck])
+        else:
+            new = new if rule.replaces or "add" in rule.verbs else ()
+            counts = Counts(added=rows_in(new))
+
+        if rule.replaces and any(scope.counter or scope.keys for scope in scopes):
+            yield from refuse_repeats(rule.key, new, self._meeting(reach(rule.key)), False)
+        if not (rule.key and set(rule.key) <= set(natural)):
+            yield from refuse_repeats(natural, new, self._meeting(reach(natural)), True)
+        self.new, self.counts = (*self.new, *new), self.counts + counts
+        self.lost += max(counts.deleted - counts.added, 0) if rule.replaces else counts.deleted
+        self.source = replace(
+            self.source,
+            rows=self.source.rows + counts.added - counts.deleted,
+            entry_nos=hull([self.source.entry_nos, *(file.entry_nos for file in new)]),
+        )
+
+    def _meeting(self, spans: Sequence[Span] | None) -> Run:
+        """The files in which the subjob may have one of these entry numbers, or any row at all."""
+        if spans is None:
+            return self.own_files
+        spans = [span for span in spans if meets(self.source.entry_nos, [span])]
+        return tuple(file for file in self.own_files if meets(file.entry_nos, spans))
+
+    def _strike(self, old: Run, new: Run, struck: Sequence[Struck]) -> Plan[Run]:
+        """Returns what is left of `new`."""
+        own = {file: tuple(each for each in struck if each.file == file.name) for file in (*old, *new)}
+        tasks = [Strike(self.store, f, some) for f, some in own.items() if 0 < sum(s.rows for s in some) < f.rows]
+        written: list[DataFile] = yield from self._stage("removing rows", tasks)
+        left: dict[DataFile, DataFile | None] = {file: None for file, some in own.items() if some}
+        left |= {task.file: file for task, file in zip(tasks, written, strict=True)}
+        self.spent += _paths([file for file in written if file.is_staged])
+
+        def after(files: Run) -> Run:
+            return tuple(filter(None, (left.get(file, file) for file in files)))
+
+        self.runs, self.new = [after(run) for run in self.runs], after(self.new)
+        return after(new)
+
+    def _stage(self, name: str, tasks: Sequence[Task]) -> Plan[list]:
+        if not tasks:
+            return []
+        results = yield Stage(name, tuple(Chunk(task, label=f"{self.subjob} {self.table}") for task in tasks))
+        self.places += [each.places for each in results if isinstance(each, Compared)]
+        return results
+
+
+def _groups(staged: Sequence[Staged]) -> Iterator[list[Staged]]:
+    """Blocks are applied as one. Those chosen by key take turns, as two parents may bring the same linked row."""
+    together: dict[object, list[Staged]] = {}
+    for each in staged:
+        together.setdefault(each.scope.keys or each.rule, []).append(each)
+    yield from together.values()
+
+
+def _parts(files: Run) -> list[tuple[int, int]]:
+    count = max(-(-rows_in(files) // BATCH_ROWS), 1)
+    return [(number, count) for number in range(count)]
+
+
+def _paths(files: Sequence[DataFile]) -> list[str]:
+    return [path for file in files for path in (file.path, file.index_path)]

@@ -1,0 +1,132 @@
+"""The state database: connecting, migrating, and transactions that take turns."""
+
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import sqlalchemy as sa
+
+from replen_actors.errors import InputError, NotFound, ReplenError
+from replen_actors.settings.folder import Folder
+from replen_actors.state.schema import identity
+
+REVISION = "0003"
+_LOCK_WAIT_SEC = 30
+_SQLITE_ROOM = 1 << 16
+_ADVISORY_LOCK = 0x5245504C454E
+
+
+class DatabaseDown(ReplenError):
+    pass
+
+
+def begin_in_sqlite(execute: Callable[[str], Any]) -> None:
+    """Take the write lock. SQLite's own wait tries ten times a second, and so starves beside busy activity workers."""
+    deadline = time.monotonic() + _LOCK_WAIT_SEC
+    execute("PRAGMA busy_timeout = 3")
+    try:
+        while True:
+            try:
+                execute("BEGIN IMMEDIATE")
+                return
+            except (sqlite3.OperationalError, sa.exc.OperationalError) as error:
+                if "database is locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+    finally:
+        execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_SEC * 1000}")
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        try:
+            self._url = sa.make_url(url)
+            self._engine = self._create_engine()
+        except sa.exc.ArgumentError:
+            raise InputError("The setting `database` is not an SQLAlchemy URL.") from None
+        except ImportError as error:
+            raise InputError(f"The database driver is missing ({error}). Install replen[postgresql].") from None
+        if self._revision() != REVISION:
+            self._migrate()
+        with self.read() as connection:
+            self.id: str = connection.execute(sa.select(identity)).scalar_one()
+
+    @classmethod
+    def existing(cls, folder: Folder) -> Self:
+        """For commands that only look, and so must not leave a new store behind."""
+        url = folder.database_url
+        if url.startswith("sqlite:///") and not Path(sa.make_url(url).database or "").exists():
+            raise NotFound(f"Nothing has run in {folder.path} yet. Try `replen run`.")
+        return cls(url)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError) as error:
+            cause = str(error.orig).partition("\n")[0]
+            cause = "its disk is full" if self._is_disk_full() else cause  # SQLite may only say "disk I/O error"
+            raise DatabaseDown(f"The state database {self._url.set(query={})} cannot be used: {cause}") from None
+        except sa.exc.TimeoutError:
+            raise DatabaseDown("The state database's connections are busy. Try again.") from None
+
+    def _is_disk_full(self) -> bool:
+        with suppress(OSError):
+            return self._engine.name == "sqlite" and shutil.disk_usage(self._url.database or "").free < _SQLITE_ROOM
+        return False
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction that no other writer overlaps, so what it reads stays true until it ends."""
+        with self.read() as connection, connection.begin():
+            if self._engine.name == "sqlite":
+                begin_in_sqlite(connection.exec_driver_sql)
+            else:  # a process that freezes inside the transaction must not keep the lock
+                connection.exec_driver_sql(
+                    "SELECT set_config('idle_in_transaction_session_timeout', '10s', true), "
+                    f"pg_advisory_xact_lock({_ADVISORY_LOCK})"
+                )
+            yield connection
+
+    def _create_engine(self) -> sa.Engine:
+        if self._url.get_backend_name() == "postgresql":
+            return sa.create_engine(self._url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+        if self._url.get_backend_name() != "sqlite" or not Path(self._url.database or "").is_absolute():
+            raise InputError("The setting `database` must name PostgreSQL, or an SQLite file by its full path.")
+        Path(self._url.database or "").parent.mkdir(parents=True, exist_ok=True)
+        engine = sa.create_engine(self._url, connect_args={"timeout": _LOCK_WAIT_SEC, "isolation_level": None})
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: sqlite3.Connection, _: object) -> None:
+            connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+
+        return engine
+
+    def _revision(self) -> str | None:
+        with self.read() as connection:
+            if not sa.inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+
+        if (self._revision() or "") > REVISION:
+            raise InputError("The state database was written by a later Replen. Upgrade Replen to use it.")
+        with self.write() as connection:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "replen_actors.state:migrations")
+            command.upgrade(config, "head")
+        if self._engine.name == "sqlite":
+            # This fails at once if another new process is migrating too, and that one then sets it.
+            with suppress(DatabaseDown), self.read() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")

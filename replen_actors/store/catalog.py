@@ -1,0 +1,152 @@
+"""Publications: the one database row that says which version of each table is the current one."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from replen_actors.base.storage import Storage
+from replen_actors.errors import InputError, NotFound
+from replen_actors.state.database import Database
+from replen_actors.state.lease import Lease
+from replen_actors.state.schema import manifests, publications, runs
+from replen_actors.store import stored_manifests
+from replen_actors.store.manifest import Manifest
+
+MARKER = "replen.json"
+STORE_FORMAT = 2
+"""It rises whenever a table gains a column, which an earlier release would drop from the files that it merges."""
+READ_SEC = 3600
+"""How long clean-up spares a version after a reader last asked for it."""
+LATEST = sa.select(publications).where(publications.c.versions.is_not(None)).order_by(publications.c.id.desc()).limit(1)
+
+
+def check_store(store: Storage, database_id: str, create: bool = False) -> int:
+    """Refuse a store that another database describes, or that is not where it was. Returns its format."""
+    if not store.exists(MARKER):
+        if not create:
+            raise InputError(
+                f"The store {store.uri} is not there, or has lost its {MARKER}. Check that it is mounted. "
+                "To start afresh, remove the state database too."
+            )
+        _write_marker(store, database_id)
+    marker = json.loads(store.read(MARKER).to_pybytes())
+    if marker["format"] > STORE_FORMAT:
+        raise InputError(f"The store {store.uri} was written by a later Replen. Upgrade Replen to use it.")
+    if marker["database_id"] != database_id:
+        raise InputError(
+            f"The store {store.uri} belongs to another state database. Set `database` to that one, "
+            "or set `store` to an empty place to load the input afresh."
+        )
+    return int(marker["format"])
+
+
+def _write_marker(store: Storage, database_id: str) -> None:
+    with store.create(aside := f"{MARKER}.{uuid.uuid4().hex}") as sink:
+        sink.write(json.dumps({"format": STORE_FORMAT, "database_id": database_id}).encode())
+    store.move(aside, MARKER)
+
+
+@dataclass(frozen=True)
+class Catalog:
+    database: Database
+    store: Storage
+
+    def current(self) -> dict[str, Manifest]:
+        with self.database.read() as connection:
+            latest = connection.execute(LATEST).first()
+            return self._manifests(connection, latest.manifests if latest else {})
+
+    def held_by(self) -> dict[str, int]:
+        """By table, the publication that holds its current manifest."""
+        with self.database.read() as connection:
+            latest = connection.execute(LATEST).first()
+            return dict(latest.manifests) if latest else {}
+
+    def versions(self, held_by: Mapping[str, int]) -> dict[str, Manifest]:
+        """Those of these manifests that clean-up has left."""
+        with self.database.read() as connection:
+            return self._manifests(connection, held_by)
+
+    def pin(
+        self,
+        table: str,
+        now: float,
+        run_id: str | None = None,
+        publication: int | None = None,
+        for_sec: float = READ_SEC,
+    ) -> tuple[int, Manifest]:
+        """A version of one table that clean-up leaves alone for `for_sec`, and its publication."""
+        query = LATEST.where(publications.c.run_id.in_(_with_steps(run_id))) if run_id else LATEST
+        query = query.where(publications.c.id == publication) if publication else query
+        with self.database.write() as connection:
+            row = connection.execute(query).first()
+            if row is None and publication:
+                raise InputError("The version that this cursor reads has been cleaned up. Start again.")
+            if row is None and run_id:
+                known = connection.execute(sa.select(runs.c.id).where(runs.c.id == run_id)).first()
+                why = (
+                    "published nothing, or its tables are past keep_days or long superseded"
+                    if known
+                    else "is not known"
+                )
+                raise InputError(f"Run '{run_id}' {why}. `replen history` lists the runs.")
+            if row is None or table not in row.manifests:
+                raise NotFound(f"No {table} has been published. `replen run` loads and calculates.")
+            if row.read_until < now + for_sec:
+                pinned = publications.update().where(publications.c.id == row.id)
+                connection.execute(pinned, {"read_until": now + for_sec + 60})
+            manifest = self._manifests(connection, {table: row.manifests[table]})[table]
+        check_store(self.store, self.database.id)
+        return row.id, manifest
+
+    def publish(self, lease: Lease, changed: Mapping[str, Manifest], now: float) -> None:
+        """Write down the intent, then carry it out. If that is cut short, `recover` finishes it."""
+        if check_store(self.store, self.database.id) < STORE_FORMAT:
+            _write_marker(self.store, self.database.id)
+        with lease.write() as connection:
+            latest = connection.execute(LATEST).first()
+            number = latest.id + 1 if latest else 1
+            held_by = (latest.manifests if latest else {}) | dict.fromkeys(changed, number)
+            row = {"id": number, "run_id": lease.run_id, "created_at": now, "manifests": held_by, "read_until": 0}
+            connection.execute(publications.insert(), row)
+            texts = {name: stored_manifests.to_json(manifest) for name, manifest in changed.items()}
+            rows = [{"publication": number, "table_name": name, "manifest": text} for name, text in texts.items()]
+            connection.execute(manifests.insert(), rows)
+        self._complete(lease, number, lease.run_id, changed)
+
+    def recover(self, lease: Lease) -> None:
+        with self.database.read() as connection:
+            row = connection.execute(sa.select(publications).where(publications.c.versions.is_(None))).first()
+            own = {name: number for name, number in row.manifests.items() if number == row.id} if row else {}
+            changed = self._manifests(connection, own)
+            is_new = row is None and connection.execute(LATEST).first() is None
+        check_store(self.store, self.database.id, create=is_new)
+        if row:
+            self._complete(lease, row.id, row.run_id, changed)
+
+    def _complete(self, lease: Lease, number: int, run_id: str, changed: Mapping[str, Manifest]) -> None:
+        from replen_actors.store.delta import commit
+
+        versions = {
+            name: commit(self.store, self.database.id, name, manifest, number, run_id, lease.check)
+            for name, manifest in changed.items()
+        }
+        with lease.write() as connection:
+            latest = connection.execute(LATEST).first()
+            done = publications.update().where(publications.c.id == number)
+            connection.execute(done, {"versions": (latest.versions if latest else {}) | versions})
+
+    @staticmethod
+    def _manifests(connection: sa.Connection, held_by: Mapping[str, int]) -> dict[str, Manifest]:
+        wanted = sa.tuple_(manifests.c.table_name, manifests.c.publication).in_(list(held_by.items()))
+        rows = connection.execute(sa.select(manifests).where(wanted).order_by(manifests.c.table_name))
+        return {row.table_name: stored_manifests.from_json(row.manifest) for row in rows}
+
+
+def _with_steps(run_id: str) -> sa.Select:
+    """A journal publishes through its steps."""
+    family = sa.select(runs.c.id).where(runs.c.id == run_id).cte(recursive=True)
+    return sa.select(family.union_all(sa.select(runs.c.id).where(runs.c.journal_id == family.c.id)))

@@ -1,0 +1,119 @@
+"""Clean-up. It runs while its run holds the store, so no other run is writing files."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import sqlalchemy as sa
+
+from replen_actors.base.storage import Storage
+from replen_actors.engine.context import Context
+from replen_actors.errors import InputError
+from replen_actors.queue.runs import IS_NO_STEP
+from replen_actors.settings.activities import RECALCULATE
+from replen_actors.state.lease import Lease
+from replen_actors.state.schema import chunks, manifests, notifications, publications, queue, runs
+from replen_actors.store.catalog import LATEST, check_store
+from replen_actors.store.files import SCHEMAS
+from replen_actors.tables.results import RESULTS
+
+_FILE_ID = re.compile(r"part-[0-9a-f]{32}")
+_DATA_OR_INDEX = re.compile(rf"({'|'.join(SCHEMAS)})/(?:_index/)?([^/]+)\.(?:parquet|arrow)")
+_LOG = re.compile(rf"({'|'.join(SCHEMAS)})/_delta_log/(\d{{20}})\.(json|checkpoint\.parquet)")
+KEEP_PARTIAL = 20
+"""How many publications of runs of a few items stay. Such runs tidy once twice as many have gathered."""
+KEEP_RECALCULATIONS = 200
+"""How many of the runs that served `recalculate` stay in the history."""
+_DAY_SEC = 86_400
+_RUN_GRACE_SEC = 3600
+"""A command may still be about to read how its run ended."""
+
+
+def tidy_up(context: Context) -> None:
+    claim, catalog, now = context.claim, context.catalog, context.clock()
+    # A run of a few items that got as far as publishing must stay quick, and leaves little behind.
+    if claim.options.items and "tables" in context.summary:
+        with catalog.database.read() as connection:
+            if len(_spare_partial(connection, now)) < KEEP_PARTIAL:
+                return
+    try:
+        check_store(catalog.store, catalog.database.id)
+    except InputError:  # every file of another database's store would look like a stray one
+        return
+    tidy(context.lease, catalog.store, claim.folder.settings.keep_days, now)
+
+
+def _spare_partial(connection: sa.Connection, now: float) -> Sequence[int]:
+    """The publications of runs of a few items that are neither among the latest nor being read."""
+    unread = sa.select(publications.c.id, runs.c.options).join(runs, runs.c.id == publications.c.run_id)
+    rows = connection.execute(unread.where(publications.c.read_until < now).order_by(publications.c.id.desc()))
+    # Not in SQL, where PostgreSQL would fail on any run with an argument that is not valid Unicode.
+    return [row.id for row in rows if row.options.get("items")][KEEP_PARTIAL:]
+
+
+def tidy(lease: Lease, store: Storage, keep_days: float, now: float) -> None:
+    """Remove what is past `keep_days`, and every file that no kept version and no finished chunk names."""
+    # Listed before the lease is checked, so that a master that froze cannot see its successor's files.
+    stored = store.list()
+    cutoff = now - keep_days * _DAY_SEC
+    with lease.write() as connection:
+        if latest := connection.execute(LATEST).first():
+            expired = (publications.c.created_at < cutoff) & (publications.c.read_until < now)
+            expired |= publications.c.id.in_(_spare_partial(connection, now))
+            connection.execute(publications.delete().where(expired, publications.c.id < latest.id))
+        versions = [each for each in connection.scalars(sa.select(publications.c.versions)) if each]
+        in_use = {
+            pair for held_by in connection.scalars(sa.select(publications.c.manifests)) for pair in held_by.items()
+        }
+        named: set[str] = set()
+        rows = connection.execute(sa.select(manifests)).all()
+        results = [row for row in rows if row.table_name in RESULTS and (row.table_name, row.publication) in in_use]
+        for row in results:  # a result is explained from the input that it was calculated from
+            in_use.update(
+                pair for basis in json.loads(row.manifest).get("bases", ()) for pair in basis["inputs"].items()
+            )
+        for row in rows:
+            if (row.table_name, row.publication) in in_use:
+                named.update(_FILE_ID.findall(row.manifest))
+            else:
+                same = (manifests.c.table_name == row.table_name) & (manifests.c.publication == row.publication)
+                connection.execute(manifests.delete().where(same))
+        forget_old_runs(connection, keep_days, now)
+        for result in connection.scalars(sa.select(chunks.c.result)):
+            named.update(_FILE_ID.findall(result))
+    for name in stored:
+        if (match := _DATA_OR_INDEX.fullmatch(name)) and match[2] not in named:
+            store.delete(name)
+    for name in _spare_logs(stored, versions):
+        store.delete(name)
+
+
+def forget_old_runs(connection: sa.Connection, keep_days: float, now: float) -> None:
+    """Steps go with their journal, and it stays while one of them is needed. This needs no hold on the store."""
+    unsent = sa.select(notifications.c.run_id).where(
+        notifications.c.source.is_not(None), notifications.c.due_at.is_not(None)
+    )
+    named = sa.union(*(sa.select(table.c.run_id) for table in (publications, chunks, queue)), unsent)
+    family = sa.select(runs.c.id, runs.c.journal_id).where(runs.c.id.in_(named)).cte(recursive=True)
+    family = family.union(sa.select(runs.c.id, runs.c.journal_id).where(runs.c.id == family.c.journal_id))
+    needed = set(connection.scalars(sa.select(family.c.id)))
+    cutoff = now - keep_days * _DAY_SEC - _RUN_GRACE_SEC
+    old = sa.select(runs.c.id).where(runs.c.queued_at < cutoff, runs.c.ended_at < cutoff, IS_NO_STEP)
+    served = sa.select(runs.c.id).where(runs.c.job == RECALCULATE, runs.c.ended_at.is_not(None), IS_NO_STEP)
+    surplus = served.order_by(runs.c.queued_at.desc()).offset(KEEP_RECALCULATIONS)
+    if spare := {*connection.scalars(old), *connection.scalars(surplus)} - needed:
+        connection.execute(runs.delete().where(runs.c.id == sa.bindparam("run")), [{"run": each} for each in spare])
+
+
+def _spare_logs(stored: Sequence[str], versions: Sequence[Mapping[str, int]]) -> Iterator[str]:
+    """The files of the Delta logs that no kept version is read from. One is read from the checkpoint before it."""
+    logs = [match for name in stored if (match := _LOG.fullmatch(name))]
+    for table in {match[1] for match in logs}:
+        own = [(int(match[2]), match) for match in logs if match[1] == table]
+        checkpoints = [number for number, match in own if match[3] != "json"]
+        kept = {each[table] for each in versions if table in each}
+        needed: set[int] = set()
+        for version in kept:
+            needed.update(range(max((each for each in checkpoints if each <= version), default=0), version + 1))
+        last = max(kept, default=0)
+        yield from (match[0] for number, match in own if number < last and number not in needed)

@@ -1,1 +1,0 @@
-"""The two small grammars of Business Central: filter strings and date formulas."""

@@ -1,0 +1,220 @@
+"""The input tables: their columns, keys and order."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Literal
+
+import pyarrow as pa
+
+from replen_actors.base.arrays import CODE, QUANTITY, SKU
+
+Kind = Literal["code", "text", "option", "date", "quantity", "integer", "boolean"]
+TYPES: dict[Kind, pa.DataType] = {
+    "code": CODE,
+    "text": CODE,
+    "option": CODE,
+    "date": pa.date32(),
+    "quantity": QUANTITY,
+    "integer": pa.int64(),
+    "boolean": pa.bool_(),
+}
+
+
+@lru_cache(maxsize=4096)
+def simplify(name: str) -> str:
+    """A name without its case, spacing, punctuation, plural, XML escapes or usual abbreviations."""
+    letters = re.sub(r"_x[0-9a-f]{4}_|[\W_]", "", name.casefold())
+    return re.sub(r"ies$", "y", letters).removesuffix("s").replace("quantity", "qty").replace("number", "no")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    required: bool = False
+    """Whether a file must have the column."""
+    filled: bool = False
+    """Whether each row must have a value."""
+    options: Mapping[int, str] = field(default_factory=dict)
+    """Captions by Business Central's option number."""
+    default: str = ""
+    """The option that a missing column stands for."""
+    negative: bool = True
+    aliases: tuple[str, ...] = ()
+    """Headers that stand for it where its own name does not occur, in order of preference."""
+
+
+@dataclass(frozen=True)
+class InputTable:
+    name: str
+    columns: tuple[Column, ...]
+    order: tuple[str, ...] = ("item_no",)
+    """The sort order in the store. Files are cut and pruned by the first of these."""
+    key: tuple[str, ...] = ()
+    """Rows that agree on these are one row."""
+
+    @property
+    def is_lines(self) -> bool:
+        return UNIT_COLUMNS[0] in self.columns
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """The clean form. Each row also says which file it came from and, unless it is a merged entry, which row."""
+        fields = [pa.field(c.name, TYPES[c.kind], TYPES[c.kind] != CODE and not c.filled) for c in self.columns]
+        fields += [pa.field("variant_shown", pa.bool_(), False)] if self.is_lines else []
+        return pa.schema([*fields, pa.field("source", CODE, False), pa.field("source_row", pa.int64())])
+
+
+def _needed(name: str, kind: Kind, *aliases: str) -> Column:
+    return Column(name, kind, required=True, filled=True, aliases=aliases)
+
+
+def _optional(kind: Kind, *names: str, negative: bool = True) -> tuple[Column, ...]:
+    return tuple(Column(name, kind, negative=negative) for name in names)
+
+
+def _numbered(captions: str) -> dict[int, str]:
+    return dict(enumerate(captions.split(",")))
+
+
+ENTRY_TYPES = _numbered(
+    "Purchase,Sale,Positive Adjmt.,Negative Adjmt.,Transfer,Consumption,Output,,Assembly Consumption,Assembly Output"
+)
+DOCUMENT_TYPES = _numbered("Quote,Order,Invoice,Credit Memo,Blanket Order,Return Order")
+LINE_TYPES = _numbered(",G/L Account,Item,Resource,Fixed Asset,Charge (Item)") | {10: "Allocation Account"}
+COMPONENT_TYPES = _numbered(",Item,Resource")
+
+_ITEM = _needed("item_no", "code")
+_SKU = (_ITEM, Column("variant_code", "code"), Column("location_code", "code", required=True))
+_NO = replace(_ITEM, aliases=("No.",))
+UNIT_COLUMNS = (
+    Column("unit_of_measure_code", "code", aliases=("Unit of Measure",)),
+    Column("qty_per_unit_of_measure", "quantity", negative=False),
+)
+"""Kept only where a line's quantities are not in base units."""
+_LINE = (Column("document_no", "code"), Column("line_no", "integer"), *UNIT_COLUMNS)
+_OUTSTANDING = _needed("outstanding_qty_base", "quantity", "Outstanding Quantity")
+_REMAINING = _needed("remaining_qty_base", "quantity", "Remaining Quantity")
+_DOCUMENT_TYPE = Column("document_type", "option", options=DOCUMENT_TYPES, default="Order")
+_DROP_SHIPMENT = Column("drop_shipment", "boolean")
+_DUE_DATE = Column("due_date", "date")
+_LINE_KEY = ("document_type", "document_no", "line_no")
+
+
+def _order_lines(name: str, date_column: str) -> InputTable:
+    columns = (
+        _NO,
+        *_SKU[1:],
+        _OUTSTANDING,
+        Column(date_column, "date"),
+        _DOCUMENT_TYPE,
+        Column("type", "option", options=LINE_TYPES, default="Item"),
+        _DROP_SHIPMENT,
+        *_LINE,
+    )
+    return InputTable(name, columns, key=_LINE_KEY)
+
+
+LEDGER = InputTable(
+    "item_ledger_entries",
+    (
+        Column("entry_no", "integer"),
+        *_SKU,
+        _needed("posting_date", "date"),
+        Column("entry_type", "option", required=True, options=ENTRY_TYPES),
+        _needed("quantity", "quantity"),
+        _DROP_SHIPMENT,
+    ),
+    order=(*SKU, "posting_date"),
+    key=("entry_no",),
+)
+SCOPE = (*SKU, "item_category_code")
+PARAMETER_VALUES = (
+    *_optional("code", "sales_profile", "replenish_from", "vendor_no"),
+    *_optional("boolean", "exclude_from_replenishment", "exclude_from_out_of_stock"),
+    *_optional("boolean", "block_purchase", "block_transfer"),
+    Column("calculation_type", "option", options=_numbered("average_usage,manual_estimate,stock_levels") | {-1: ""}),
+    *_optional("integer", "stock_cover_days", "warehouse_cover_days", negative=False),
+    *_optional("integer", "lead_time_days", "transfer_lead_time_days", negative=False),
+    *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", negative=False),
+    *_optional("quantity", "order_multiple", "transfer_multiple", "rounding_precision_percent", negative=False),
+)
+PARAMETERS = InputTable(
+    "parameters", (*_optional("code", *SCOPE), *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES)
+)
+
+TABLES = {
+    table.name: table
+    for table in (
+        LEDGER,
+        _order_lines("purchase_lines", "expected_receipt_date"),
+        _order_lines("sales_lines", "shipment_date"),
+        InputTable(
+            "transfer_lines",
+            (
+                _ITEM,
+                Column("variant_code", "code"),
+                Column("transfer_from_code", "code", required=True),
+                Column("transfer_to_code", "code", required=True),
+                _OUTSTANDING,
+                Column("qty_in_transit_base", "quantity", aliases=("Qty. in Transit",)),
+                *_optional("date", "shipment_date", "receipt_date"),
+                Column("derived_from_line_no", "integer"),
+                *_LINE,
+            ),
+            key=("document_no", "line_no"),
+        ),
+        InputTable(
+            "assembly_headers",
+            (*_SKU, _REMAINING, _DUE_DATE, _DOCUMENT_TYPE, replace(_LINE[0], aliases=("No.",)), *_LINE[1:]),
+            key=_LINE_KEY,
+        ),
+        InputTable(
+            "assembly_lines",
+            (
+                _NO,
+                *_SKU[1:],
+                _REMAINING,
+                _DUE_DATE,
+                _DOCUMENT_TYPE,
+                Column("type", "option", options=COMPONENT_TYPES, default="Item"),
+                *_LINE,
+            ),
+            key=_LINE_KEY,
+        ),
+        InputTable("unposted_sales", (*_SKU, _needed("quantity", "quantity"))),
+        InputTable("sales_adjustments", (*_SKU, _needed("date", "date"), _needed("quantity", "quantity"))),
+        InputTable("closed_days", (Column("location_code", "code"), _needed("date", "date")), order=("location_code",)),
+        InputTable(
+            "items",
+            (
+                _NO,
+                Column("description", "text"),
+                *_optional("code", "item_category_code", "vendor_no", "base_unit_of_measure"),
+                Column("unit_cost", "quantity"),
+                Column("type", "option", options=_numbered("Inventory,Service,Non-Inventory"), default="Inventory"),
+                *_optional("boolean", "blocked", "purchasing_blocked"),
+            ),
+            key=("item_no",),
+        ),
+        InputTable(
+            "item_units_of_measure",
+            (_ITEM, _needed("code", "code"), _needed("qty_per_unit_of_measure", "quantity")),
+            key=("item_no", "code"),
+        ),
+        InputTable(
+            "locations",
+            (
+                Column("location_code", "code", required=True, aliases=("Code",)),
+                Column("name", "text"),
+                Column("replenish_from", "code"),
+                *_optional("boolean", "use_as_in_transit", "active"),
+            ),
+            order=("location_code",),
+            key=("location_code",),
+        ),
+        PARAMETERS,
+    )
+}

@@ -1,0 +1,91 @@
+"""The result tables, and the few numbers that sum up a calculation."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import pyarrow as pa
+
+from replen_actors.base.arrays import CODE, QUANTITY, SKU
+
+EXPECTED = {
+    "qty_on_purchase_order": 1,
+    "qty_on_purchase_return": -1,
+    "qty_on_sales_order": -1,
+    "qty_in_transfer_in": 1,
+    "qty_in_transfer_out": -1,
+    "qty_on_assembly_order": 1,
+    "qty_on_assembly_component": -1,
+}
+"""The open quantities, and the sign with which each enters effective inventory."""
+
+
+class ReasonCode(StrEnum):
+    """Why a SKU has a row in `proposals`. docs/proposals.md says what each means."""
+
+    BELOW_COVER = "below_cover"
+    BELOW_REORDER_POINT = "below_reorder_point"
+    OPEN_ORDERS = "open_orders"
+    STORES_DEMAND = "stores_demand"
+    WAREHOUSE_SHORT = "warehouse_short"
+    OVERDUE_SUPPLY = "overdue_supply"
+    MISSING_PARAMETER = "missing_parameter"
+    DECIDE_BY_HAND = "decide_by_hand"
+
+
+FOR_A_PERSON = (ReasonCode.OVERDUE_SUPPLY, ReasonCode.MISSING_PARAMETER, ReasonCode.DECIDE_BY_HAND)
+"""The rows that order nothing, because only a person can tell what is right."""
+
+
+def _fields(kind: pa.DataType, *names: str) -> list[pa.Field]:
+    return [pa.field(name, kind, nullable=name in ("date_in_stock", "cost")) for name in names]
+
+
+RESULTS = {
+    "out_of_stock": pa.schema(
+        _fields(CODE, *SKU)
+        + _fields(pa.date32(), "date_out_of_stock", "date_in_stock")
+        + _fields(pa.int32(), "days_out")
+    ),
+    "item_quantities": pa.schema(
+        _fields(CODE, *SKU)
+        + _fields(pa.date32(), "work_date")
+        + _fields(QUANTITY, "inventory", "qty_sold_not_posted", *EXPECTED, "effective_inventory")
+        + _fields(QUANTITY, "daily_sales", "daily_sales_in_stock", "daily_sales_plain", "adjusted_sales")
+        + _fields(pa.int32(), "days_out_of_stock")
+        + _fields(pa.date32(), "sales_date_from", "sales_date_to")
+        + _fields(pa.int32(), "no_of_sales_dates")
+    ),
+    "proposals": pa.schema(
+        _fields(CODE, *SKU, "kind", "source")
+        + _fields(QUANTITY, "quantity", "need", "cost")
+        + _fields(pa.date32(), "due_date")
+        + _fields(CODE, "reason", "reason_code")
+    ),
+}
+RESULT_ORDER = {"out_of_stock": (*SKU, "date_out_of_stock"), "item_quantities": SKU, "proposals": SKU}
+
+
+@dataclass(frozen=True)
+class Summary:
+    skus: int = 0
+    out_of_stock_now: int = 0
+    periods: int = 0
+    skipped: dict[str, int] = field(default_factory=dict)
+    """SKUs left out, by reason."""
+    proposals: int = 0
+    without_cover: int = 0
+    """SKUs that get no proposal because they have no `stock_cover_days`."""
+
+
+def add_up(parts: Iterable[Summary]) -> Summary:
+    each = list(parts)
+    return Summary(
+        sum(part.skus for part in each),
+        sum(part.out_of_stock_now for part in each),
+        sum(part.periods for part in each),
+        dict(sorted(sum((Counter(part.skipped) for part in each), Counter()).items())),
+        sum(part.proposals for part in each),
+        sum(part.without_cover for part in each),
+    )
