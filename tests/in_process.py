@@ -9,6 +9,7 @@ from pathlib import Path
 from replen_actors.engine import messages as m
 from replen_actors.engine.runner import Runner
 from replen_actors.errors import StartOver
+from replen_actors.jobs.plans import plan_of
 from replen_actors.queue import leasing, manager
 from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
@@ -44,7 +45,9 @@ def run(
         run_id = manager.enqueue(database, folder, job, RunOptions(**options), time.time(), owner)
         while claims := leasing.claim(database, path, owner, False, time.time()):
             for claim in claims:
-                runner = Runner(claim, database, lambda it: _Crew(it.post, before, after), {"node": "here", "pid": 0})
+                runner = Runner(
+                    claim, database, plan_of, lambda it: _Crew(it.post, before, after), {"node": "here", "pid": 0}
+                )
                 runner._context.clock = clock
                 try:
                     runner.run()

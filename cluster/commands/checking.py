@@ -4,8 +4,8 @@ import sys
 import time
 from argparse import Namespace
 
-from replen_actors.base.channels import address_problems
 from replen_actors.errors import InputError
+from replen_actors.notifications.recipients import address_problems
 from replen_actors.planning.input_check import FileReport, Survey
 from replen_actors.settings.folder import Folder
 from replen_actors.tables.inputs import TABLES

@@ -22,6 +22,7 @@ class Master:
         # Imported here, as the process that starts a master needs none of the data libraries.
         from replen_actors.actors import worker_pool  # noqa: F401
         from replen_actors.engine import runner  # noqa: F401
+        from replen_actors.jobs import plans  # noqa: F401
         from replen_actors.store import delta  # noqa: F401
 
         self._database_url, self._service_url = database_url, service_url
@@ -39,12 +40,14 @@ class Master:
     def run(self, claim: Claim) -> None:
         from replen_actors.actors.worker_pool import RayCrew
         from replen_actors.engine.runner import Runner
+        from replen_actors.jobs.plans import plan_of
 
         print(f"Run {claim.run_id}: master of {claim.job_name}")
         database = self._database = self._database or Database(self._database_url)
         runner = Runner(
             claim,
             database,
+            plan_of,
             lambda it: RayCrew(claim, it.post, self._warm_tiers, database, self._service_url),
             whereabouts(),
         )

@@ -13,11 +13,13 @@ from replen_actors.actors import metrics, tiers
 from replen_actors.actors.linked_job import Assignment, LinkedJob
 from replen_actors.actors.process import this_node
 from replen_actors.actors.starters import Listener, call_start_endpoint
+from replen_actors.base.tasks import Chunk
 from replen_actors.engine import messages as m
 from replen_actors.errors import describe
 from replen_actors.queue.manager import Claim
 from replen_actors.settings import jobs as settings
 from replen_actors.state.database import Database
+from replen_actors.state.outcome import Outcome
 from replen_actors.store.catalog import MARKER
 
 START_SEC = 600
@@ -71,7 +73,7 @@ class RayCrew:
     def _listener_ended(self, call: Future[str | None]) -> None:
         error = call.exception()
         if why := f"A listener failed: {_reason(error)}" if error else call.result():
-            self._post(m.Ended(m.Outcome("error", why)))
+            self._post(m.Ended(Outcome("error", why)))
 
     def start(self, turn: m.Turn, linked: settings.LinkedJob, tier: str | None) -> None:
         self._tiers[turn] = tier
@@ -115,7 +117,7 @@ class RayCrew:
         answer: m.Event | None = ray.get(actor.begin.remote(assignment, linked.id), timeout=timeout_sec)
         return answer
 
-    def send(self, turn: m.Turn, index: int, chunk: m.Chunk, title: str) -> None:
+    def send(self, turn: m.Turn, index: int, chunk: Chunk, title: str) -> None:
         call = self._actors[turn].work.options(name=title).remote(turn, index, chunk.task).future()
         self._calls.add(call)
         call.add_done_callback(partial(self._answered, turn))

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replen_actors.errors import InputError, ReplenError
-from replen_actors.settings.folder import Settings
-from replen_actors.settings.notify import scheme_of
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -45,20 +43,6 @@ def refuse_bad_address(url: str, origin: str = "--notify") -> None:
         raise InputError(f"{origin}: {error}.") from None
 
 
-def address_problems(settings: Settings) -> list[str]:
-    """The addresses in `replen.toml` that Apprise cannot use. Nothing is sent."""
-    addresses = {f"users.{name}.notify": user.notify for name, user in settings.users.items() if user.notify}
-    for name, job in settings.jobs.items():
-        addresses |= {f"jobs.{name}.notify.to.{n}": url for n, url in enumerate(job.notify.to if job.notify else ())}
-    problems = []
-    for key, url in addresses.items():
-        try:
-            refuse_bad_address(url, key)
-        except InputError as error:
-            problems.append(str(error))
-    return problems
-
-
 def takes_files(url: str) -> bool:
     return bool(_open(url).attachment_support)
 
@@ -78,3 +62,10 @@ def send(url: str, event: str, title: str, body: str, files: Sequence[Path] = ()
         raise ReplenError(f"{scheme_of(url)}:// answered with status {status[1]}")
     unreachable = "connection error" in said.lower()
     raise ReplenError(f"{scheme_of(url)}:// {'could not be reached' if unreachable else 'did not take the message'}")
+
+
+def scheme_of(url: str) -> str:
+    """The only part of an address that is safe to show."""
+    if not (match := re.match(r"([A-Za-z0-9]{1,32})://", url)):
+        raise InputError("expected an Apprise URL, such as mailtos://user:password@example.com")
+    return match[1]

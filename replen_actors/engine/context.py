@@ -3,21 +3,19 @@
 A plan is a generator: it yields a stage of chunks, and is sent their results when all are done.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from replen_actors.base.tasks import Task
+from replen_actors.base.tasks import Chunk, Stage, Task
 from replen_actors.engine import balancing
-from replen_actors.engine.balancing import Share
-from replen_actors.engine.messages import NODE_LABEL, Chunk, Stage
+from replen_actors.engine.messages import NODE_LABEL
 from replen_actors.queue.manager import Claim
 from replen_actors.settings.jobs import LinkedJob
 from replen_actors.state.lease import Lease
+from replen_actors.store import item_ranges
 from replen_actors.store.catalog import Catalog
-
-T = TypeVar("T")
-Plan = Generator[Stage, list[Any], T]
+from replen_actors.store.item_ranges import Share
 
 
 def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJob, ...]:
@@ -51,11 +49,11 @@ class Context:
         if self.claim.job.disable_balancing:
             shares = balancing.by_filters(items, self.linked_jobs)
         else:
-            shares = balancing.split(items, [linked.weight for linked in self.linked_jobs])
+            shares = item_ranges.split(items, [linked.weight for linked in self.linked_jobs])
         chunks = tuple(
             Chunk(task(part), owner, len(part.work.items), part.rows, _label(part))
             for owner, share in enumerate(shares)
-            for part in balancing.in_chunks(share, chunk_rows, taper=True)
+            for part in item_ranges.in_chunks(share, chunk_rows, taper=True)
         )
         return Stage(name, chunks, tuple(share.filter for share in shares))
 

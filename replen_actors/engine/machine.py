@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from replen_actors.base.tasks import Stage
 from replen_actors.engine import messages as m
-from replen_actors.engine.messages import Outcome
 from replen_actors.settings.jobs import Job, LinkedJob
+from replen_actors.state.outcome import Outcome, storable
 from replen_actors.state.timeline import Timeline
 
 FIRST_DELAY_SEC, LONGEST_DELAY_SEC = 0.25, 30
@@ -45,7 +46,7 @@ class Linked:
 class RunMachine:
     def __init__(self, job: Job, linked_jobs: Sequence[LinkedJob], started_at: float) -> None:
         self.linked = [Linked(spec, index) for index, spec in enumerate(linked_jobs)]
-        self.stage = m.Stage("starting", ())
+        self.stage = Stage("starting", ())
         self.outcome: Outcome | None = None
         self.timeline = Timeline([spec.id for spec in linked_jobs])
         self._job, self._started_at = job, started_at
@@ -108,7 +109,7 @@ class RunMachine:
                     self.timeline.end(linked.spec.id, "error", now)
                     self._end(Outcome("error", why, "bad_input"), now)
                 else:
-                    self._retry(linked, "error", m.storable(why), now)
+                    self._retry(linked, "error", storable(why), now)
 
     def _begin(self, event: m.Planned) -> None:
         self.stage = stage = event.stage

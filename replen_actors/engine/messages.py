@@ -3,33 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from replen_actors.base.tasks import Task
+from replen_actors.base.tasks import Stage
 from replen_actors.errors import InputError, StartOver, describe
+from replen_actors.state.outcome import Outcome
 
 NODE_LABEL = "ray.io/node-id"
-
-
-def storable(text: str) -> str:
-    """A message without what a database or a JSON reader refuses: NUL, or half a surrogate pair."""
-    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
-
-
-@dataclass(frozen=True)
-class Chunk:
-    task: Task
-    owner: int | None = None
-    """The linked job whose range it is in. Without one, whoever is free takes it."""
-    items: int = 0
-    rows: int = 0
-    label: str = ""
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    chunks: tuple[Chunk, ...]
-    filters: tuple[str, ...] | None = None
-    """For the stage that works through the items: each linked job's range."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +16,6 @@ class Turn:
 
     linked_job: int
     number: int
-
-
-@dataclass(frozen=True)
-class Outcome:
-    status: str
-    error: str | None = None
-    cause: str | None = None
-
-    @classmethod
-    def timed_out(cls, timeout_min: float, cause: str | None = None) -> "Outcome":
-        return cls("timed_out", f"The run passed its timeout_min of {timeout_min:g}.", cause)
 
 
 # Events

@@ -15,20 +15,21 @@ from pydantic import TypeAdapter
 
 from replen_actors.auth.users import BUILT_IN
 from replen_actors.base.storage import Storage
+from replen_actors.base.tasks import Chunk, Plan
 from replen_actors.base.version import code_version
 from replen_actors.engine import messages as m
+from replen_actors.engine.after_run import tidy_up
 from replen_actors.engine.context import Context, linked_jobs_of
 from replen_actors.engine.machine import RunMachine
-from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError, ReplenError, StartOver, describe
-from replen_actors.jobs.plans import plan_of
 from replen_actors.queue import slots
 from replen_actors.queue.manager import START_SEC, Claim
 from replen_actors.settings.jobs import LinkedJob
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.lease import LeaseLost
+from replen_actors.state.outcome import Outcome, storable
 from replen_actors.store.catalog import Catalog
-from replen_actors.store.clean_up import forget_old_runs, tidy_up
+from replen_actors.store.clean_up import forget_old_runs
 
 REPORT_SEC = 0.25
 _IDLE_SEC = 0.05
@@ -42,7 +43,7 @@ class Crew(Protocol):
     def tier_group(self, linked: LinkedJob) -> str | None: ...
     def offer(self, turn: m.Turn, linked: LinkedJob) -> None: ...
     def start(self, turn: m.Turn, linked: LinkedJob, tier: str | None) -> None: ...
-    def send(self, turn: m.Turn, index: int, chunk: m.Chunk, title: str) -> None: ...
+    def send(self, turn: m.Turn, index: int, chunk: Chunk, title: str) -> None: ...
     def release(self, turn: m.Turn, kill: bool) -> None: ...
     def settle(self) -> None: ...
     def observe(self, report: dict[str, Any]) -> None: ...
@@ -55,7 +56,12 @@ def _result_type(task_type: type) -> TypeAdapter[Any]:
 
 class Runner:
     def __init__(
-        self, claim: Claim, database: Database, crew_for: Callable[["Runner"], Crew], master: dict[str, Any]
+        self,
+        claim: Claim,
+        database: Database,
+        plan_of: Callable[[Context], Plan[None]],
+        crew_for: Callable[["Runner"], Crew],
+        master: dict[str, Any],
     ) -> None:
         self._claim, self._lease, self._master = claim, claim.lease_in(database), master
         self._events: SimpleQueue[tuple[m.Event, float]] = SimpleQueue()
@@ -233,7 +239,7 @@ class Runner:
         chunks = len(machine.stage.chunks)
         return {
             "work_date": context.work_date,
-            "warnings": [m.storable(warning) for warning in warnings],
+            "warnings": [storable(warning) for warning in warnings],
             "linked_jobs": machine.describe(time.time()),
             "timeline": machine.timeline.describe(time.time()),
             "stage": {"name": machine.stage.name, "chunks_done": chunks - machine.chunks_left, "chunks": chunks},

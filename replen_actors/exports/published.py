@@ -13,7 +13,8 @@ from replen_actors.exports.order_files import LAYOUTS
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
 from replen_actors.store.catalog import READ_SEC, Catalog
-from replen_actors.store.reading import scan, schema_of
+from replen_actors.store.reading import scan
+from replen_actors.tables.schemas import schema_of
 
 
 def open_table(folder: Folder, table: str, items: str, locations: str, run_id: str | None) -> pa.RecordBatchReader:

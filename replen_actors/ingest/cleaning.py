@@ -13,9 +13,9 @@ from replen_actors.errors import InputError
 from replen_actors.ingest.bad_values import BadValue, refuse
 from replen_actors.ingest.conventions import Convention
 from replen_actors.ingest.names import COMPANY, match_columns, unread_headers
-from replen_actors.ingest.values import clean, missing, trimmed
+from replen_actors.ingest.values import clean, trimmed
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import LEDGER, UNIT_COLUMNS, InputTable, simplify
+from replen_actors.tables.inputs import LEDGER, UNIT_COLUMNS, InputTable, missing, simplify
 
 TOTAL = re.compile(r"(?i)^\W*(grand |sub)?(total[est]?|sum(me|ma)?|gesamt\w*|totaal|i alt|samtals)\b")
 

@@ -35,12 +35,6 @@ _SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!",
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def missing(column: Column, count: int) -> pa.Array:
-    """What stands for a column that a file does not have."""
-    kind = TYPES[column.kind]
-    return repeated(column.default, count) if pa.types.is_dictionary(kind) else pa.nulls(count, kind)
-
-
 def clean(raw: pa.ChunkedArray, column: Column, convention: Convention) -> pa.Array:
     if raw.null_count == len(raw):
         raw = repeated("", len(raw))

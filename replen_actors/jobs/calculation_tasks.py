@@ -8,12 +8,13 @@ import pyarrow as pa
 from replen_actors.base.arrays import numbers, sort_rows, whole
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress
-from replen_actors.planning.inventory.drop_shipments import set_drop_shipments_apart
+from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 from replen_actors.planning.rules import Rules
-from replen_actors.store.files import ORDERS, read_file, read_rows, selected, write_file
+from replen_actors.store.files import read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
 from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
 from replen_actors.tables.results import Summary
+from replen_actors.tables.schemas import ORDERS
 
 MAX_ROWS_IN_MEMORY = 8_000_000
 _NO_ITEM = Selection(stop="\0")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from replen_actors.base.storage import Storage
-from replen_actors.engine.context import Context, Plan
-from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.base.tasks import Chunk, Plan, Stage
+from replen_actors.engine.context import Context
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.ingest.checks.second_exports import Digests, add_digests, refuse_doubled_days
 from replen_actors.ingest.files import BATCH_ROWS, InputFile, Listing, split_file

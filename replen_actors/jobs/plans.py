@@ -10,10 +10,9 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import whole
 from replen_actors.base.storage import Storage
+from replen_actors.base.tasks import Chunk, Plan, Stage
 from replen_actors.engine import balancing
-from replen_actors.engine.balancing import Share
-from replen_actors.engine.context import Context, Plan
-from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
 from replen_actors.ingest.checks.ledger_dates import late_locations, refuse_stale, review_trading
 from replen_actors.ingest.checks.unknown_codes import TYPED, unknown_codes
@@ -23,8 +22,10 @@ from replen_actors.jobs.load import load
 from replen_actors.jobs.user_code import CallFunction
 from replen_actors.planning.rules import Rules
 from replen_actors.queue.manager import STORE
+from replen_actors.store import item_ranges
 from replen_actors.store.files import read_file, read_rows
 from replen_actors.store.index import combine, trading_days_of, workload_of
+from replen_actors.store.item_ranges import Share
 from replen_actors.store.manifest import Basis, DataFile, Manifest, Selection
 from replen_actors.tables.inputs import LEDGER, TABLES
 from replen_actors.tables.results import add_up
@@ -52,7 +53,7 @@ def _replicate(context: Context) -> Plan[None]:
 def _items(store: Storage, tables: Mapping[str, Manifest], items: str, also: str = "") -> Share:
     counted = [name for name in tables if name in TABLES and (name not in _DESCRIBING or name == also)]
     runs = [run for name in counted for run in tables[name].runs]
-    return balancing.narrow(combine([workload_of(store, run) for run in runs]), items)
+    return item_ranges.narrow(combine([workload_of(store, run) for run in runs]), items)
 
 
 def _vet_filters(context: Context, tables: Mapping[str, Manifest], also: str = "") -> None:

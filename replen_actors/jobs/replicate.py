@@ -7,9 +7,8 @@ from dataclasses import asdict, replace
 from itertools import chain, pairwise, takewhile
 from typing import Any
 
-from replen_actors.base.tasks import Task
-from replen_actors.engine.context import Context, Plan
-from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.base.tasks import Chunk, Plan, Stage, Task
+from replen_actors.engine.context import Context
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.replication.block_transfer import Block
 from replen_actors.replication.checkpoint import LOWEST, Mark

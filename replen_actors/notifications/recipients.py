@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from replen_actors.settings.folder import Folder
+from replen_actors.base.channels import refuse_bad_address
+from replen_actors.errors import InputError
+from replen_actors.settings.folder import Folder, Settings
 from replen_actors.settings.notify import Notify
 from replen_actors.state import outbox
 from replen_actors.state.schema import notifications, runs, users
@@ -56,3 +58,17 @@ def choose_recipients(connection: sa.Connection, folder: Folder) -> None:
             own = {"source": source, "position": position, "addresses": row.addresses if source == "run" else []}
             connection.execute(notifications.insert(), shared | own)
         outbox.remove(connection, row)
+
+
+def address_problems(settings: Settings) -> list[str]:
+    """The addresses in `replen.toml` that Apprise cannot use. Nothing is sent."""
+    addresses = {f"users.{name}.notify": user.notify for name, user in settings.users.items() if user.notify}
+    for name, job in settings.jobs.items():
+        addresses |= {f"jobs.{name}.notify.to.{n}": url for n, url in enumerate(job.notify.to if job.notify else ())}
+    problems = []
+    for key, url in addresses.items():
+        try:
+            refuse_bad_address(url, key)
+        except InputError as error:
+            problems.append(str(error))
+    return problems

@@ -24,8 +24,8 @@ from replen_actors.planning.inventory.open_lines import open_quantities
 from replen_actors.planning.parameters import active_rows, refuse_bad_rows, refuse_vendor_for_all
 from replen_actors.planning.rules import Rules
 from replen_actors.settings.folder import Folder
-from replen_actors.store.reading import schema_of
 from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
+from replen_actors.tables.schemas import schema_of
 
 OVERDUE_DAYS = 60
 OLDER_DAYS = 2

@@ -18,8 +18,8 @@ from replen_actors.ingest.checks.ledger_dates import late_locations, refuse_stal
 from replen_actors.ingest.checks.repeats import find_repeats, repeated_numbers
 from replen_actors.ingest.checks.second_exports import Digests, add_digests, day_digests, refuse_doubled_days
 from replen_actors.ingest.checks.unknown_codes import KEYS, unknown_codes
+from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 from replen_actors.ingest.frames import Reader, parts_of
-from replen_actors.planning.inventory.drop_shipments import set_drop_shipments_apart
 from replen_actors.planning.inventory.entries import COLUMNS
 from replen_actors.planning.rules import Rules
 from replen_actors.planning.workings import calculate_chunk

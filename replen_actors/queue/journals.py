@@ -4,13 +4,13 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError
 from replen_actors.queue.manager import add, stop
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import Job, RunOptions
 from replen_actors.settings.queued import for_run
 from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import runs
 
 

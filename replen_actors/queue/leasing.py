@@ -6,7 +6,6 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError
 from replen_actors.queue import journals
 from replen_actors.queue.manager import ENTRIES, START_SEC, Claim, entries, is_abandoned
@@ -14,6 +13,7 @@ from replen_actors.settings.jobs import RunOptions
 from replen_actors.settings.queued import for_run
 from replen_actors.state.database import Database
 from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import queue, runs, slots
 
 MAX_MASTERS = 20

@@ -13,13 +13,13 @@ import sqlalchemy as sa
 
 from replen_actors.auth.users import user_names
 from replen_actors.base.channels import refuse_bad_address
-from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.settings.folder import Folder, Settings
 from replen_actors.settings.jobs import Job, Priority, RunOptions
 from replen_actors.settings.queued import as_stored
 from replen_actors.state.database import Database
 from replen_actors.state.lease import Lease, end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import queue, runs
 
 STORE = "store"

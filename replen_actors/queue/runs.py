@@ -9,13 +9,12 @@ from replen_actors.errors import NotFound
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.state.database import Database
 from replen_actors.state.outbox import notification_warnings
-from replen_actors.state.schema import attempts, queue, runs
+from replen_actors.state.schema import IS_NO_STEP, attempts, queue, runs
 from replen_actors.state.statuses import Run
 from replen_actors.state.timeline import Span
 
 _NEWEST = sa.select(runs).order_by(runs.c.queued_at.desc())
 # With IS NULL, SQLite would take the index on journal_id, and read every run.
-IS_NO_STEP = sa.func.coalesce(runs.c.journal_id, "") == ""
 _IS_LISTED = IS_NO_STEP & (runs.c.job != RECALCULATE)
 """A journal's steps and the many runs that serve `recalculate` are listed only under their own job."""
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from replen_actors.engine.context import Context, Plan
+from replen_actors.base.tasks import Plan
+from replen_actors.engine.context import Context
 from replen_actors.errors import InputError, NotFound
 from replen_actors.ingest.subjob_sources import owner_name, subjobs_filling, table_to_fill
 from replen_actors.replication import ports

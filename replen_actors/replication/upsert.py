@@ -5,9 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from replen_actors.base.storage import Storage
-from replen_actors.base.tasks import Task
-from replen_actors.engine.context import Plan
-from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.ingest.files import BATCH_ROWS
 from replen_actors.ingest.subjob_sources import owner_name
 from replen_actors.replication.connectors.store.target import Staged

@@ -16,8 +16,8 @@ from replen_actors.reports.publication_reader import Edition, check_filters, mat
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file
 from replen_actors.store.manifest import DataFile, Selection
-from replen_actors.store.reading import schema_of
 from replen_actors.tables.results import FOR_A_PERSON
+from replen_actors.tables.schemas import schema_of
 
 Kind = Literal["", "purchase", "transfer"]
 Only = Literal["", "attention", "short", "by_hand"]

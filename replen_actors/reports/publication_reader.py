@@ -17,8 +17,9 @@ from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, NotFound
 from replen_actors.state.schema import publications
 from replen_actors.store.catalog import Catalog
-from replen_actors.store.files import SCHEMAS, read_file
+from replen_actors.store.files import read_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
+from replen_actors.tables.schemas import SCHEMAS
 
 T = TypeVar("T")
 _PIN_SEC = 60

@@ -1,23 +1,16 @@
 """Who is told about a job's runs."""
 
-import re
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from replen_actors.errors import InputError, did_you_mean
+from replen_actors.base.channels import scheme_of
+from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import Section
 
 Ending = Literal["finished", "error", "timed_out", "cancelled"]
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "json", "jsonl")
 _one_or_more = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-
-
-def scheme_of(url: str) -> str:
-    """The only part of an address that is safe to show."""
-    if not (match := re.match(r"([A-Za-z0-9]{1,32})://", url)):
-        raise InputError("expected an Apprise URL, such as mailtos://user:password@example.com")
-    return match[1]
 
 
 def _looks_like_a_url(url: str) -> str:

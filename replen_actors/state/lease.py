@@ -7,10 +7,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from replen_actors.engine.messages import Outcome, storable
 from replen_actors.errors import ReplenError
 from replen_actors.state.database import Database
 from replen_actors.state.outbox import note_end
+from replen_actors.state.outcome import Outcome, storable
 from replen_actors.state.schema import attempts, chunks, queue, runs
 
 

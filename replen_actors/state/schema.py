@@ -133,3 +133,6 @@ notifications = sa.Table(
     sa.Column("error", sa.Text),
     sqlite_autoincrement=True,  # a sender that is late must not meet a new row under its old id
 )
+
+
+IS_NO_STEP = sa.func.coalesce(runs.c.journal_id, "") == ""

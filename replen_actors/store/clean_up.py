@@ -7,15 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 import sqlalchemy as sa
 
 from replen_actors.base.storage import Storage
-from replen_actors.engine.context import Context
-from replen_actors.errors import InputError
-from replen_actors.queue.runs import IS_NO_STEP
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.state.lease import Lease
-from replen_actors.state.schema import chunks, manifests, notifications, publications, queue, runs
-from replen_actors.store.catalog import LATEST, check_store
-from replen_actors.store.files import SCHEMAS
+from replen_actors.state.schema import IS_NO_STEP, chunks, manifests, notifications, publications, queue, runs
+from replen_actors.store.catalog import LATEST
 from replen_actors.tables.results import RESULTS
+from replen_actors.tables.schemas import SCHEMAS
 
 _FILE_ID = re.compile(r"part-[0-9a-f]{32}")
 _DATA_OR_INDEX = re.compile(rf"({'|'.join(SCHEMAS)})/(?:_index/)?([^/]+)\.(?:parquet|arrow)")
@@ -29,21 +26,7 @@ _RUN_GRACE_SEC = 3600
 """A command may still be about to read how its run ended."""
 
 
-def tidy_up(context: Context) -> None:
-    claim, catalog, now = context.claim, context.catalog, context.clock()
-    # A run of a few items that got as far as publishing must stay quick, and leaves little behind.
-    if claim.options.items and "tables" in context.summary:
-        with catalog.database.read() as connection:
-            if len(_spare_partial(connection, now)) < KEEP_PARTIAL:
-                return
-    try:
-        check_store(catalog.store, catalog.database.id)
-    except InputError:  # every file of another database's store would look like a stray one
-        return
-    tidy(context.lease, catalog.store, claim.folder.settings.keep_days, now)
-
-
-def _spare_partial(connection: sa.Connection, now: float) -> Sequence[int]:
+def spare_partial(connection: sa.Connection, now: float) -> Sequence[int]:
     """The publications of runs of a few items that are neither among the latest nor being read."""
     unread = sa.select(publications.c.id, runs.c.options).join(runs, runs.c.id == publications.c.run_id)
     rows = connection.execute(unread.where(publications.c.read_until < now).order_by(publications.c.id.desc()))
@@ -59,7 +42,7 @@ def tidy(lease: Lease, store: Storage, keep_days: float, now: float) -> None:
     with lease.write() as connection:
         if latest := connection.execute(LATEST).first():
             expired = (publications.c.created_at < cutoff) & (publications.c.read_until < now)
-            expired |= publications.c.id.in_(_spare_partial(connection, now))
+            expired |= publications.c.id.in_(spare_partial(connection, now))
             connection.execute(publications.delete().where(expired, publications.c.id < latest.id))
         versions = [each for each in connection.scalars(sa.select(publications.c.versions)) if each]
         in_use = {

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from replen_actors.base.storage import Storage
-from replen_actors.engine import balancing
 from replen_actors.ingest.checks.consistency import refuse_lost_zeros
 from replen_actors.ingest.files import BATCH_ROWS
+from replen_actors.store import item_ranges
 from replen_actors.store.index import workload_of
 from replen_actors.store.load_tasks import Merge
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest
@@ -53,11 +53,11 @@ class Merging:
         kept = tuple(file for run in self._absorbed() for file in run)
         if not kept and not self.repeats and not any(file.is_staged for file in self.new):
             return
-        everything = balancing.Share(EVERYTHING, workload_of(store, (*kept, *self.new)))
+        everything = item_ranges.Share(EVERYTHING, workload_of(store, (*kept, *self.new)))
         # No linked job is idle during the last round, and later rounds work in the memory that the first has fetched.
         rounds = max(everything.rows // (BATCH_ROWS * linked_jobs) + 1, _MIN_ROUNDS)
         size = max(everything.rows // (rounds * linked_jobs) + 1, BATCH_ROWS // 4)
-        for part in balancing.in_chunks(everything, size):
+        for part in item_ranges.in_chunks(everything, size):
             files = Manifest((kept, self.new)).touching(part.selection)
             # An item too large for memory is written as several files, which readers merge like any others.
             for group in _groups(files) if part.rows > 1.5 * BATCH_ROWS else [files]:

@@ -13,8 +13,8 @@ from deltalake.transaction import AddAction, RemoveAction
 from replen_actors.base.arrays import plain_schema
 from replen_actors.base.storage import Storage
 from replen_actors.errors import ReplenError
-from replen_actors.store.files import ORDERS, SCHEMAS
 from replen_actors.store.manifest import DataFile, Manifest
+from replen_actors.tables.schemas import ORDERS, SCHEMAS
 
 _APPLICATION = "replen"
 _TRIES = 2

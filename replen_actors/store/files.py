@@ -14,16 +14,13 @@ from replen_actors.base.arrays import QUANTITY, flags, from_numbers, numbers, wh
 from replen_actors.base.filters import parse_filter
 from replen_actors.base.packing import pack
 from replen_actors.base.storage import Storage
-from replen_actors.planning.inventory.drop_shipments import has_drop_shipments
+from replen_actors.ingest.drop_shipments import has_drop_shipments
 from replen_actors.store import parquet, staging
 from replen_actors.store.index import write_index
 from replen_actors.store.manifest import EVERYTHING, DataFile, Selection, Span
 from replen_actors.tables.added_columns import fill_column
 from replen_actors.tables.inputs import LEDGER, TABLES
-from replen_actors.tables.results import RESULT_ORDER, RESULTS
-
-SCHEMAS = RESULTS | {name: table.schema for name, table in TABLES.items()}
-ORDERS = RESULT_ORDER | {name: table.order for name, table in TABLES.items()}
+from replen_actors.tables.schemas import ORDERS, SCHEMAS
 
 
 def selected(selection: Selection, codes: pa.Array) -> np.ndarray:

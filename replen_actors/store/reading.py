@@ -5,18 +5,13 @@ from itertools import pairwise
 
 import pyarrow as pa
 
-from replen_actors.base.arrays import numbers, plain_schema, sort_rows, whole
+from replen_actors.base.arrays import numbers, sort_rows, whole
 from replen_actors.base.filters import parse_filter
 from replen_actors.base.storage import Storage
-from replen_actors.errors import InputError, NotFound, did_you_mean
-from replen_actors.store.files import ORDERS, SCHEMAS, read_rows
+from replen_actors.errors import InputError
+from replen_actors.store.files import read_rows
 from replen_actors.store.manifest import Manifest, Selection
-
-
-def schema_of(table: str) -> pa.Schema:
-    if table not in SCHEMAS:
-        raise NotFound(f"There is no table '{table}'. {did_you_mean(table, SCHEMAS)}")
-    return plain_schema(SCHEMAS[table])
+from replen_actors.tables.schemas import ORDERS, SCHEMAS, schema_of
 
 
 def scan(

@@ -5,8 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replen_actors.base.arrays import CODE, coded, flags, numbers, repeated, whole
-from replen_actors.ingest.values import missing
-from replen_actors.tables.inputs import TABLES
+from replen_actors.tables.inputs import TABLES, missing
 from replen_actors.tables.results import RESULTS
 
 

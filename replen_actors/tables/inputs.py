@@ -8,7 +8,7 @@ from typing import Literal
 
 import pyarrow as pa
 
-from replen_actors.base.arrays import CODE, QUANTITY, SKU
+from replen_actors.base.arrays import CODE, QUANTITY, SKU, repeated
 
 Kind = Literal["code", "text", "option", "date", "quantity", "integer", "boolean"]
 TYPES: dict[Kind, pa.DataType] = {
@@ -218,3 +218,9 @@ TABLES = {
         PARAMETERS,
     )
 }
+
+
+def missing(column: Column, count: int) -> pa.Array:
+    """What stands for a column that a file does not have."""
+    kind = TYPES[column.kind]
+    return repeated(column.default, count) if pa.types.is_dictionary(kind) else pa.nulls(count, kind)

@@ -16,8 +16,8 @@ from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
 from replen_actors.exports.formats import write_csv, write_json, write_parquet
 from replen_actors.store.catalog import Catalog
-from replen_actors.store.files import ORDERS
-from replen_actors.store.reading import scan, schema_of
+from replen_actors.store.reading import scan
+from replen_actors.tables.schemas import ORDERS, schema_of
 from serve.api.models import Page
 from serve.state import TheService
 

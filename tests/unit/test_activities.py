@@ -12,7 +12,6 @@ import pytest
 import sqlalchemy as sa
 
 from replen_actors.base.filters import MAX_LENGTH
-from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError, NotFound
 from replen_actors.jobs.activities import claims, intake, recalculate, views
 from replen_actors.jobs.activities.claims import Ending
@@ -23,6 +22,7 @@ from replen_actors.settings.activities import Activity
 from replen_actors.settings.queued import for_run
 from replen_actors.state.database import Database
 from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import runs
 from tests.folders import with_text
 

@@ -8,6 +8,7 @@ from replen_actors.base.filters import parse_filter
 from replen_actors.engine import balancing
 from replen_actors.errors import InputError
 from replen_actors.settings.jobs import LinkedJob
+from replen_actors.store import item_ranges
 from replen_actors.store.files import selected
 from replen_actors.store.index import Workload
 
@@ -22,7 +23,7 @@ def items_of(share):
 
 def filtered(*filters):
     linked = [LinkedJob(id=f"job{n}", filter=text) for n, text in enumerate(filters)]
-    return balancing.by_filters(balancing.narrow(workload(dict.fromkeys("ABCDEFGH", 1)), ""), linked)
+    return balancing.by_filters(item_ranges.narrow(workload(dict.fromkeys("ABCDEFGH", 1)), ""), linked)
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -30,10 +31,10 @@ def test_every_item_is_in_exactly_one_share_and_one_chunk(seed):
     dice = random.Random(seed)
     codes = ("".join(dice.choices("019ABÉ .*?|&'()<=@", k=dice.randint(0, 4))).strip() for _ in range(seed % 50))
     work = workload({code: dice.choice([1, 2, 30, 1000]) for code in codes})
-    everything = balancing.narrow(work, dice.choice(["", "", "0..A", "<>1*", "A*|9*"]))
+    everything = item_ranges.narrow(work, dice.choice(["", "", "0..A", "<>1*", "A*|9*"]))
     weights = [dice.choice([0.01, 1, 1, 3, 100]) for _ in range(dice.randint(1, 8))]
-    shares = balancing.split(everything, weights)
-    chunks = [chunk for share in shares for chunk in balancing.in_chunks(share, dice.choice([1, 40, 10**6]))]
+    shares = item_ranges.split(everything, weights)
+    chunks = [chunk for share in shares for chunk in item_ranges.in_chunks(share, dice.choice([1, 40, 10**6]))]
 
     def chosen(mask):
         return [item for item in work.items.filter(mask).to_pylist() if item]
@@ -48,7 +49,7 @@ def test_every_item_is_in_exactly_one_share_and_one_chunk(seed):
 
 
 def test_shares_follow_rows_and_not_the_count_of_items():
-    shares = balancing.split(balancing.narrow(workload({"A": 90, "B": 10, "C": 10, "D": 10}), ""), [3, 1])
+    shares = item_ranges.split(item_ranges.narrow(workload({"A": 90, "B": 10, "C": 10, "D": 10}), ""), [3, 1])
     assert [(share.filter, share.rows) for share in shares] == [("..A", 90), ("B..", 30)]
 
 

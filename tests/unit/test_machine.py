@@ -6,15 +6,17 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
+from replen_actors.base.tasks import Chunk, Stage
 from replen_actors.engine import messages as m
 from replen_actors.engine.machine import RunMachine
 from replen_actors.settings.jobs import Job, LinkedJob
+from replen_actors.state.outcome import Outcome
 
 
 def ranges(*chunks_per_linked_job):
     owners = [owner for owner, count in enumerate(chunks_per_linked_job) for _ in range(count)]
-    return m.Stage(
-        "calculating", tuple(m.Chunk(None, owner, 10, 100) for owner in owners), ("",) * len(chunks_per_linked_job)
+    return Stage(
+        "calculating", tuple(Chunk(None, owner, 10, 100) for owner in owners), ("",) * len(chunks_per_linked_job)
     )
 
 
@@ -100,14 +102,14 @@ def test_the_delay_grows_and_attempts_run_out():
             now += 0.125
         (launch,), delays = launched, [*delays, now - failed_at]
     assert delays == [0.25, 0.5, 1]
-    assert machine.outcome == m.Outcome("error", "Linked job j0 gave up after 4 attempts: boom")
+    assert machine.outcome == Outcome("error", "Linked job j0 gave up after 4 attempts: boom")
 
 
 def test_bad_input_is_not_retried():
     machine = machine_of({})
     (sent,) = started(machine, ranges(2))
     machine.handle(m.Failed(sent.turn, "row 3", bad_input=True), 1)
-    assert machine.outcome == m.Outcome("error", "row 3", "bad_input")
+    assert machine.outcome == Outcome("error", "row 3", "bad_input")
 
 
 class AnyOrderOfEvents(RuleBasedStateMachine):
@@ -123,8 +125,8 @@ class AnyOrderOfEvents(RuleBasedStateMachine):
     )
     def begin(self, counts, loads, slots, top_picking, max_attempts, resumed):
         self.machine = machine_of(*({} for _ in counts), top_picking=top_picking, max_attempts=max_attempts)
-        shared = tuple(m.Chunk(None) for _ in range(loads))
-        self.stages = [m.Stage("loading", shared), ranges(*counts), m.Stage("publishing", shared)]
+        shared = tuple(Chunk(None) for _ in range(loads))
+        self.stages = [Stage("loading", shared), ranges(*counts), Stage("publishing", shared)]
         self.slots, self.resumed, self.now, self.items = slots, resumed, 0.0, 10 * sum(counts)
         self.waiting, self.running, self.ever_sent, self.published = [], {}, [], 0
         self.next_stage()
@@ -132,7 +134,7 @@ class AnyOrderOfEvents(RuleBasedStateMachine):
     def next_stage(self):
         if not self.stages:
             self.published += 1
-            return self.handle(m.Ended(m.Outcome("finished")))
+            return self.handle(m.Ended(Outcome("finished")))
         self.stage = self.stages.pop(0)
         finished = self.resumed & set(range(len(self.stage.chunks)))
         self.kept, self.ever_sent = Counter(finished), [s for s in self.ever_sent if s.turn not in self.running]

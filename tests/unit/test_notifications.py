@@ -6,16 +6,17 @@ import threading
 import pytest
 import sqlalchemy as sa
 
-from replen_actors.base.channels import address_problems, refuse_bad_address
-from replen_actors.engine.messages import Outcome
+from replen_actors.base.channels import refuse_bad_address
 from replen_actors.errors import InputError
 from replen_actors.exports.formats import WRITERS
+from replen_actors.notifications.recipients import address_problems
 from replen_actors.notifications.sending import send_due, send_for_run
 from replen_actors.queue import manager
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.settings.notify import FORMATS
 from replen_actors.state import outbox
 from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import notifications, runs, users
 from tests.folders import with_text
 from tests.mailbox import Mailbox

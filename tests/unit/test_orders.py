@@ -17,7 +17,7 @@ from replen_actors.exports.workbooks import Column, open_workbook
 from replen_actors.notifications.content import export
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
-from replen_actors.store.reading import schema_of
+from replen_actors.tables.schemas import schema_of
 from tests import in_process
 
 DUE = datetime(2026, 9, 21)

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 from replen_actors import InputError
 from replen_actors.actors import dispatcher, starters
 from replen_actors.auth.users import BUILT_IN
-from replen_actors.engine.messages import Outcome
 from replen_actors.queue import entries, leasing, manager, slots
 from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import notifications, runs
 from replen_actors.store.clean_up import forget_old_runs
 

@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 import pytest
 import sqlalchemy as sa
 
-from replen_actors.engine.messages import Outcome
 from replen_actors.errors import InputError
 from replen_actors.queue import manager
 from replen_actors.queue.schedules import queue_due, upcoming
 from replen_actors.state import schema
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import notifications, runs
 from tests.folders import with_text
 

@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from deltalake import DeltaTable
 
 from replen_actors.base.storage import Storage
+from replen_actors.engine.after_run import tidy_up
 from replen_actors.engine.context import Context
-from replen_actors.engine.messages import Outcome
 from replen_actors.queue import leasing, manager
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import publications, runs
 from replen_actors.store import clean_up
 from replen_actors.store.catalog import Catalog
@@ -36,7 +37,7 @@ def test_superseded_partial_publications_go_but_whole_and_pinned_ones_stay(datab
         with catalog.store.create(file.path) as sink:
             sink.write(b"x")
         catalog.publish(lease, {TABLE: Manifest(((file,),))}, now)
-        clean_up.tidy_up(Context(claim, lease, catalog, (), lambda: now, summary={"tables": [TABLE]}))
+        tidy_up(Context(claim, lease, catalog, (), lambda: now, summary={"tables": [TABLE]}))
         lease.finish(Outcome("finished"), {}, [], now)
 
     def files_of(delta):

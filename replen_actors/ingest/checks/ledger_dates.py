@@ -21,7 +21,7 @@ from replen_actors.base.arrays import (
     whole,
 )
 from replen_actors.errors import InputError
-from replen_actors.planning.inventory.drop_shipments import set_drop_shipments_apart
+from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 
 BUSY_SALES, BUSY_DAYS = 1000, 28
 TRADING_DAYS = pa.schema([("location_code", CODE), ("day", pa.int32()), ("sales", pa.int64())])

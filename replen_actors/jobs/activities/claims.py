@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from replen_actors.engine.messages import storable
 from replen_actors.jobs.activities.schema import activities, requests, results, troubles
 from replen_actors.jobs.activities.sql import Sql, transaction
 from replen_actors.queue.manager import has_died
 from replen_actors.settings.activities import Activity
 from replen_actors.state.database import Database
+from replen_actors.state.outcome import storable
 
 LAST_ID = 2**63 - 1
 FORGET_AT_ONCE = 2000

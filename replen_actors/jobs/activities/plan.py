@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from replen_actors.base.tasks import Progress
-from replen_actors.engine.context import Context, Plan
-from replen_actors.engine.messages import Chunk, Stage
+from replen_actors.base.tasks import Chunk, Plan, Progress, Stage
+from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
 from replen_actors.jobs.activities import claims
 from replen_actors.jobs.activities.schema import UNFINISHED, activities, results

@@ -11,8 +11,9 @@ from replen_actors.errors import NotFound
 from replen_actors.replication.ports import Query, Source
 from replen_actors.replication.selecting import Unindexed
 from replen_actors.store.manifest import Manifest, meets
-from replen_actors.store.reading import scan, schema_of
+from replen_actors.store.reading import scan
 from replen_actors.tables.inputs import TABLES
+from replen_actors.tables.schemas import schema_of
 
 _BOOKKEEPING = ("source", "source_row")
 _BATCH_ROWS = 1 << 17
