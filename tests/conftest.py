@@ -1,4 +1,4 @@
-"""Fixtures that start real processes. See `tests/processes.py` for what they hand out."""
+"""Fixtures that start real processes. See `tests/support/processes.py` for what they hand out."""
 
 import os
 import uuid
@@ -7,8 +7,8 @@ import psycopg
 import pytest
 
 from replen_actors.state.database import Database
-from tests.processes import Folder
-from tests.servers import postgresql
+from tests.support.processes import Folder
+from tests.support.servers import postgresql
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # each of Ray's many processes would compile every module again
 

@@ -24,7 +24,7 @@ import pyarrow.parquet as pq
 import replen_actors
 from tests.benchmarks import peer
 from tests.benchmarks.ledgers import LAST_DAY, Shape, write_ledger, write_optional_tables
-from tests.processes import Folder
+from tests.support.processes import Folder
 
 MAIN = Shape()
 SHAPES = {

@@ -21,8 +21,8 @@ from replen_actors.jobs.activities import views
 from replen_actors.jobs.activities.schema import results
 from replen_actors.settings.folder import Folder as Settings
 from replen_actors.state.database import Database
-from tests.processes import Folder, wait_for
-from tests.servers import kill_tree, postgresql
+from tests.support.processes import Folder, wait_for
+from tests.support.servers import kill_tree, postgresql
 
 WORKERS, NO_OPS, PER_REQUEST, ROUNDS = 4, 5000, 1000, 3
 PEERS = "tests.benchmarks.activity_peers"

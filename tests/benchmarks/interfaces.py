@@ -15,8 +15,8 @@ import replen_actors
 from tests.benchmarks.__main__ import Bench, timed
 from tests.benchmarks.ledgers import Shape
 from tests.benchmarks.pages import ITEM, SETTINGS, write_parameters
-from tests.processes import REPLEN, Folder
-from tests.servers import BIN
+from tests.support.processes import REPLEN, Folder
+from tests.support.servers import BIN
 
 SHAPES = (Shape(items=60, stores=3, days=90, busyness=10), Shape(items=6_000, stores=130, days=450))
 LOCATION = "L002"

@@ -18,8 +18,8 @@ import sqlalchemy as sa
 
 from replen_actors.settings.folder import Folder as Settings
 from replen_actors.state.database import Database
-from tests.erp import LEDGER, Erp
-from tests.processes import Folder
+from tests.support.erp import LEDGER, Erp
+from tests.support.processes import Folder
 
 ENTRIES_PER_NIGHT = 300
 SETTINGS = """

@@ -15,7 +15,7 @@ import httpx
 from replen_actors.auth.tokens import sign_in_link
 from tests.benchmarks.__main__ import MAIN, Bench, timed
 from tests.benchmarks.ledgers import LAST_DAY, Shape
-from tests.processes import Folder
+from tests.support.processes import Folder
 
 SETTINGS = """
 [defaults]

@@ -16,7 +16,7 @@ from statistics import median
 
 import sqlalchemy as sa
 
-from tests.erp import LEDGER, Erp
+from tests.support.erp import LEDGER, Erp
 
 LEDGER_ROWS, ITEMS, STORES, NIGHT_ROWS = 5_000_000, 20_000, 50, 20_000
 WORK_DATE = "2026-09-18"
@@ -119,8 +119,8 @@ def beside(name, ours, count, peer, *args):
 
 def main():
     from tests.benchmarks.__main__ import Bench, timed
-    from tests.processes import Folder
-    from tests.servers import postgresql
+    from tests.support.processes import Folder
+    from tests.support.servers import postgresql
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="of the number of rows")

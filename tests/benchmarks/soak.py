@@ -17,8 +17,8 @@ import psutil
 
 from cluster.client import Client
 from replen_actors.state.statuses import is_over
-from tests import faults
-from tests.processes import Folder
+from tests.support import faults
+from tests.support.processes import Folder
 
 ITEMS, LOCATIONS = 150, 10
 HEARTBEAT_TIMEOUT_SEC = 5

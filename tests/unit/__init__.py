@@ -1,0 +1,1 @@
+"""Quick tests of one module each. They use no files, databases or other processes."""

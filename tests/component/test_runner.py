@@ -1,0 +1,56 @@
+"""What a master records, on both kinds of state database."""
+
+import json
+import time
+
+import pytest
+
+from replen_actors import InputError
+from replen_actors.queue import manager
+from replen_actors.queue.runs import list_runs
+from replen_actors.state.database import DatabaseDown
+from tests.support import in_process
+
+
+@pytest.fixture
+def folder(database, tmp_path):
+    job = "[jobs.a]\nkind = 'python'\ncall = 'os:getcwd'\nmax_attempts = 1\nheartbeat_timeout_sec = 0"
+    (tmp_path / "replen.toml").write_text(f"database = '{database.url}'\n{job}")
+    return tmp_path
+
+
+@pytest.mark.parametrize("kind", [ValueError, InputError])
+def test_any_text_in_an_error_is_recorded(folder, kind):
+    def fail(task):
+        raise kind("a\0b\udcff")
+
+    run = in_process.run(folder, "a", before=fail)
+    assert run["status"] == "error" and run["error"].endswith(r"a\0b\udcff")
+    assert json.dumps(run, ensure_ascii=False).encode()
+
+
+def test_a_job_that_writes_no_store_tidies_the_history(folder, database):
+    in_process.run(folder, "a"), in_process.run(folder, "a")
+    assert len(list_runs(database, "a", 9, time.time())) == 2
+    in_process.run(folder, "a", clock=lambda: time.time() + 15 * 86_400)
+    assert len(list_runs(database, "a", 9, time.time())) == 1
+
+
+def test_a_lease_ends_for_others_even_without_a_heartbeat_timeout(folder, database):
+    def look(task):
+        while not list_runs(database, "a", 1, time.time())[0]["stage"]:  # the first renewal
+            time.sleep(0.01)
+        assert manager.is_abandoned(manager.entries(database)[0], time.time() + 3600)
+
+    assert in_process.run(folder, "a", before=look)["status"] == "finished"
+
+
+def test_running_out_of_connections_is_an_outage(database, monkeypatch):
+    monkeypatch.setattr(database._engine.pool, "_timeout", 0.01)
+
+    def nest():
+        with database.read():
+            nest()
+
+    with pytest.raises(DatabaseDown, match="connections are busy"):
+        nest()

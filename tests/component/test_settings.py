@@ -1,0 +1,59 @@
+import re
+from importlib.resources import files
+
+import pytest
+
+from replen_actors.errors import InputError
+from replen_actors.settings.folder import Folder
+from replen_actors.settings.queued import as_stored
+from tests.support.folders import with_text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("keep_day = 3", "unknown key 'keep_day'. Did you mean 'keep_days'?"),
+        ("[jobs.nightly]\nlinked_job = 2", "jobs.nightly: unknown key 'linked_job'. Did you mean 'linked_jobs'?"),
+        ("jobs.a.linked_jobs = [{id = 'x', wieght = 2}]", "Did you mean 'weight'?"),
+        ("jobs.a.linked_jobs = [{id = 'x', filter = '(1..2'}]", "jobs.a.linked_jobs.0.filter"),
+        ("jobs.a.linked_jobs = [{id = 'x', weight = 0}]", "jobs.a.linked_jobs.0.weight"),
+        ("jobs.a.linked_jobs = [{id = 'x'}, {id = 'x'}]", "the same id"),
+        ("jobs.a.linked_jobs = 0", "jobs.a.linked_jobs"),
+        ("jobs.a.disable_balancing = true", "each have a filter"),
+        ("jobs.a.launch = 'rocket'", "not 'rocket'"),
+        ("jobs.a.kind = 'python'", "call"),
+        ("sales_profiles.A.lines = [{start = '-3X', end = '0D'}]", "lines.0.start"),
+        ("defaults.sales_profile = 'FAST'", "no sales profile 'FAST'"),
+        ("time_zone = 'Mars/Olympus'", "time_zone"),
+        ("time_zone = 'Europe'", "time_zone"),
+        ("keep_days = nan", "keep_days"),
+        ("users.ann.listen = { every_min = 5, end_after = 3 }", "listen cannot have end_after"),
+        ("\nkeep_days 3", "line 2"),
+        ("store = '${REPLEN_NOT_SET}'", "REPLEN_NOT_SET"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, text, expected):
+    with pytest.raises(InputError) as caught:
+        with_text(tmp_path, text)
+    assert "replen.toml" in str(caught.value) and expected in str(caught.value)
+
+
+def test_the_file_is_optional(tmp_path):
+    folder = Folder.open(tmp_path)
+    assert (folder.input, folder.store) == (str(tmp_path / "input"), str(tmp_path / "store"))
+    assert "nightly" in folder.settings.jobs
+
+
+def test_names_are_read_from_the_environment_but_not_kept_in_the_text(tmp_path, monkeypatch):
+    monkeypatch.setenv("REPLEN_PLACE", "elsewhere")
+    (tmp_path / "replen.toml").write_text('\ufeffinput = "${REPLEN_PLACE}/in"', encoding="utf-8")
+    folder = Folder.open(tmp_path)
+    assert folder.input == str(tmp_path / "elsewhere" / "in")
+    assert "elsewhere" not in as_stored(folder)
+
+
+def test_the_template_is_valid_as_it_is_and_uncommented(tmp_path):
+    text = files("cluster").joinpath("templates/files.toml").read_text()
+    assert with_text(tmp_path, text).settings == with_text(tmp_path, "").settings
+    settings = with_text(tmp_path, re.sub(r"(?m)^# ", "", text)).settings
+    assert [linked.weight for linked in settings.job("nightly").linked_jobs] == [3, 1]

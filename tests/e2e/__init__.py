@@ -1,0 +1,1 @@
+"""Tests through the command, the service and Ray, as users reach them."""

@@ -1,0 +1,1 @@
+"""What tests share: sample data, servers, processes and the closed-loop simulator."""
