@@ -1,0 +1,29 @@
+"""Which items a job works on, and how much work each of them is."""
+
+from collections.abc import Mapping
+
+from replen_actors.base.storage import Storage
+from replen_actors.engine import balancing
+from replen_actors.engine.context import Context
+from replen_actors.store import item_ranges
+from replen_actors.store.index import combine, workload_of
+from replen_actors.store.item_ranges import Share
+from replen_actors.store.manifest import Manifest
+from replen_actors.tables.inputs import TABLES
+
+CHUNKS_PER_LINKED_JOB = 8
+"""Enough for top picking to even out the end."""
+_DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_days", "locations")
+"""Tables whose rows bring no SKU into being."""
+
+
+def items_in(store: Storage, tables: Mapping[str, Manifest], items: str, also: str = "") -> Share:
+    counted = [name for name in tables if name in TABLES and (name not in _DESCRIBING or name == also)]
+    runs = [run for name in counted for run in tables[name].runs]
+    return item_ranges.narrow(combine([workload_of(store, run) for run in runs]), items)
+
+
+def refuse_bad_filters(context: Context, tables: Mapping[str, Manifest], also: str = "") -> None:
+    if context.claim.job.disable_balancing:
+        items = items_in(context.catalog.store, tables, context.claim.options.items, also)
+        balancing.by_filters(items, context.linked_jobs)

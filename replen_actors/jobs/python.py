@@ -1,0 +1,30 @@
+"""The plan of a job that calls a user's function."""
+
+from functools import partial
+
+from replen_actors.base.tasks import Chunk, Plan, Stage
+from replen_actors.engine.context import Context
+from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in, refuse_bad_filters
+from replen_actors.jobs.load import load
+from replen_actors.jobs.user_code import CallFunction
+from replen_actors.queue.manager import STORE
+from replen_actors.store.item_ranges import Share
+
+
+def call_python(context: Context) -> Plan[None]:
+    claim, job = context.claim, context.claim.job
+
+    def call(items: tuple[str, ...] | None) -> CallFunction:
+        return CallFunction(str(claim.folder.path), job.call or "", job.arguments(claim.options.args), items)
+
+    if not job.works_on_items:
+        yield Stage("running", (Chunk(call(None), 0, label=job.call or ""),), ("",))
+        return
+    tables = yield from load(context, needs_ledger=False, vet=partial(refuse_bad_filters, context, also="items"))
+    found = items_in(context.catalog.store, tables, claim.options.items, also="items")
+    context.lease.let_go(STORE)
+    work = Share(found.selection, found.work.by_count(), found.filter)
+    even = max(work.rows // (len(context.linked_jobs) * CHUNKS_PER_LINKED_JOB), 1)
+    size = job.chunk_rows or min(even, job.item_counter_interval or even)
+    yield context.item_stage("running", work, size, lambda part: call(tuple(part.work.items.to_pylist())))
+    context.summary["items"] = work.rows
