@@ -6,7 +6,7 @@ from argparse import Namespace
 
 from replen_actors.errors import InputError
 from replen_actors.notifications.recipients import address_problems
-from replen_actors.planning.input_check import FileReport, Survey
+from replen_actors.planning.folder_check import FileReport, FolderCheck
 from replen_actors.settings.folder import Folder
 from replen_actors.tables.inputs import TABLES
 
@@ -24,7 +24,7 @@ def _print_file(report: FileReport) -> None:
 
 def check(args: Namespace) -> None:
     folder = Folder.open(args.folder)
-    survey = Survey(folder, folder.settings.today(time.time()))
+    survey = FolderCheck(folder, folder.settings.today(time.time()))
     print(f"Jobs: {', '.join(folder.settings.jobs)}\nInput: {folder.input}")
     for name in TABLES:
         reports = [report for report in survey.files if report.file.table == name]

@@ -6,8 +6,9 @@ import pyarrow as pa
 
 from replen_actors.ingest.cleaning import clean_rows
 from replen_actors.jobs import calculation_tasks  # noqa: F401
+from replen_actors.planning.pipeline import ItemInput
 from replen_actors.planning.rules import Rules
-from replen_actors.planning.workings import calculate_chunk
+from replen_actors.planning.workings import work_out
 from replen_actors.settings.calculation import CalculationSettings
 from replen_actors.store import load_tasks  # noqa: F401
 from replen_actors.tables.inputs import LEDGER, TABLES
@@ -20,8 +21,5 @@ def warm_up_linked_job() -> None:
     tables = {name: table.schema.empty_table() for name, table in TABLES.items()}
     tables["unposted_sales"] = clean_rows(TABLES["unposted_sales"], pa.Table.from_pylist([entry]), "", 1)
     ledger = clean_rows(LEDGER, pa.Table.from_pylist([entry]), "", 1)
-    calculate_chunk(
-        [ledger],
-        tables,
-        Rules.resolve(CalculationSettings.model_validate({"defaults": {"stock_cover_days": 1}}), day, {}),
-    )
+    rules = Rules.resolve(CalculationSettings.model_validate({"defaults": {"stock_cover_days": 1}}), day, {})
+    work_out(ItemInput([ledger], tables), rules).results()

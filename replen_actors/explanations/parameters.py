@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from replen_actors.explanations.values import Data, plain_rows, units
-from replen_actors.planning.policy.terms import METHODS, SHELF_VALUES, STOCK_LEVELS
+from replen_actors.planning.methods import all_methods
 from replen_actors.planning.workings import Workings
-from replen_actors.settings.calculation import Defaults
+from replen_actors.settings.calculation import CALCULATION_TYPES, Defaults
 from replen_actors.tables.inputs import PARAMETER_VALUES, SCOPE
 
 _KINDS = {column.name: column.kind for column in PARAMETER_VALUES}
@@ -28,7 +28,7 @@ def _origin(work: Workings, sku: int, name: str) -> Data:
         return _from_row("parameters", row, name) | {"scope": scope}
     default = work.rules.defaults[name]
     if is_local and (default is not None or values.deciding_rows(name)[sku] >= 0):
-        return {"value": METHODS[0] if name == "calculation_type" else None, "from": "not_for_warehouses"}
+        return {"value": CALCULATION_TYPES[0] if name == "calculation_type" else None, "from": "not_for_warehouses"}
     if name in _MASTERS:
         table, key = _MASTERS[name]
         rows = work.tables[table]
@@ -48,7 +48,10 @@ def _is_local(work: Workings, sku: int, name: str) -> bool:
     if not work.chosen.is_warehouse[sku]:
         return False
     if name == "calculation_type":
-        return STOCK_LEVELS in (work.terms.method[sku], work.chosen.values.choice(name, METHODS)[sku])
+        return (
+            work.terms.policy.by_levels[sku]
+            or all_methods()[work.chosen.values.choice(name, CALCULATION_TYPES)[sku]].by_levels
+        )
     if name == "stock_cover_days":
         return bool(work.chosen.values.deciding_rows(name, work.chosen.is_warehouse)[sku] >= 0)
-    return name in SHELF_VALUES
+    return any(name in method.needs_one_of for method in all_methods())

@@ -14,8 +14,8 @@ from replen_actors.base.arrays import is_any
 from replen_actors.errors import InputError
 from replen_actors.explanations.values import Data, plain_rows
 from replen_actors.ingest.values import MAX_CODE_LENGTH
-from replen_actors.jobs.calculation_tasks import files_for, read_entries, read_others
-from replen_actors.planning.workings import Workings
+from replen_actors.jobs.calculation_tasks import StoredRange, files_for
+from replen_actors.planning.workings import Workings, work_out
 from replen_actors.settings.calculation import Code
 from replen_actors.store.catalog import Catalog, check_store
 from replen_actors.store.files import read_rows, selected
@@ -77,12 +77,10 @@ class PublishedItem:
             store, inputs = self._catalog.store, self._catalog.versions(basis.inputs)
             if len(inputs) < len(basis.inputs):
                 raise FileNotFoundError
-            files = files_for(inputs, self._selection)
-            blocks = (read_entries(store, file, self._selection) for file in files if file.table == LEDGER.name)
+            items = StoredRange(store, self._selection, files_for(inputs, self._selection))
             # The run has checked the codes, and saw more of them than one item has.
             rules = replace(basis.rules, leading_zeros_matter=True)
-            others = read_others(store, files, self._selection)
-            self._workings[basis.run_id] = Workings([block for block in blocks if block], others, rules)
+            self._workings[basis.run_id] = work_out(items.read(lambda items_done: None), rules)
         return self._workings[basis.run_id]
 
     def among_items(self) -> tuple[bool, list[str]]:

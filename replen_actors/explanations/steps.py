@@ -10,8 +10,8 @@ from replen_actors.planning.network.sharing import days_of_supply
 from replen_actors.planning.policy.ordering import claimants_of, coming_orders
 from replen_actors.planning.policy.projection import Demand, advance
 from replen_actors.planning.policy.reasons import left_out_as_far, would_need
-from replen_actors.planning.policy.terms import METHODS
 from replen_actors.planning.workings import Workings
+from replen_actors.settings.calculation import CALCULATION_TYPES
 
 _DAY_BY_DAY = 14
 """A longer projection is shown in stretches, each of which ends on a day with lines."""
@@ -71,7 +71,7 @@ def steps(work: Workings, sku: int) -> Data | None:
         "quantity": orders.quantity[sku],
     }
     return {
-        "method": METHODS[work.terms.method[sku]],
+        "method": CALCULATION_TYPES[work.terms.method[sku]],
         "lead_days": int(policy.lead_days[sku]),
         "cover_days": int(policy.cover_days[sku]),
         "overdue_days": work.rules.overdue_days,

@@ -18,11 +18,6 @@ _WHY_NONE = {
     "already_ordered": "it is already ordered, by open lines that are due with this order or within its horizon",
     "no_need": "it has enough stock",
 }
-_METHODS = {
-    "average_usage": "by average usage",
-    "manual_estimate": "by a manual estimate",
-    "stock_levels": "by stock levels",
-}
 
 
 def outcome(proposal: Data) -> str:
@@ -56,7 +51,7 @@ def _step(label: str, value: float, is_total: bool = False) -> Row:
 
 def _timing(steps: Data) -> str:
     by_levels = steps["method"] == "stock_levels"
-    how = "for its stores" if steps["stores"] and not by_levels else _METHODS[steps["method"]]
+    how = "for its stores" if steps["stores"] and not by_levels else f"by {steps['method'].replace('_', ' ')}"
     text = f"It orders {how}. With {counted(steps['lead_days'], 'day')} of lead time, "
     text += f"tonight's order arrives on the evening of {steps['delivery_day']}."
     if not by_levels:

@@ -1,7 +1,7 @@
 """The plan of a job that loads the input, calculates and publishes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from datetime import date
 from functools import partial
 from itertools import pairwise
@@ -10,23 +10,47 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import whole
 from replen_actors.base.storage import Storage
-from replen_actors.base.tasks import Chunk, Plan, Stage
+from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
-from replen_actors.ingest.checks.ledger_dates import late_locations, refuse_stale, review_trading
-from replen_actors.ingest.checks.unknown_codes import TYPED, unknown_codes
-from replen_actors.jobs.calculation_tasks import Calculate, Calculated, Splice, files_for
+from replen_actors.ingest.checks.unknown_codes import TYPED
+from replen_actors.jobs.calculation_tasks import Calculate, Splice, StoredOutput, StoredRange, files_for
 from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in, refuse_bad_filters
 from replen_actors.jobs.load import load
+from replen_actors.planning.input_check import InputOverview, check_input
+from replen_actors.planning.pipeline import ItemRange, plan_calculation
 from replen_actors.planning.rules import Rules
 from replen_actors.store.files import read_file, read_rows
 from replen_actors.store.index import trading_days_of, workload_of
 from replen_actors.store.item_ranges import Share
 from replen_actors.store.manifest import Basis, DataFile, Manifest, Selection
 from replen_actors.tables.inputs import LEDGER, TABLES
-from replen_actors.tables.results import add_up
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_500_000
+
+
+@dataclass(frozen=True)
+class _OnRay:
+    """The pipeline's site in a run: the input is in the store, and linked jobs share the items by their weights."""
+
+    context: Context
+    inputs: Mapping[str, Manifest]
+    work: Share
+    output: StoredOutput
+
+    def stage_by_items(self, name: str, task_for: Callable[[ItemRange], Task]) -> Stage:
+        job = self.context.claim.job
+
+        def task(part: Share) -> Calculate:
+            files, interval = files_for(self.inputs, part.selection), job.item_counter_interval
+            return Calculate(task_for(StoredRange(self.output.store, part.selection, files, part.rows, interval)))
+
+        even = self.work.rows // (len(self.context.linked_jobs) * CHUNKS_PER_LINKED_JOB)
+        chunk_rows = job.chunk_rows or min(max(even, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS)
+        return self.context.item_stage(name, self.work, chunk_rows, task)
+
+    def stage(self, name: str, tasks: Sequence[Task]) -> Stage:
+        return Stage(name, tuple(Chunk(Calculate(task), label="proposals") for task in tasks))
 
 
 def calculate(context: Context) -> Plan[None]:
@@ -40,28 +64,22 @@ def calculate(context: Context) -> Plan[None]:
 
     tables = yield from load(context, needs_ledger=True, vet=partial(refuse_bad_filters, context))
     inputs = {name: manifest for name, manifest in tables.items() if name in TABLES}
-    rules = _rules(context, inputs, work_date, is_today=chosen_date is None)
-    if bases := published.get("proposals", Manifest()).bases:  # what was posted since has closed open lines
-        rules = replace(rules, ignored_until=bases[-1].rules.ignored_until)
+    overview, date_option = _overview(store, inputs, checks_codes=not items), None if chosen_date else "--work-date"
+    rules, warnings = check_input(overview, claim.folder.settings, work_date, date_option)
+    context.warnings += warnings
+    if bases := published.get("proposals", Manifest()).bases:  # a few items are calculated as the others were
+        rules = replace(rules, ignored_until=bases[-1].rules.ignored_until, pooled=bases[-1].rules.pooled)
     work = items_in(store, inputs, items)
     if items and not work.rows:
         context.warnings.append(f"No item in the input matches the filter {items}.")
-    if not items:
-        context.warnings += _unknown_codes(store, inputs, claim.folder.settings.defaults.replenish_from)
 
-    def task(part: Share) -> Calculate:
-        files = files_for(inputs, part.selection)
-        return Calculate(store, part.selection, part.rows, files, rules, job.tables, job.item_counter_interval)
+    done = yield from plan_calculation(_OnRay(context, inputs, work, StoredOutput(store)), rules, job.tables)
 
-    even = work.rows // (len(context.linked_jobs) * CHUNKS_PER_LINKED_JOB)
-    chunk_rows = job.chunk_rows or min(max(even, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS)
-    done: list[Calculated] = yield context.item_stage("calculating", work, chunk_rows, task)
-
-    files = [file for chunk in done for file in chunk.files]
+    files = [file for parts in done.parts.values() for file in parts]
     if items:
         files = yield from _splice(store, {name: published.get(name, Manifest()) for name in job.tables}, files, items)
     held_by = context.catalog.held_by()
-    basis = Basis(context.lease.run_id, items, {name: held_by[name] for name in inputs}, rules)
+    basis = Basis(context.lease.run_id, items, {name: held_by[name] for name in inputs}, done.rules)
     results: dict[str, Manifest] = {
         name: Manifest(
             (tuple(file for file in files if file.table == name),),
@@ -71,7 +89,7 @@ def calculate(context: Context) -> Plan[None]:
         for name in job.tables
     }
     context.catalog.publish(context.lease, results, context.clock())
-    context.summary |= asdict(add_up(chunk.summary for chunk in done))
+    context.summary |= asdict(done.summary)
     context.summary |= {"entries": inputs[LEDGER.name].rows, "store": store.uri, "tables": list(job.tables)}
 
 
@@ -91,33 +109,27 @@ def _chosen_work_date(context: Context, published: Sequence[Manifest]) -> date |
     return kept
 
 
-def _rules(context: Context, inputs: Mapping[str, Manifest], work_date: date, is_today: bool) -> Rules:
-    store, settings = context.catalog.store, context.claim.folder.settings
-    trading = review_trading([trading_days_of(store, run) for run in inputs[LEDGER.name].runs], work_date)
-    if is_today:
-        refuse_stale(trading, work_date, settings.max_ledger_age_days, "--work-date")
-    elif trading.last_posting_day is None:
-        context.warnings.append(f"The ledger has no entry up to {work_date}.")
-    closed_days = read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)
-    context.warnings += late_locations(trading, work_date, closed_days)
-    return Rules.resolve(settings, work_date, trading.reported_until, None if is_today else trading.latest_day)
+def _overview(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bool) -> InputOverview:
+    """From the files' indexes and a few small tables. A run of a few items must be quick, and checks no codes."""
 
+    def sets_of(*names: str) -> list[tuple[DataFile, ...]]:
+        return [files for name in names for files in inputs.get(name, Manifest()).runs]
 
-def _unknown_codes(store: Storage, inputs: Mapping[str, Manifest], default_warehouse: str | None) -> Iterator[str]:
-    def runs(*names: str) -> list[tuple[DataFile, ...]]:
-        return [run for name in names for run in inputs.get(name, Manifest()).runs]
-
-    def typed(name: str) -> pa.Table:
+    def typed_codes(name: str) -> pa.Table:
         columns = [*TYPED[name], "source", "source_row"]
-        parts = [read_file(store, file, columns=columns) for run in runs(name) for file in run]
+        parts = [read_file(store, file, columns=columns) for files in sets_of(name) for file in files]
         return pa.concat_tables(parts) if parts else pa.table({})
 
-    traded_at = [whole(trading_days_of(store, run)["location_code"]).dictionary for run in runs(LEDGER.name)]
+    days = [trading_days_of(store, files) for files in sets_of(LEDGER.name)]
+    tables = {"closed_days": read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)}
+    if not checks_codes:
+        return InputOverview(days, tables, {})
+    traded_at = [whole(each["location_code"]).dictionary for each in days]
     known = {
-        "items": [workload_of(store, run).items for run in runs(LEDGER.name, "items")],
-        "locations": traded_at + [workload_of(store, run).items for run in runs("locations")],
+        "items": [workload_of(store, files).items for files in sets_of(LEDGER.name, "items")],
+        "locations": traded_at + [workload_of(store, files).items for files in sets_of("locations")],
     }
-    return unknown_codes({name: typed(name) for name in TYPED}, known, default_warehouse)
+    return InputOverview(days, tables | {name: typed_codes(name) for name in TYPED}, known)
 
 
 def _splice(

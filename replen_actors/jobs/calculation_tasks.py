@@ -1,19 +1,18 @@
-"""The chunks of a calculation: read an item range, calculate it, write its result files."""
+"""How the planning pipeline reads its input from the store and writes its results there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from replen_actors.base.arrays import numbers, sort_rows, whole
 from replen_actors.base.storage import Storage
-from replen_actors.base.tasks import Progress
+from replen_actors.base.tasks import Progress, Task
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
-from replen_actors.planning.rules import Rules
+from replen_actors.planning.pipeline import Calculated, ItemInput
 from replen_actors.store.files import read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
 from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
-from replen_actors.tables.results import Summary
 from replen_actors.tables.schemas import ORDERS
 
 MAX_ROWS_IN_MEMORY = 8_000_000
@@ -29,63 +28,62 @@ def _selections(table: str, items: Selection) -> list[Selection]:
     return [items]
 
 
+@dataclass(frozen=True)
+class StoredRange:
+    """A range of items, and the stored files that hold their input."""
+
+    store: Storage
+    items: Selection
+    files: tuple[DataFile, ...]
+    rows: int = 0
+    item_counter_interval: int = 0
+
+    def read(self, progress: Progress) -> ItemInput:
+        # This imports Numba. The master makes these ranges, and has no use for it.
+        from replen_actors.planning.inventory.entries import COLUMNS, daily_totals
+
+        ledger = []
+        for file in (each for each in self.files if each.table == LEDGER.name):
+            columns = (*COLUMNS, "drop_shipment") if file.has_drop_shipments else COLUMNS
+            if block := set_drop_shipments_apart(read_file(self.store, file, self.items, columns)).select(COLUMNS):
+                ledger.append(daily_totals(block) if self.rows > MAX_ROWS_IN_MEMORY else block)
+            progress(0)
+        tables = {name: self._read_table(name) for name in TABLES if name != LEDGER.name}
+        return ItemInput(ledger, tables, self.item_counter_interval)
+
+    def _read_table(self, table: str) -> pa.Table:
+        own = [file for file in self.files if file.table == table]
+        parts = [read_rows(self.store, table, own, each) for each in _selections(table, self.items)]
+        return pa.concat_tables(parts).combine_chunks() if own else parts[0]
+
+
 def files_for(inputs: Mapping[str, Manifest], items: Selection) -> tuple[DataFile, ...]:
     found = (file for name in inputs for each in _selections(name, items) for file in inputs[name].touching(each))
     return tuple(dict.fromkeys(found))
 
 
-def read_entries(store: Storage, file: DataFile, items: Selection) -> pa.Table:
-    """These items' rows in one file of the ledger, as the calculation takes them."""
-    from replen_actors.planning.inventory.entries import COLUMNS  # and with it Numba, which the master has no use for
-
-    columns = (*COLUMNS, "drop_shipment") if file.has_drop_shipments else COLUMNS
-    rows = read_file(store, file, items, columns)
-    return set_drop_shipments_apart(rows).select(COLUMNS)
-
-
-def read_others(store: Storage, files: tuple[DataFile, ...], items: Selection) -> dict[str, pa.Table]:
-    """Every input table but the ledger, with the rows that concern these items."""
-
-    def read(table: str) -> pa.Table:
-        own = [file for file in files if file.table == table]
-        parts = [read_rows(store, table, own, each) for each in _selections(table, items)]
-        return pa.concat_tables(parts).combine_chunks() if own else parts[0]
-
-    return {name: read(name) for name in TABLES if name != LEDGER.name}
-
-
 @dataclass(frozen=True)
-class Calculated:
-    files: tuple[DataFile, ...]
-    summary: Summary
+class StoredOutput:
+    """The pipeline's output. A part of a result is a data file."""
+
+    store: Storage
+
+    def write(self, table: str, rows: pa.Table) -> DataFile:
+        return write_file(self.store, table, rows)
+
+    def read_proposals(self, parts: Sequence[DataFile], items_of: DataFile | None = None) -> pa.Table:
+        items = Selection(items_of.first, f"{items_of.last}\0") if items_of else EVERYTHING
+        return read_rows(self.store, "proposals", parts, items).combine_chunks()
 
 
 @dataclass(frozen=True)
 class Calculate:
-    store: Storage
-    items: Selection
-    rows: int
-    files: tuple[DataFile, ...]
-    rules: Rules
-    tables: tuple[str, ...]
-    item_counter_interval: int
+    """Any task of the pipeline. Its result is declared to hold data files, so that the engine can record it."""
 
-    def run(self, progress: Progress) -> Calculated:
-        # Imported here because the master makes these tasks, and has no use for Numba.
-        from replen_actors.planning.inventory.entries import daily_totals
-        from replen_actors.planning.workings import calculate_chunk
+    task: Task
 
-        ledger = []
-        for file in (each for each in self.files if each.table == LEDGER.name):
-            if block := read_entries(self.store, file, self.items):
-                ledger.append(daily_totals(block) if self.rows > MAX_ROWS_IN_MEMORY else block)
-            progress(0)
-        others = read_others(self.store, self.files, self.items)
-        results, summary = calculate_chunk(
-            ledger, others, self.rules, self.tables, self.item_counter_interval, progress
-        )
-        files = tuple(write_file(self.store, name, results[name]) for name in self.tables if results[name])
-        return Calculated(files, summary)
+    def run(self, progress: Progress) -> Calculated[DataFile]:
+        return self.task.run(progress)
 
 
 @dataclass(frozen=True)

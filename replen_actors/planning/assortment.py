@@ -61,6 +61,10 @@ class Assortment:
         marks[self.warehouse] = True
         return marks[:-1]
 
+    def shelf_value(self, name: str, unset: int = 0) -> np.ndarray:
+        """A parameter that describes a shelf, which a warehouse takes only from a row that names its location."""
+        return self.values.number(name, unset, local=self.is_warehouse)
+
 
 def listed_skus(parameters: pa.Table) -> pa.Table:
     """The rows that name an item and a location, and so can bring a SKU into being."""

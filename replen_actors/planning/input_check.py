@@ -1,191 +1,42 @@
-"""Read a whole input folder without storing it: what each file holds, what is wrong, and what looks wrong."""
+"""The check of the whole input that comes before the pipeline, in a run, `calculate()` and `replen check` alike."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import date, timedelta
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from replen_actors.base.arrays import SKU, day_from_number, numbers, plain, sort_rows, whole
-from replen_actors.base.storage import Storage
-from replen_actors.errors import InputError
-from replen_actors.ingest.checks.consistency import LOCATION_COLUMNS, codes_in, items_with_variants, refuse_lost_zeros
-from replen_actors.ingest.checks.ledger_dates import refuse_stale, review_trading, trading_days
-from replen_actors.ingest.checks.repeats import find_repeats, repeated_numbers
-from replen_actors.ingest.checks.second_exports import Digests, add_digests, day_digests, refuse_doubled_days
-from replen_actors.ingest.checks.unknown_codes import KEYS, unknown_codes
-from replen_actors.ingest.cleaning import Cleaner
-from replen_actors.ingest.files import InputFile, Listing, cleaner_of, list_input, read_file
-from replen_actors.ingest.subjob_sources import subjobs_filling, table_to_fill
-from replen_actors.planning.inventory.open_lines import open_quantities
-from replen_actors.planning.parameters import active_rows, refuse_bad_rows, refuse_vendor_for_all
+from replen_actors.ingest.checks.ledger_dates import late_locations, refuse_stale, review_trading
+from replen_actors.ingest.checks.unknown_codes import unknown_codes
 from replen_actors.planning.rules import Rules
-from replen_actors.settings.folder import Folder
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
-from replen_actors.tables.schemas import schema_of
-
-OVERDUE_DAYS = 60
-OLDER_DAYS = 2
-NEGATIVE_SHARE = 0.2
-"""With more SKUs than this below zero, the ledger probably starts after the stock came in."""
-_DUE = {"purchase_lines": "expected_receipt_date", "sales_lines": "shipment_date", "transfer_lines": "receipt_date"}
+from replen_actors.settings.folder import Settings
 
 
-@dataclass
-class FileReport:
-    file: InputFile
-    cleaner: Cleaner
-    rows: int = 0
-    dates: list[date] = field(default_factory=list)
-    """The first and the last."""
-    is_readable: bool = False
+@dataclass(frozen=True)
+class InputOverview:
+    """What can be known of the input without reading the ledger's rows again."""
+
+    trading_days: Sequence[pa.Table]
+    tables: Mapping[str, pa.Table]
+    """At least `closed_days`, and the columns that `unknown_codes` reads."""
+    known_codes: Mapping[str, Sequence[pa.Array]]
+    """For `items` and `locations`, their codes and the ledger's. One that is left out is not checked against."""
 
 
-def _summed(moves: list[pa.Table]) -> pa.Table:
-    """Each SKU's stock."""
-    rows = sort_rows(pa.concat_tables(moves), SKU)
-    firsts = np.flatnonzero(np.any([np.diff(numbers(rows[name]), prepend=np.int32(-1)) != 0 for name in SKU], axis=0))
-    return rows.select(SKU).take(firsts).append_column("stock", [np.add.reduceat(numbers(rows["stock"]), firsts)])
+def check_input(
+    overview: InputOverview, settings: Settings, work_date: date, date_option: str | None
+) -> tuple[Rules, list[str]]:
+    """The rules for this calculation, and warnings. Input that would give wrong orders raises `InputError`.
 
-
-class Survey:
-    def __init__(self, folder: Folder, today: date) -> None:
-        self._settings, self._input, self._today = folder.settings, Storage(folder.input), today
-        has_input = folder.needs_input or self._input.exists()
-        listing = list_input(self._input, folder.settings.reading) if has_input else Listing((), (), ())
-        self.filled = {name: subjobs for name in TABLES if (subjobs := subjobs_filling(folder.settings, name))}
-        """By table, the subjobs that fill it."""
-        self.files = [FileReport(file, cleaner_of(file)) for file in listing.files]
-        self.problems = list(listing.problems)
-        self.warnings = list(listing.warnings)
-        self._tables = {name: table.schema.empty_table() for name, table in TABLES.items() if table is not LEDGER}
-        # The ledger may not fit in memory, so only these are kept of it.
-        self._entry_nos: list[np.ndarray] = []
-        self._days: list[pa.Table] = []
-        self._balances: list[pa.Table] = []
-        self._digests: dict[str, Digests] = {}
-
-        self._check_subjobs()
-        for report in self.files:
-            with self._noting(self.problems):
-                self._read(report)
-        for name, rows in self._tables.items():
-            with self._noting(self.problems):
-                find_repeats(TABLES[name], rows)
-        with self._noting(self.problems):
-            refuse_bad_rows(self._tables[PARAMETERS.name], self._settings.sales_profiles)
-        if all(report.is_readable for report in self.files if report.file.table == LEDGER.name):
-            with self._noting(self.problems):
-                self._check_ledger()
-
-    @staticmethod
-    @contextmanager
-    def _noting(messages: list[str]) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            messages.append(str(error))
-
-    def _check_subjobs(self) -> None:
-        for name, subjob in self._settings.subjobs.items():
-            for rules in subjob.tables:
-                try:
-                    if subjob.to.connection is None:
-                        table_to_fill(rules.to.table)
-                    if subjob.source.connection is None:
-                        schema_of(rules.source.table)
-                except InputError as error:
-                    self.problems.append(f"Subjob {name}: {error}")
-        for file in (report.file for report in self.files if report.file.table in self.filled):
-            self.warnings.append(
-                f"{file.source} holds {file.table}, which subjob {self.filled[file.table][0]} is to fill. "
-                "Its first run is refused while the file is there, and after that the file is not read."
-            )
-
-    def _read(self, report: FileReport) -> None:
-        name, source = report.file.table, report.file.source
-        dated = next((column.name for column in TABLES[name].columns if column.kind == "date"), None)
-        for rows in read_file(self._input, report.file, cleaner=report.cleaner):
-            report.rows += len(rows)
-            if days := [*report.dates, *filter(None, pc.min_max(rows[dated]).as_py().values() if dated else ())]:
-                report.dates = [min(days), max(days)]
-            if name != LEDGER.name:
-                self._tables[name] = pa.concat_tables([self._tables[name], rows]).combine_chunks()
-                continue
-            self._entry_nos.append(numbers(rows["entry_no"].drop_null()))
-            self._days.append(trading_days(rows))
-            self._digests[source] = add_digests([self._digests.get(source, {}), day_digests(rows)])
-            self._balances.append(rows.select(SKU).append_column("stock", pa.array(numbers(rows["quantity"]))))
-            if sum(map(len, self._balances)) > 3 * len(self._balances[0]):  # seldom, or the work would be quadratic
-                self._balances = [_summed(self._balances)]
-        report.is_readable = True
-        if name == PARAMETERS.name and report.cleaner.unread:
-            self.warnings.append(
-                f"{source}: these columns are no parameters, and have no effect: {', '.join(report.cleaner.unread)}. "
-                "`replen init` lists the parameters. Start a header with # to mark it as a note."
-            )
-
-    def _check_ledger(self) -> None:
-        if not self._days and LEDGER.name in self.filled:
-            return self._check_tables(LEDGER.schema.empty_table())
-        if not self._days:
-            raise InputError(f"The ledger is empty: {self._input.uri} has no {LEDGER.name} with rows.")
-        balances = _summed(self._balances)
-        self._warn(balances)
-        self._warn_of_unknown_codes(balances)
-        refuse_doubled_days(self._digests)
-        if len(twice := pa.array(repeated_numbers(np.concatenate(self._entry_nos)))):
-            files = (report.file for report in self.files if report.file.table == LEDGER.name)
-            parts = (rows for file in files for rows in read_file(self._input, file))
-            find_repeats(LEDGER, pa.concat_tables(rows.filter(pc.is_in(rows["entry_no"], twice)) for rows in parts))
-        return self._check_tables(balances)
-
-    def _check_tables(self, balances: pa.Table) -> None:
-        tables = self._tables
-        if not self._settings.reading.leading_zeros_matter:
-            refuse_lost_zeros("item", codes_in({LEDGER.name: balances, **tables}, "item_no"))
-            refuse_lost_zeros("location", codes_in({LEDGER.name: balances, **tables}, *LOCATION_COLUMNS))
-        rules = Rules.resolve(self._settings, self._today, {})
-        refuse_vendor_for_all(active_rows(tables[PARAMETERS.name], rules.work_day), tables["items"])
-        if self.filled.keys().isdisjoint(("items", "item_units_of_measure")):  # else the lines' units are not at hand
-            list(open_quantities(tables, rules, lambda: items_with_variants(balances)))
-
-    def _warn_of_unknown_codes(self, balances: pa.Table) -> None:
-        known = {
-            cards: list(codes_in({LEDGER.name: balances, cards: self._tables[cards]}, key).values())
-            for cards, key in KEYS.items()
-            if cards not in self.filled
-        }
-        self.warnings += unknown_codes(self._tables, known, self._settings.defaults.replenish_from)
-
-    def _warn(self, balances: pa.Table) -> None:
-        trading = review_trading(self._days, self._today)
-        with self._noting(self.warnings):
-            refuse_stale(trading, self._today, self._settings.max_ledger_age_days, "--work-date")
-        if (negative := int((numbers(balances["stock"]) < 0).sum())) > NEGATIVE_SHARE * len(balances):
-            self.warnings.append(
-                f"{negative:,} of {len(balances):,} SKUs end below zero. The ledger looks as if it lacks opening "
-                "balances: export it from its first entry, or add each SKU's stock at the start."
-            )
-        last = self._today if trading.last_posting_day is None else day_from_number(trading.last_posting_day)
-        for name, column in _DUE.items():
-            lines = self._tables[name]
-            is_open = pa.array(numbers(lines["outstanding_qty_base"]) != 0)
-            if late := lines.filter(pc.and_(is_open, pc.less(whole(lines[column]), last - timedelta(OVERDUE_DAYS)))):
-                line = plain(late[:1]).to_pylist()[0]
-                self.warnings.append(
-                    f"{len(late):,} of {name} are over {OVERDUE_DAYS} days overdue, such as {line['source']}, row "
-                    f"{line['source_row']}, due {line[column]}. calculation.documents can leave them out."
-                )
-        written = {report.file.source: self._input.modified_at(report.file.name) for report in self.files}
-        files = [report.file for report in self.files]
-        newest = max(written[file.source] for file in files if file.table == LEDGER.name)
-        for file in files:
-            is_snapshot = TABLES[file.table].is_lines or file.table == "unposted_sales"
-            if is_snapshot and (days := int((newest - written[file.source]) / 86_400)) >= OLDER_DAYS:
-                self.warnings.append(
-                    f"{file.source} is {days} days older than the ledger. What was posted since would count twice."
-                )
+    `date_option` is None if the user chose the work date, and otherwise the name of the option for doing so.
+    """
+    trading, warnings = review_trading(overview.trading_days, work_date), []
+    if date_option:
+        refuse_stale(trading, work_date, settings.max_ledger_age_days, date_option)
+    elif trading.last_posting_day is None and overview.trading_days:
+        warnings.append(f"The ledger has no entry up to {work_date}.")
+    warnings += late_locations(trading, work_date, overview.tables["closed_days"])
+    warnings += unknown_codes(overview.tables, overview.known_codes, settings.defaults.replenish_from)
+    return Rules.resolve(
+        settings, work_date, trading.reported_until, None if date_option else trading.latest_day
+    ), warnings

@@ -1,7 +1,7 @@
 """The settings of one calculation with every date worked out, in the form that the kernel takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from math import gcd
@@ -36,6 +36,8 @@ class Rules:
 
     A run for a chosen date ignores all that the ledger has, and a later run of a few items ignores the same.
     """
+    pooled: Mapping[str, int] = field(default_factory=dict)
+    """The totals over all items that the pipeline's pooling steps collected."""
 
     @classmethod
     def resolve(

@@ -1,7 +1,7 @@
 """The settings that the figures depend on."""
 
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
 
@@ -15,6 +15,9 @@ def _as_code(text: str) -> str:
     return "".join(c.upper() if len(c.upper()) == 1 else c for c in text.strip())
 
 
+CalculationType = Literal["average_usage", "manual_estimate", "stock_levels"]
+"""The ordering methods. Each has a module of the same name in `planning/methods`. Add a new one at the end."""
+CALCULATION_TYPES: tuple[str, ...] = get_args(CalculationType)
 MAX_DAYS = 36_500
 Code = Annotated[str, AfterValidator(_as_code)]
 Days = Annotated[int, Field(ge=0, le=MAX_DAYS)]
@@ -79,7 +82,7 @@ class Defaults(Section):
     exclude_from_out_of_stock: bool = False
     block_purchase: bool = False
     block_transfer: bool = False
-    calculation_type: Literal["average_usage", "manual_estimate", "stock_levels"] = "average_usage"
+    calculation_type: CalculationType = "average_usage"
     manual_daily_sales: Quantity | None = None
     stock_cover_days: Days | None = None
     warehouse_cover_days: Days | None = None

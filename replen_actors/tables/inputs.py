@@ -9,6 +9,7 @@ from typing import Literal
 import pyarrow as pa
 
 from replen_actors.base.arrays import CODE, QUANTITY, SKU, repeated
+from replen_actors.settings.calculation import CALCULATION_TYPES
 
 Kind = Literal["code", "text", "option", "date", "quantity", "integer", "boolean"]
 TYPES: dict[Kind, pa.DataType] = {
@@ -135,7 +136,7 @@ PARAMETER_VALUES = (
     *_optional("code", "sales_profile", "replenish_from", "vendor_no"),
     *_optional("boolean", "exclude_from_replenishment", "exclude_from_out_of_stock"),
     *_optional("boolean", "block_purchase", "block_transfer"),
-    Column("calculation_type", "option", options=_numbered("average_usage,manual_estimate,stock_levels") | {-1: ""}),
+    Column("calculation_type", "option", options=dict(enumerate(CALCULATION_TYPES)) | {-1: ""}),
     *_optional("integer", "stock_cover_days", "warehouse_cover_days", negative=False),
     *_optional("integer", "lead_time_days", "transfer_lead_time_days", negative=False),
     *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", negative=False),

@@ -8,7 +8,7 @@ import pytest
 import replen_actors
 from replen_actors import InputError
 from replen_actors.explanations.text import as_text
-from replen_actors.planning.input_check import Survey
+from replen_actors.planning.folder_check import FolderCheck
 from replen_actors.settings.folder import Folder
 from tests.support import in_process
 from tests.support.chains import to_arrow, write_chain
@@ -252,7 +252,7 @@ def test_a_row_for_a_vendor_alone_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"row 1 .* bought from V2, even A, whose vendor is V1\. .* item_no or item_c"):
         propose(shelf(), terms(7), **tables)
     write_chain(tmp_path, tables | {"item_ledger_entries": shelf()}, {})
-    assert "bought from V2" in Survey(Folder.open(tmp_path), TODAY).problems[0]
+    assert "bought from V2" in FolderCheck(Folder.open(tmp_path), TODAY).problems[0]
     assert propose(shelf(), terms(7), parameters=tables["parameters"])["S1"]["source"] == "V2"
 
 

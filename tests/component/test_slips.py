@@ -5,7 +5,7 @@ from datetime import date
 import pytest
 
 import replen_actors
-from replen_actors.planning.input_check import Survey
+from replen_actors.planning.folder_check import FolderCheck
 from replen_actors.settings.folder import Folder
 from tests.support import in_process
 
@@ -16,7 +16,7 @@ def survey(path, **files):
     (path / "input").mkdir()
     for name, text in {"item_ledger_entries": LEDGER, **files}.items():
         (path / "input" / f"{name}.csv").write_text(text)
-    return Survey(Folder.open(path), date(2026, 9, 18))
+    return FolderCheck(Folder.open(path), date(2026, 9, 18))
 
 
 @pytest.mark.parametrize(
@@ -69,5 +69,5 @@ def test_stock_below_zero_is_summed_over_all_files(tmp_path):
             f"{n},EAST,2026-09-0{day},Purchase,1\n{n},EAST,2026-09-0{day},Sale,{-n * (day == 8)}" for n in range(12)
         ]
         (ledger / f"{day}.csv").write_text("\n".join([LEDGER.splitlines()[0], *rows]))
-    (warning,) = Survey(Folder.open(tmp_path), date(2026, 9, 9)).warnings
+    (warning,) = FolderCheck(Folder.open(tmp_path), date(2026, 9, 9)).warnings
     assert warning.startswith("3 of 12 SKUs end below zero")

@@ -11,8 +11,9 @@ from replen_actors.base.arrays import plain, sort_order, sort_rows
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.cleaning import clean_rows
 from replen_actors.planning.inventory.entries import daily_totals
+from replen_actors.planning.pipeline import ItemInput
 from replen_actors.planning.rules import Rules
-from replen_actors.planning.workings import calculate_chunk
+from replen_actors.planning.workings import work_out
 from replen_actors.settings.calculation import CalculationSettings
 from replen_actors.store.files import read_rows, write_file
 from replen_actors.store.manifest import Selection
@@ -55,8 +56,8 @@ def test_daily_totals_and_split_blocks_give_the_same_figures(seed):
     others = {name: table.schema.empty_table() for name, table in TABLES.items()}
     rules = Rules.resolve(CalculationSettings(), date(2026, 9, 18), {})
     totals = [daily_totals(sort_rows(rows.slice(start, 1000), LEDGER.order)) for start in (0, 1000, 2000)]
-    expected, _ = calculate_chunk([sort_rows(rows, LEDGER.order)], others, rules)
-    actual, _ = calculate_chunk(totals, others, rules)
+    expected, _ = work_out(ItemInput([sort_rows(rows, LEDGER.order)], others), rules).results()
+    actual, _ = work_out(ItemInput(totals, others), rules).results()
     assert {name: plain(each) for name, each in actual.items()} == {
         name: plain(each) for name, each in expected.items()
     }

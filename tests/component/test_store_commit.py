@@ -15,7 +15,7 @@ from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
 from replen_actors.ingest.streams import StreamCleaner
 from replen_actors.jobs import replicate
-from replen_actors.planning.input_check import Survey
+from replen_actors.planning.folder_check import FolderCheck
 from replen_actors.replication import upsert
 from replen_actors.replication.checkpoint import Mark
 from replen_actors.replication.connectors.store import target
@@ -322,10 +322,10 @@ def test_a_change_log_in_a_database_is_replayed(tmp_path):
 
 
 def test_check_knows_what_subjobs_fill(chain):
-    assert Survey(Folder.open(chain.path), date(2026, 1, 2)).problems == []
+    assert FolderCheck(Folder.open(chain.path), date(2026, 1, 2)).problems == []
     chain.write("items.csv", "No.,Description\nA,Apple\n")
     chain.set(ledger=counted(), items=pull("items", "items"), lines=pull("lines", "sale_lines"))
-    survey = Survey(Folder.open(chain.path), date(2026, 1, 2))
+    survey = FolderCheck(Folder.open(chain.path), date(2026, 1, 2))
     assert ["Did you mean 'sales_lines'" in each for each in survey.problems] == [True]
     assert ["items.csv" in each for each in survey.warnings] == [True]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from replen_actors.planning.inventory.ledger_walk import _DAYS, _DAYS_IN_STOCK, _DEMAND, _DEMAND_IN_STOCK, _share
-from replen_actors.planning.workings import Workings
+from replen_actors.planning.inventory.stock_figures import StockFigures
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,12 @@ class LinePart:
     share: int
 
 
-def line_parts(work: Workings, sku: int, in_stock: bool) -> list[LinePart]:
+def line_parts(work: StockFigures, sku: int, in_stock: bool) -> list[LinePart]:
     """The kernel's own sums, divided by its own rule."""
     profile = work.skus.profile[sku]
     own = slice(*work.calendar.first_line[profile : profile + 2])
     columns = [_DEMAND_IN_STOCK, _DAYS_IN_STOCK] if in_stock and work.skus.has_periods[sku] else [_DEMAND, _DAYS]
-    sums = work.walk(sku, sku + 1).line_sums[own, columns].tolist()
+    sums = work.line_sums(sku)[own, columns].tolist()
     lines = list(zip(sums, work.calendar.lines[own, 2].tolist(), strict=True))
     total = sum(weight for (_, days), weight in lines if days)
     return [

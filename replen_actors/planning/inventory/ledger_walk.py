@@ -3,11 +3,11 @@
 Quantities are integers in units of 0.00001, and days are counted from 1970-01-01.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from replen_actors.planning.compiling import bare, compiled, inlined
 
 LIMIT = 10**18
 """No sum may reach this, the end of decimal(18,5). Each term is under a tenth of it, so none can wrap."""
@@ -17,14 +17,6 @@ NEVER = 2**31 - 1
 BALANCE, IN_STOCK, PLAIN, ADJUSTED, DAYS_OUT, OPENED = range(6)
 # The running sums of a profile line
 _DEMAND, _DEMAND_IN_STOCK, _DAYS, _DAYS_IN_STOCK = range(4)
-
-_kernel = partial(njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-compiled = _kernel(cache=True)
-inlined = njit(inline="always", error_model="numpy")
-# With no reference counting, which would cost more per SKU than its arithmetic. Such code cannot allocate.
-bare = _kernel(cache=True, _nrt=False)
-# For a bare function that only compiled code calls. Leaving out the entry point for Python shortens the compilation.
-internal = _kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 class Entries(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replen_actors.planning.inventory.ledger_walk import bare, compiled, internal
+from replen_actors.planning.compiling import bare, compiled, internal
 
 _ONE_BY_ONE = 8
 """With up to this many packs for each store, handing them out singly is quicker than searching for a level."""

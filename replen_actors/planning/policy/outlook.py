@@ -11,6 +11,7 @@ from replen_actors.base.keys import ids_among
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import refuse_too_large
 from replen_actors.planning.inventory.open_lines import OpenLines
+from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.ordering import days_needed
 from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy
 from replen_actors.planning.rules import Rules
@@ -47,29 +48,28 @@ class Moves:
     quantity: np.ndarray
 
 
-def outlook_of(
-    skus: pa.Table,
-    inventory: np.ndarray,
-    daily_sales: np.ndarray,
-    open_lines: Sequence[OpenLines],
-    posted_later: Moves,
-    closed_days: pa.Table,
-    policy: Policy,
-    rules: Rules,
-) -> Outlook:
+def outlook_of(figures: StockFigures, daily_sales: np.ndarray, policy: Policy) -> Outlook:
+    skus, rules = figures.chosen.skus, figures.rules
     overdue, late, posted = np.zeros((3, len(skus)), np.int64)
-    moves = [posted_later, *_counted(open_lines, rules, overdue, late)]
-    np.add.at(posted, posted_later.sku, posted_later.quantity)
+    later = _posted_later(figures.entries, figures.skus, daily_sales, rules)
+    moves = [later, *_counted(figures.lines, rules, overdue, late)]
+    np.add.at(posted, later.sku, later.quantity)
     sku, day, quantity = map(np.concatenate, zip(*(vars(each).values() for each in moves), strict=True))
     order = np.argsort((sku << 32) + day)
     first = np.concatenate([[0], np.cumsum(np.bincount(sku, minlength=len(skus)))])
     lines = Lines(first, day[order], quantity[order])
 
-    stock, rate, days = np.maximum(inventory, 0), (daily_sales * policy.can_order).astype(float), days_needed(policy)
+    stock, rate, days = (
+        np.maximum(figures.figures["inventory"], 0),
+        (daily_sales * policy.can_order).astype(float),
+        days_needed(policy),
+    )
     sizes = rate * days + np.bincount(sku, np.abs(quantity), len(skus))
     _refuse_what_could_wrap(skus, sizes + policy.reorder_point + policy.maximum + policy.multiple, policy)
 
-    calendar, is_open = _open_days(closed_days, skus["location_code"], rules.work_day, int(days.max()))
+    calendar, is_open = _open_days(
+        figures.tables["closed_days"], skus["location_code"], rules.work_day, int(days.max())
+    )
     start, width = calendar * is_open.shape[1], is_open.shape[1]
     next_open = np.minimum.accumulate(np.where(is_open, np.arange(width), width)[:, ::-1], axis=1)[:, ::-1]
     selling_days = np.cumsum(is_open, axis=1, dtype=float) - is_open[:, :1]
@@ -103,7 +103,7 @@ def _by_day(moves: Moves) -> Moves:
     return Moves(keys >> 32, keys & 0xFFFFFFFF, net)
 
 
-def posted_later(entries: ledger_walk.Entries, skus: ledger_walk.Skus, daily_sales: np.ndarray, rules: Rules) -> Moves:
+def _posted_later(entries: ledger_walk.Entries, skus: ledger_walk.Skus, daily_sales: np.ndarray, rules: Rules) -> Moves:
     """Entries after the work date, as lines: the open lines that they closed are gone from the input.
 
     The demand already stands for a day's usual sales, so only sales beyond those are an issue.

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replen_actors.planning.inventory.ledger_walk import NEVER, bare, internal
+from replen_actors.planning.compiling import bare, internal
+from replen_actors.planning.inventory.ledger_walk import NEVER
 
 RESIDUE_PER_DAY = 2
 """Daily sales are rounded to five decimals, so each day's demand can be this many units too high."""

@@ -6,6 +6,7 @@ import pyarrow as pa
 from replen_actors.base.arrays import QUANTITY, SCALE, coded, flags, from_numbers, numbers, product, rank, whole
 from replen_actors.planning.assortment import Assortment
 from replen_actors.planning.inventory.entries import refuse_too_large
+from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.ordering import Orders
 from replen_actors.planning.rules import Rules
 from replen_actors.tables.results import RESULTS
@@ -14,15 +15,10 @@ _KINDS = ("purchase", "transfer")
 
 
 def proposals(
-    chosen: Assortment,
-    orders: Orders,
-    rows: np.ndarray,
-    reason: pa.Array,
-    reason_code: pa.Array,
-    items: pa.Table,
-    rules: Rules,
+    stock: StockFigures, orders: Orders, rows: np.ndarray, reason: pa.Array, reason_code: pa.Array
 ) -> pa.Table:
-    """`rows` are the SKUs that get one, and the reasons are theirs."""
+    """`rows` are the SKUs that get a row, and the reasons are theirs."""
+    chosen, items, rules = stock.chosen, stock.tables["items"], stock.rules
     skus, quantity = chosen.skus.take(rows), orders.quantity[rows]
     refuse_too_large(skus, orders.need[rows])
     columns = [

@@ -1,29 +1,20 @@
 """Why a SKU has a row in `proposals`: as a code for programs, and in words for people."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.arrays import coded
+from replen_actors.planning.inventory import ledger_walk
+from replen_actors.planning.inventory.stock_figures import StockFigures
+from replen_actors.planning.methods import all_methods
 from replen_actors.planning.policy.ordering import Orders, skus_of
 from replen_actors.planning.policy.outlook import Outlook
 from replen_actors.planning.policy.projection import would_order
-from replen_actors.planning.policy.terms import AVERAGE_USAGE, MANUAL_ESTIMATE, STOCK_LEVELS, Terms
+from replen_actors.planning.policy.terms import Terms
+from replen_actors.settings.calculation import CALCULATION_TYPES
 from replen_actors.tables.results import ReasonCode
 
 SHORT_HISTORY_DAYS = 7
-
-
-@dataclass(frozen=True)
-class History:
-    """By SKU, what its past says about how far its daily sales can be trusted."""
-
-    days: np.ndarray
-    is_sold_out: np.ndarray
-    """It once sold, but its sales profile shows no sales and its shelf is empty."""
-    was_never_in_stock: np.ndarray
-    """During its sales profile."""
 
 
 def would_need(terms: Terms, orders: Orders, without: np.ndarray) -> np.ndarray:
@@ -41,15 +32,26 @@ def left_out_as_far(outlook: Outlook, orders: Orders) -> np.ndarray:
     return total
 
 
+def _sold_out(stock: StockFigures, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those that once sold, but are out of stock with no sales in their profile; and those out for all of it."""
+    marks = among & (stock.figures["inventory"] <= 0) & (stock.figures["daily_sales"] == 0)
+    marks[marks] = ledger_walk.have_sold(stock.entries, stock.skus, np.flatnonzero(marks), stock.rules.work_day)
+    first, last = stock.calendar.lines[:, 0], stock.calendar.lines[:, 1]
+    days = np.add.reduceat(np.maximum(last - first + 1, 0), stock.calendar.first_line[:-1])
+    return marks, stock.figures["days_out_of_stock"] == days[stock.skus.profile]
+
+
 def reasons(
-    terms: Terms, outlook: Outlook, orders: Orders, history: History, inventory: np.ndarray
+    stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders
 ) -> tuple[np.ndarray, pa.DictionaryArray, pa.DictionaryArray]:
     """The SKUs that get a row, and for each its `reason` and its `reason_code`."""
-    steps, policy, method = orders.steps, terms.policy, terms.method
+    steps, policy = orders.steps, terms.policy
     has_need, is_empty = orders.need > 0, steps.position <= 0
-    by_average = (method == AVERAGE_USAGE) & ~policy.is_warehouse
+    methods = [(method, terms.method == place) for place, method in enumerate(all_methods())]
+    by_history = np.any([own for method, own in methods if method.relies_on_history], axis=0) & ~policy.is_warehouse
     relies_on_late = would_need(terms, orders, outlook.late)
-    by_hand = history.is_sold_out & is_empty & by_average
+    by_hand, was_never_in_stock = _sold_out(stock, is_empty & by_history)
+    history_days = stock.rules.work_day + 1 - stock.walked.by_sku[ledger_walk.OPENED]
     is_short = orders.quantity < orders.need
     is_under_point = policy.reorder_point > np.maximum(steps.demand, steps.urgent)
 
@@ -58,28 +60,28 @@ def reasons(
         (~has_need & terms.lacks_value & is_empty, ReasonCode.MISSING_PARAMETER, "no need shows"),
         (~has_need & relies_on_late, ReasonCode.OVERDUE_SUPPLY, "no need shows"),
         (~has_need & by_hand, ReasonCode.DECIDE_BY_HAND, "no need shows"),
-        (has_need & policy.by_levels, ReasonCode.BELOW_REORDER_POINT, "stock is at or under the reorder point"),
+        *((has_need & own, ReasonCode.BELOW_REORDER_POINT, each.reason) for each, own in methods if each.by_levels),
         (has_need & is_under_point, ReasonCode.BELOW_REORDER_POINT, "stock is under the reorder point"),
         (has_need & orders.has_store_demand, ReasonCode.STORES_DEMAND, "stock will not cover its stores"),
         (has_need & (steps.demand == 0), ReasonCode.OPEN_ORDERS, "stock will not cover its open orders"),
-        (has_need & (method == MANUAL_ESTIMATE), ReasonCode.BELOW_COVER, "stock will not cover the manual estimate"),
-        (has_need, ReasonCode.BELOW_COVER, "stock will not cover average sales"),
+        *((has_need & own, ReasonCode.BELOW_COVER, each.reason) for each, own in methods if not each.by_levels),
     )
     notes = {
-        "out of stock for the whole sales profile, so decide by hand": by_hand & history.was_never_in_stock,
-        "out of stock, with no sales in its sales profile, so decide by hand": by_hand & ~history.was_never_in_stock,
-        "manual_estimate needs manual_daily_sales, which is not set": terms.lacks_value & (method == MANUAL_ESTIMATE),
-        "stock_levels needs reorder_point or maximum_inventory, and neither is set": (
-            terms.lacks_value & (method == STOCK_LEVELS)
-        ),
+        "out of stock for the whole sales profile, so decide by hand": by_hand & was_never_in_stock,
+        "out of stock, with no sales in its sales profile, so decide by hand": by_hand & ~was_never_in_stock,
+        **{
+            f"{name} needs {' or '.join(method.needs_one_of)}, which is not set": terms.lacks_value & own
+            for name, (method, own) in zip(CALCULATION_TYPES, methods, strict=True)
+            if method.needs_one_of
+        },
         "the warehouse is short": is_short,
         "held to the maximum": (steps.capped < steps.wanted) | (steps.to_maximum < steps.to_reorder_point),
         "one multiple, so that the shelf does not stay empty": steps.to_maximum < steps.rounded,
-        "negative inventory counts as 0": inventory < 0,
+        "negative inventory counts as 0": stock.figures["inventory"] < 0,
         "it counts on late receipts, so check that these overdue lines will come": relies_on_late,
         "overdue lines are left out": outlook.overdue != 0,
         "lines due after the horizon are left out": left_out_as_far(outlook, orders) != 0,
-        "under seven days of history": by_average & (history.days < SHORT_HISTORY_DAYS),
+        "under seven days of history": by_history & (history_days < SHORT_HISTORY_DAYS),
     }
 
     # Each SKU's reason is a number first, so that only the few that occur are put into words.

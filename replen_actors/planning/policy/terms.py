@@ -8,16 +8,14 @@ import pyarrow as pa
 from replen_actors.base.arrays import SCALE, SKU, flags, numbers, product
 from replen_actors.errors import InputError
 from replen_actors.planning.assortment import SKIPS, Assortment
+from replen_actors.planning.methods import all_methods
 from replen_actors.planning.policy.projection import Policy
+from replen_actors.settings.calculation import CALCULATION_TYPES
 
-METHODS = ("average_usage", "manual_estimate", "stock_levels")
-AVERAGE_USAGE, MANUAL_ESTIMATE, STOCK_LEVELS = range(3)
 OPEN_ENDED_DAYS = 28
 """How long after its delivery day a SKU counts open lines if it has no cover, or no lead time set."""
 COVER_BEHIND_LEVELS = 7
 """The cover of a warehouse that has none, and whose stores go by levels. Their orders can come days early."""
-SHELF_VALUES = ("manual_daily_sales", "reorder_point", "maximum_inventory")
-"""These describe shelves, so a warehouse takes them only from a row that names its location."""
 _SHUT = [SKIPS.index(reason) for reason in ("in-transit location", "inactive location")]
 _UNSET = -1
 
@@ -28,8 +26,7 @@ class Terms:
 
     policy: Policy
     method: np.ndarray
-    """A place in METHODS."""
-    manual_daily_sales: np.ndarray
+    """A place in `CALCULATION_TYPES`."""
     is_transfer: np.ndarray
     is_blocked: np.ndarray
     """By `block_transfer` or `block_purchase`, whichever is its kind."""
@@ -37,7 +34,7 @@ class Terms:
     """It would be bought, but its item has Purchasing Blocked."""
     lacks_cover: np.ndarray
     lacks_value: np.ndarray
-    """Its method needs an estimate or levels, and nothing sets them."""
+    """None of the parameters that its method needs is set."""
 
 
 def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
@@ -48,9 +45,7 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
     def by_kind(transfer: str, purchase: str, unset: int) -> np.ndarray:
         return np.where(is_transfer, values.number(transfer, unset), values.number(purchase, unset))
 
-    estimate, point, maximum = (values.number(name, _UNSET, local=is_warehouse) for name in SHELF_VALUES)
-    method = _methods(chosen, has_estimate=estimate >= 0)
-    by_levels = method == STOCK_LEVELS
+    method, by_levels, lacks_value = _methods(chosen)
     cover, shares_cover = _covers(chosen, by_levels)
     usual_cover = np.zeros(len(cover) + 1, np.int64)  # the last place is for those that have no warehouse
     usual_cover[chosen.warehouse[by_levels]] = COVER_BEHIND_LEVELS
@@ -67,8 +62,8 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
         lead_days=np.maximum(lead_days, 0),
         cover_days=np.where(cover >= 0, cover, usual_cover[:-1] * ~by_levels),
         line_days=OPEN_ENDED_DAYS * ((cover < 0) | (lead_days < 0)),
-        reorder_point=np.maximum(point, 0),
-        maximum=np.maximum(maximum, 0),
+        reorder_point=chosen.shelf_value("reorder_point"),
+        maximum=chosen.shelf_value("maximum_inventory"),
         multiple=multiple,
         round_up_from=_round_up_from(values.number("rounding_precision_percent"), multiple),
         warehouse=chosen.warehouse,
@@ -76,27 +71,26 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
         shares_cover=shares_cover,
         can_ship=~np.isin(chosen.skip, _SHUT),
     )
-    lacks_value = np.where(by_levels, (point < 0) & (maximum < 0), (method == MANUAL_ESTIMATE) & (estimate < 0))
-    return Terms(
-        policy,
-        method,
-        np.maximum(estimate, 0),
-        is_transfer,
-        is_blocked,
-        is_purchasing_blocked,
-        lacks_cover,
-        lacks_value,
-    )
+    return Terms(policy, method, is_transfer, is_blocked, is_purchasing_blocked, lacks_cover, lacks_value)
 
 
-def _methods(chosen: Assortment, has_estimate: np.ndarray) -> np.ndarray:
-    """A warehouse goes by levels only if a row for its location says so, and by an estimate only if it has its own."""
-    method, is_warehouse = chosen.values.choice("calculation_type", METHODS), chosen.is_warehouse
-    if not is_warehouse.any():
-        return method
-    own = chosen.values.choice("calculation_type", METHODS, local=is_warehouse)
-    method = np.where((own == STOCK_LEVELS) | (method == STOCK_LEVELS), own, method)
-    return np.where(is_warehouse & (method == MANUAL_ESTIMATE) & ~has_estimate, AVERAGE_USAGE, method)
+def _methods(chosen: Assortment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each SKU's method, whether that goes by levels, and whether it lacks a value.
+
+    A warehouse goes by levels only if a row for its location says so. It leaves any other method whose values it lacks.
+    """
+    method, is_warehouse = chosen.values.choice("calculation_type", CALCULATION_TYPES), chosen.is_warehouse
+    goes_by_levels = np.array([each.by_levels for each in all_methods()])
+    if is_warehouse.any():
+        own = chosen.values.choice("calculation_type", CALCULATION_TYPES, local=is_warehouse)
+        method = np.where(goes_by_levels[own] | goes_by_levels[method], own, method)
+    lacks_value = np.zeros(len(method), bool)
+    for place, each in enumerate(all_methods()):
+        if each.needs_one_of and (is_own := method == place).any():
+            lacks_value |= is_own & np.all([chosen.shelf_value(name, _UNSET) < 0 for name in each.needs_one_of], axis=0)
+    by_levels = goes_by_levels[method]
+    falls_back = is_warehouse & lacks_value & ~by_levels
+    return method * ~falls_back, by_levels, lacks_value & ~falls_back
 
 
 def _covers(chosen: Assortment, by_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,159 @@
+"""Input that is held in memory: read by the same reader as a run's, and cut into ranges of items."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.base.arrays import numbers, rank, sort_rows, whole
+from replen_actors.base.packing import pack, unpack
+from replen_actors.base.tasks import Progress
+from replen_actors.errors import InputError
+from replen_actors.ingest.checks.consistency import codes_in, refuse_lost_zeros
+from replen_actors.ingest.checks.ledger_dates import trading_days
+from replen_actors.ingest.checks.repeats import find_repeats, repeated_numbers
+from replen_actors.ingest.checks.second_exports import Digests, add_digests, day_digests, refuse_doubled_days
+from replen_actors.ingest.checks.unknown_codes import KEYS
+from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
+from replen_actors.ingest.frames import Reader, parts_of
+from replen_actors.planning.input_check import InputOverview
+from replen_actors.planning.inventory.entries import COLUMNS
+from replen_actors.planning.pipeline import ItemInput
+from replen_actors.settings.reading import Reading
+from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES, InputTable
+
+MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
+_FIELDS = [LEDGER.schema.field(name) for name in COLUMNS]
+
+
+@dataclass
+class LedgerFacts:
+    """What the checks need to know of a ledger, noted batch by batch as it is read."""
+
+    trading_days: list[pa.Table] = field(default_factory=list)
+    entry_nos: list[np.ndarray] = field(default_factory=list)
+    digests: dict[str, list[Digests]] = field(default_factory=dict)
+
+    def note(self, rows: pa.Table) -> None:
+        self.trading_days.append(trading_days(rows))
+        self.entry_nos.append(numbers(rows["entry_no"].drop_null()))
+        self.digests.setdefault(rows["source"][0].as_py(), []).append(day_digests(rows))
+
+    def refuse_second_exports(self) -> None:
+        refuse_doubled_days({source: add_digests(self.digests[source]) for source in sorted(self.digests)})
+
+    def repeated_entry_nos(self) -> np.ndarray:
+        parts = [part for part in self.entry_nos if len(part)]
+        spans = sorted((part.min(), part.max()) for part in parts)
+        if any(earlier[1] >= later[0] for earlier, later in pairwise(spans)):
+            parts = [np.concatenate(parts)]
+        return np.concatenate([np.arange(0), *map(repeated_numbers, parts)])
+
+
+@dataclass(frozen=True)
+class _PackedRange:
+    """A range of items whose entries are grouped by item, but not yet sorted."""
+
+    packed: list[pa.Table]
+    tables: dict[str, pa.Table]
+
+    def read(self, progress: Progress) -> ItemInput:
+        unpacked = [unpack(part, _FIELDS, "item_no") for part in self.packed if part]
+        return ItemInput([sort_rows(pa.concat_tables(unpacked), LEDGER.order)] if unpacked else [], self.tables)
+
+
+@dataclass(frozen=True)
+class MemoryInput:
+    """Clean input tables without repeated rows."""
+
+    packed: list[pa.Table]
+    """The ledger, in blocks that `pack_entries` made."""
+    trading_days: list[pa.Table]
+    tables: dict[str, pa.Table]
+    """Every other table, sorted."""
+
+    def overview(self) -> InputOverview:
+        known = {
+            name: [chunk.dictionary for rows in (*self.packed, self.tables[name]) for chunk in rows[key].chunks]
+            for name, key in KEYS.items()
+        }
+        return InputOverview(self.trading_days, self.tables, known)
+
+    def refuse_item_codes_without_zeros(self) -> None:
+        in_ledger = pa.concat_arrays(
+            [pa.array([], pa.string()), *(whole(rows["item_no"]).dictionary for rows in self.packed)]
+        )
+        refuse_lost_zeros("item", {LEDGER.name: in_ledger} | codes_in(self.tables, "item_no"))
+
+    def item_ranges(self) -> Iterator[_PackedRange]:
+        return _cut_by_items(self.packed, self.tables)
+
+
+def read_input(given: Mapping[str, Any], reading: Reading) -> MemoryInput:
+    """`given` has, by table, a pandas frame, an Arrow table or a path."""
+    readers = {name: parts_of(table, given.get(name), reading) for name, table in TABLES.items()}
+    tables = {name: _read_whole(TABLES[name], parts) for name, parts in readers.items() if name != LEDGER.name}
+    facts = LedgerFacts()
+
+    def prepare(rows: pa.Table) -> pa.Table:
+        facts.note(rows)
+        return pack_entries(rows)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        by_reader = pool.map(lambda read: [prepare(rows) for rows in read() if rows], readers[LEDGER.name])
+        packed = [block for blocks in by_reader for block in blocks]
+    if not packed:
+        raise InputError("The ledger is empty: item_ledger_entries has no rows.")
+    facts.refuse_second_exports()
+    if len(facts.repeated_entry_nos()):  # this is rare, so only now is the ledger read as one table
+        facts = LedgerFacts()
+        packed = [prepare(_read_whole(LEDGER, readers[LEDGER.name]))]
+    found = MemoryInput(packed, facts.trading_days, tables)
+    if not reading.leading_zeros_matter:
+        found.refuse_item_codes_without_zeros()
+    return found
+
+
+def pack_entries(rows: pa.Table) -> pa.Table:
+    return pack(set_drop_shipments_apart(rows).select(COLUMNS), "item_no")
+
+
+def sorted_without_repeats(table: InputTable, rows: pa.Table) -> pa.Table:
+    repeats, _ = find_repeats(table, rows := rows.combine_chunks())
+    return sort_rows(rows.take(np.delete(np.arange(len(rows)), repeats)) if len(repeats) else rows, table.order)
+
+
+def _read_whole(table: InputTable, parts: list[Reader]) -> pa.Table:
+    batches = [table.schema.empty_table(), *(rows for part in parts for rows in part())]
+    return sorted_without_repeats(table, pa.concat_tables(batches))
+
+
+def _cut_by_items(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterator[_PackedRange]:
+    """Cut the ledger's blocks and the other tables at the same items, into ranges of about equal rows."""
+    by_item = {name: rows for name, rows in tables.items() if rows and TABLES[name].order[0] == "item_no"}
+    sorted_tables = [*blocks, *by_item.values()]
+    items, lookups = rank([whole(rows["item_no"]).dictionary for rows in sorted_tables] + [pa.array([""])])
+    every_item = np.arange(len(items) + 1)
+
+    def rows_before(rows: pa.Table, lookup: np.ndarray, item_ids: np.ndarray) -> np.ndarray:
+        return np.searchsorted(numbers(rows["item_no"]), np.searchsorted(lookup, item_ids).astype(np.int32))
+
+    total = sum(map(partial(rows_before, item_ids=every_item), sorted_tables, lookups), every_item * 0)
+    size = np.clip(total[-1] // pa.cpu_count() + 1, MIN_CHUNK_ROWS, MAX_CHUNK_ROWS)
+    # Item 0 is the blank code. Its `parameters` rows name no item, and so belong to every range.
+    cuts = np.unique([1, *np.searchsorted(total, np.arange(size, total[-1], size)), len(items)])
+    edges = [rows_before(rows, lookup, cuts) for rows, lookup in zip(sorted_tables, lookups, strict=False)]
+    for chunk in range(len(cuts) - 1):
+        parts = [
+            rows.slice(at[chunk], at[chunk + 1] - at[chunk]) for rows, at in zip(sorted_tables, edges, strict=True)
+        ]
+        own = dict(zip(by_item, parts[len(blocks) :], strict=True))
+        if PARAMETERS.name in own:
+            general = by_item[PARAMETERS.name].slice(0, edges[len(blocks) + list(own).index(PARAMETERS.name)][0])
+            own[PARAMETERS.name] = pa.concat_tables([general, own[PARAMETERS.name]]).combine_chunks()
+        yield _PackedRange(parts[: len(blocks)], tables | own)
