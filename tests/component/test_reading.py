@@ -1,47 +1,17 @@
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+"""Input that is read from files: what is accepted, and how a refusal names the file, row and column."""
 
-import numpy as np
 import openpyxl
-import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-import replen_actors
 from replen_actors.errors import InputError
-from replen_actors.ingest.files import BATCH_ROWS
 from replen_actors.ingest.frames import parts_of
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import TABLES
+from tests.support.reading import calculate, cleaned, ledger, read, refusal
 
-TODAY = date(2026, 9, 18)
 HEADER = "Entry No.,Item No.,Location Code,Posting Date,Entry Type,Quantity"
 GOOD = "1,A,S1,2026-09-01,Purchase,5"
-ENTRY = {"item_no": "A", "location_code": "S1", "posting_date": TODAY, "entry_type": "Purchase", "quantity": 1}
-
-
-def read(given, table="item_ledger_entries"):
-    return [row for part in parts_of(TABLES[table], given, Reading()) for rows in part() for row in rows.to_pylist()]
-
-
-def ledger(**columns):
-    count = len(next(iter(columns.values()), [0]))
-    return pa.table({name: [value] * count for name, value in ENTRY.items()} | columns)
-
-
-def cleaned(name, values):
-    return [row[name] for row in read(ledger(**{name: values}))]
-
-
-def calculate(entries=None, **tables):
-    return replen_actors.calculate(item_ledger_entries=entries or ledger(), work_date=TODAY, **tables)
-
-
-def refusal(action, *args, **options):
-    with pytest.raises(InputError) as caught:
-        action(*args, **options)
-    return str(caught.value)
 
 
 @pytest.fixture
@@ -88,12 +58,6 @@ def test_a_bad_value_is_named_with_its_file_row_and_column(file, column, value):
 def test_a_bad_value_in_a_later_row_group_has_its_own_row_number(tmp_path):
     pq.write_table(ledger(entry_type=["Sale"] * 6 + ["Gift"]), tmp_path / "a.parquet", row_group_size=2)
     assert "a.parquet, row 7, column entry_type: cannot use 'Gift'" in refusal(read, tmp_path / "a.parquet")
-
-
-@pytest.mark.parametrize("name", ENTRY)
-@pytest.mark.parametrize("values", [[[1]], [{"a": 1}], [b"\xff"], [timedelta(1)]], ids=str)
-def test_a_column_of_an_impossible_type_is_refused(name, values):
-    assert f"column {name}" in refusal(cleaned, name, values)
 
 
 def test_nameless_extra_columns_are_ignored(file):
@@ -173,51 +137,6 @@ def test_an_optional_table_may_have_no_rows(file):
     assert calculate(items=file("item_no", "items.csv"), locations=file("location_code\n\n")).summary.skus == 1
 
 
-ROUNDED = {
-    "0.000005": "0.00001",
-    "-0.000005": "-0.00001",
-    "0.000025": "0.00003",
-    "1.000015": "1.00002",
-    "-2.675005": "-2.67501",
-    "0.0000049": "0",
-    "123456789.000005": "123456789.00001",
-    "1e3": "1000",
-}
-
-
-@pytest.mark.parametrize("kind", [str, float, Decimal])
-def test_quantities_round_half_away_from_zero(kind):
-    assert cleaned("quantity", list(map(kind, ROUNDED))) == list(map(Decimal, ROUNDED.values()))
-
-
-@pytest.mark.parametrize(
-    "kind",
-    [pa.float32(), pa.decimal32(5, 1), pa.decimal64(18, 1), pa.decimal128(38, 20), pa.decimal256(50, 2)],
-    ids=str,
-)
-def test_quantities_of_any_numeric_type_are_exact(kind):
-    assert cleaned("quantity", pa.array(["0.1", "-1234.5"]).cast(kind)) == [Decimal("0.1"), Decimal("-1234.5")]
-
-
-@pytest.mark.parametrize("kind", [str, Decimal])
-def test_a_quantity_of_seventeen_digits_is_exact(kind):
-    assert cleaned("quantity", [kind("-999999999999.99901")]) == [Decimal("-999999999999.99901")]
-
-
-@pytest.mark.parametrize("value", [10**12, -1e12, float("inf"), Decimal(10**12), "999999999999.999995"])
-def test_a_quantity_over_the_limit_is_refused(value):
-    assert "row 1, column quantity" in refusal(cleaned, "quantity", [value])
-
-
-def test_a_timestamp_counts_on_the_day_of_its_own_zone():
-    late = pa.array([datetime(2026, 9, 17, 23, 30, tzinfo=UTC)])
-    assert "Set reading.time_zone" in refusal(cleaned, "posting_date", late)
-    assert cleaned("posting_date", pa.array([datetime(2026, 9, 18, tzinfo=UTC)])) == [TODAY]
-    assert cleaned("posting_date", late.cast(pa.timestamp("ns", "Asia/Tokyo"))) == [TODAY]
-    assert cleaned("posting_date", [datetime(1969, 12, 31, 12)]) == [date(1969, 12, 31)]
-    assert cleaned("posting_date", ["2026-09-18T23:30:00Z", "2026-09-18 00:00"]) == [TODAY, TODAY]
-
-
 def test_codes_are_trimmed_upper_case_text(file):
     assert cleaned("item_no", [" a1 ", "éclair"]) == ["A1", "ÉCLAIR"]
     assert cleaned("item_no", [70, 10**15]) == cleaned("item_no", [70.0, 1e15]) == ["70", "1" + "0" * 15]
@@ -225,20 +144,6 @@ def test_codes_are_trimmed_upper_case_text(file):
     (row,) = read(file(f"{HEADER}\n1,0070,NA,2026-09-01,1,5\n"))
     assert (row["item_no"], row["location_code"], row["entry_type"]) == ("0070", "NA", "Sale")
     assert "at most 100 characters" in refusal(cleaned, "item_no", ["X" * 101])
-
-
-def test_a_frame_may_have_an_index_categories_and_mixed_columns():
-    frame = pd.DataFrame([ENTRY, ENTRY | {"item_no": 7}]).astype({"entry_type": "category"}).set_index("location_code")
-    assert [(row["item_no"], row["location_code"]) for row in read(frame)] == [("A", "S1"), ("7", "S1")]
-
-
-@pytest.mark.parametrize("count", [11, 185, 2000])
-def test_sums_that_would_overflow_are_refused(count):
-    large = ledger(quantity=[999_999_999_999] * count)
-    lines = large.rename_columns({"quantity": "outstanding_qty_base"})
-    for tables in ({"entries": large}, {"unposted_sales": large}, {"purchase_lines": lines}):
-        message = refusal(calculate, **tables)
-        assert "A" in message and "S1" in message
 
 
 def test_a_repeated_entry_counts_once_and_a_conflicting_one_is_refused(file):
@@ -266,19 +171,6 @@ def test_bad_parameters_are_refused(file, text, expected):
 def test_parameters_of_one_scope_may_fill_different_columns(file):
     rows = file("item_no,stock_cover_days,exclude_from_replenishment\nA,3,\nA,,yes\n")
     assert calculate(parameters=rows).summary.skus == 0
-
-
-def test_a_ledger_of_several_batches_adds_up():
-    row = np.arange(BATCH_ROWS + 1000)
-    row[-1] = 0  # a repeat of the first entry, in another batch
-    columns = {"entry_no": row, "item_no": row % 1000, "location_code": row * 0, "entry_type": row * 0}
-    days = pa.array((20_600 + row % 97).astype(np.int32)).cast(pa.date32())
-    entries = pa.table(columns | {"posting_date": days, "quantity": row % 7})
-    found = calculate(entries, parameters=pa.table({"exclude_from_out_of_stock": [True]}))
-    totals = np.bincount(row[:-1] % 1000, row[:-1] % 7)
-    expected = sorted([str(item), total] for item, total in enumerate(totals))
-    assert found.item_quantities[["item_no", "inventory"]].to_numpy().tolist() == expected
-    assert found.summary.periods == 0
 
 
 def test_a_tiny_ascii_file_is_not_taken_for_utf_16(tmp_path):
