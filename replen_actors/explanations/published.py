@@ -86,7 +86,9 @@ class PublishedItem:
     def among_items(self) -> tuple[bool, list[str]]:
         """Whether the input as it is now has entries or a card for it, and the items that may have been meant."""
         tables = self._catalog.versions({name: self._held_by.get(name, 0) for name in (LEDGER.name, "items")})
-        codes = combine([workload_of(self._catalog.store, run) for each in tables.values() for run in each.runs]).items
+        codes = combine(
+            [workload_of(self._catalog.store, files) for each in tables.values() for files in each.sorted_sets]
+        ).items
         marks = (
             pc.equal(pc.utf8_ltrim(codes, "0"), self.code.lstrip("0")),
             pc.match_substring_regex(codes, _one_slip_from(self.code[: MAX_CODE_LENGTH + 1])),

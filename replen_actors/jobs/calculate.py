@@ -113,7 +113,7 @@ def _overview(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bool
     """From the files' indexes and a few small tables. A run of a few items must be quick, and checks no codes."""
 
     def sets_of(*names: str) -> list[tuple[DataFile, ...]]:
-        return [files for name in names for files in inputs.get(name, Manifest()).runs]
+        return [files for name in names for files in inputs.get(name, Manifest()).sorted_sets]
 
     def typed_codes(name: str) -> pa.Table:
         columns = [*TYPED[name], "source", "source_row"]

@@ -19,7 +19,7 @@ _DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_da
 
 def items_in(store: Storage, tables: Mapping[str, Manifest], items: str, also: str = "") -> Share:
     counted = [name for name in tables if name in TABLES and (name not in _DESCRIBING or name == also)]
-    runs = [run for name in counted for run in tables[name].runs]
+    runs = [files for name in counted for files in tables[name].sorted_sets]
     return item_ranges.narrow(combine([workload_of(store, run) for run in runs]), items)
 
 

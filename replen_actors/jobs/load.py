@@ -114,11 +114,11 @@ def _apply(
 
 def _refuse_mismatches(context: Context, current: Mapping[str, Manifest], changes: Sequence["_Change"]) -> None:
     """What only shows between files: a second export of ledger entries, and item codes that lost their zeros."""
-    runs = {name: list(manifest.runs) for name, manifest in current.items() if name in TABLES}
+    runs = {name: list(manifest.sorted_sets) for name, manifest in current.items() if name in TABLES}
     for change in changes:
         kept = {name: source.days for name, source in change.kept_sources.items()}
         refuse_doubled_days(kept | {file.source: change.days_of(file) for file in change.to_read})
-        runs[change.table] = [run for run in change.merging.kept_runs if not change.merging.has_gone_rows(run)]
+        runs[change.table] = [files for files in change.merging.kept_sets if not change.merging.has_gone_rows(files)]
     if not changes or context.claim.folder.settings.reading.leading_zeros_matter:
         return
     new = {
@@ -162,7 +162,7 @@ class _Change:
     @property
     def merging(self) -> Merging:
         repeats = tuple(result.rows for result in self.repeats if result.rows)
-        return Merging(self.table, self.before.runs, self.gone, self.new, repeats)
+        return Merging(self.table, self.before.sorted_sets, self.gone, self.new, repeats)
 
     def days_of(self, file: InputFile) -> Digests:
         return add_digests(result.days for result in self.pieces if result.source == file.source)
@@ -172,7 +172,7 @@ class _Change:
         return [ReadPart(folder, store, file, part, profiles, staged=len(parts) > 1) for file, part in parts]
 
     def checks(self, store: Storage) -> Iterator[FindRepeats]:
-        kept = tuple(file for run in self.merging.kept_runs for file in run)
+        kept = tuple(file for files in self.merging.kept_sets for file in files)
         if self.table != LEDGER.name:
             if self.new:
                 yield FindRepeats(store, self.table, kept, self.new, self.gone)
@@ -198,7 +198,7 @@ class _Change:
             span = hull(piece.entry_nos for piece in self.new if file.source in piece.sources)
             repeated = {other for result in self.repeats for one, other in result.repeated if one == file.source}
             sources[file.source] = Source(file.version, span, tuple(sorted(repeated)), self.days_of(file))
-        return Manifest(self.merging.runs(merged), sources)
+        return Manifest(self.merging.sorted_sets(merged), sources)
 
 
 def _spans(spans: Sequence[Span | None]) -> list[Span]:

@@ -11,7 +11,7 @@ from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.replication.block_transfer import Block
-from replen_actors.replication.checkpoint import LOWEST, Mark
+from replen_actors.replication.checkpoint import LOWEST, Checkpoint
 from replen_actors.replication.connections import connect, naming, origin_of, secrets_of
 from replen_actors.replication.ports import Counts, Source
 from replen_actors.replication.resuming import new_field_warnings, take_up
@@ -120,7 +120,7 @@ class _Subjob:
             claim.options.dry_run,
             claim.options.allow_shrink,
         )
-        self._mark = self._today = Mark()
+        self._checkpoint = self._today = Checkpoint()
         self._counts, self._rows_read, self._blocks_at_once = Counts(), 0, len(context.linked_jobs)
 
     def connecting(self) -> Stage:
@@ -129,7 +129,7 @@ class _Subjob:
     def plan(self) -> Plan[None]:
         surveyed: Surveyed
         (surveyed,) = yield self.connecting()
-        self._mark, mends = take_up(self.work, surveyed, self._context.claim.options.reconcile)
+        self._checkpoint, mends = take_up(self.work, surveyed, self._context.claim.options.reconcile)
         self._today = surveyed.now
         self._context.warnings += [] if mends else new_field_warnings(self.work, surveyed)
         subjob, highest = self._subjob, surveyed.now.counter
@@ -142,20 +142,24 @@ class _Subjob:
             span = (LOWEST, LOWEST if highest is None else highest)
             yield from self._through(span, True) if surveyed.mends_by_block else self._commit([Block((span,), True)])
         elif surveyed.now.counted:
-            if self._mark.gaps:
+            if self._checkpoint.gaps:
                 yield from self._look_at_gaps()
-            first = LOWEST if self._mark.counter is None else self._mark.counter + 1
+            first = LOWEST if self._checkpoint.counter is None else self._checkpoint.counter + 1
             if highest is not None and first <= highest:
                 yield from self._through((first, highest), False)
-            elif not self._mark.token or self._mark.counter is None:  # an empty source still makes its target
+            elif (
+                not self._checkpoint.token or self._checkpoint.counter is None
+            ):  # an empty source still makes its target
                 yield from self._commit([Block(((LOWEST, LOWEST),))])
         self._report()
 
     def _look_at_gaps(self) -> Plan[None]:
         """An old one gets a last look, as the run before may be longer ago than `gap_hours`."""
         oldest = self._context.clock() - self._subjob.gap_hours * 3600
-        yield from self._commit([Block(tuple((first, last) for first, last, _ in self._mark.gaps))])
-        self._mark = replace(self._mark, gaps=tuple(gap for gap in self._mark.gaps if gap[2] > oldest))
+        yield from self._commit([Block(tuple((first, last) for first, last, _ in self._checkpoint.gaps))])
+        self._checkpoint = replace(
+            self._checkpoint, gaps=tuple(gap for gap in self._checkpoint.gaps if gap[2] > oldest)
+        )
 
     def _through(self, span: Span, mends: bool) -> Plan[None]:
         first, last = span
@@ -178,16 +182,16 @@ class _Subjob:
     def _commit(self, blocks: Sequence[Block]) -> Plan[None]:
         work, now = self.work, self._context.clock()
         steps = [Step(block, self._token(block), self._today, now) for block in blocks]
-        moved: list[Moved] = yield self._stage("moving", [Move(work, step, self._mark) for step in steps], blocks)
+        moved: list[Moved] = yield self._stage("moving", [Move(work, step, self._checkpoint) for step in steps], blocks)
         refusal = next((each.refusal for each in moved if each.refusal), None)
         moved = list(takewhile(lambda each: not each.refusal, moved))
         for step, each in zip(steps, moved, strict=False):
-            self._mark = each.committed or step.mark_after(self._mark, each.empty)
+            self._checkpoint = each.committed or step.checkpoint_after(self._checkpoint, each.empty)
             self._counts, self._rows_read = self._counts + each.counts, self._rows_read + each.rows_read
         if self._filling and moved:
             staged = [one for each in moved for one in each.staged]
             may_wait = not (blocks[len(moved) - 1].is_last or self._subjob.mark_sent)
-            self._counts += yield from self._filling.commit(staged, self._mark, may_wait)
+            self._counts += yield from self._filling.commit(staged, self._checkpoint, may_wait)
         yield from self._mark_as_sent()
         self._report()
         if refusal:
@@ -197,7 +201,7 @@ class _Subjob:
         """The rows of the block that was committed last."""
         work = self.work
         if self._subjob.mark_sent and not work.is_dry:
-            if work.store.exists(file := sent_file(work.name, self._mark.token)):
+            if work.store.exists(file := sent_file(work.name, self._checkpoint.token)):
                 yield self._stage("marking as sent", [MarkSent(work, file)])
             for name in work.store.list(sent_folder(work.name)):
                 work.store.delete(f"{sent_folder(work.name)}/{name}")
@@ -205,7 +209,7 @@ class _Subjob:
     def _token(self, block: Block) -> str:
         work, subjob = self.work, self._subjob
         if block.spans:  # the last of several stands for them all, and one of gaps may have the ends of an earlier one
-            return f"{work.run_id} {block} {self._mark.counter}"
+            return f"{work.run_id} {block} {self._checkpoint.counter}"
         # A new master has a new snapshot, so the store gets a whole table again, unless its rows would be added twice.
         may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces("store", False)
         return f"{work.run_id} {block} {work.lease if self._filling and may_repeat else ''}"
@@ -215,6 +219,6 @@ class _Subjob:
         return Stage(name, tuple(Chunk(task, label=label) for task, label in zip(tasks, labels, strict=True)))
 
     def _report(self) -> None:
-        counter = None if self._mark.counter == LOWEST else self._mark.counter
+        counter = None if self._checkpoint.counter == LOWEST else self._checkpoint.counter
         own = {"read": self._rows_read, **asdict(self._counts), "counter": counter}
         self._context.summary["subjobs"] = self._context.summary["subjobs"] | {self.work.name: own}

@@ -188,7 +188,7 @@ class Mover:
         log = log.rename_columns(dict(zip(key_names, (n for n, source in route.key.items() if source), strict=True)))
         for name in (name for name, source in route.key.items() if not source):
             log = log.append_column(name, pa.repeat(route.constants[name], len(log)))
-        is_new = block.mends and (self.source.highest(table, counter) or 0) < (self.transaction.mark.counter or 0)
+        is_new = block.mends and (self.source.highest(table, counter) or 0) < (self.transaction.checkpoint.counter or 0)
         self.transaction.put(Change(table, log.schema, (counter,), replaces=is_new, may_empty=True), [log])
 
     def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:

@@ -15,7 +15,7 @@ MAX_GAPS = 10_000
 
 
 @dataclass(frozen=True)
-class Mark:
+class Checkpoint:
     token: str = ""
     """Names the last block, so that it is committed once however often it is tried."""
     counted: str = ""
@@ -36,8 +36,8 @@ class Mark:
         return _JSON.dump_json(self).decode()
 
     @staticmethod
-    def from_json(text: str | None) -> "Mark":
-        return _JSON.validate_json(text) if text else Mark()
+    def from_json(text: str | None) -> "Checkpoint":
+        return _JSON.validate_json(text) if text else Checkpoint()
 
     def gaps_after(self, read: Sequence[Span], empty: Sequence[Span], now: float) -> tuple[tuple[int, int, float], ...]:
         """The gaps once the spans `read` were looked at, of which the parts `empty` had no row."""
@@ -46,7 +46,7 @@ class Mark:
         return tuple(sorted(kept + found)[-MAX_GAPS:])
 
 
-_JSON = TypeAdapter(Mark)
+_JSON = TypeAdapter(Checkpoint)
 
 
 def _holder(spans: Sequence[tuple], value: int) -> tuple | None:

@@ -8,7 +8,7 @@ from typing import Protocol
 import pyarrow as pa
 
 from replen_actors.errors import InputError, did_you_mean
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.store.manifest import Span
 from replen_actors.tables.inputs import simplify
 
@@ -100,7 +100,7 @@ class Transaction(Protocol):
     """One block of one subjob. Nothing of it lasts unless `commit` is called."""
 
     @property
-    def mark(self) -> Mark:
+    def checkpoint(self) -> Checkpoint:
         """As it is now. Nobody else can move it until the transaction ends."""
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
@@ -109,14 +109,14 @@ class Transaction(Protocol):
     def read(self, query: Query) -> Iterator[pa.Table]:
         """As `Source.read`, for a target that others write too. Any other, or a table that is not there, gives none."""
 
-    def commit(self, mark: Mark) -> None: ...
+    def commit(self, checkpoint: Checkpoint) -> None: ...
 
 
 class Target(Protocol):
     def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
         """For each of `names` that the table has a use for, what `Change` and the rows must call it."""
 
-    def mark(self, subjob: str) -> Mark: ...
+    def checkpoint(self, subjob: str) -> Checkpoint: ...
 
     def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]: ...
 

@@ -1,15 +1,15 @@
-"""Whether a subjob may go on from its target's mark, and from where."""
+"""Whether a subjob may go on from its target's checkpoint, and from where."""
 
 from dataclasses import replace
 
 from replen_actors.errors import InputError
-from replen_actors.replication.checkpoint import LOWEST, Mark
+from replen_actors.replication.checkpoint import LOWEST, Checkpoint
 from replen_actors.replication.tasks import Surveyed, Work
 from replen_actors.settings.replication import Subjob
 
 
-def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Mark, bool]:
-    """The mark to go on from, and whether the target is to be reconciled, as it is if that `is_asked`."""
+def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Checkpoint, bool]:
+    """The checkpoint to go on from, and whether the target is to be reconciled, as it is if that `is_asked`."""
     before, today, subjob = surveyed.before, surveyed.now, work.subjob
     # The store has only this subjob's rows, so it can follow changed settings unasked.
     mends = is_asked or (work.target_kind == "store" and before.layout not in ("", today.layout))
@@ -25,7 +25,7 @@ def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Mark, bool]
             "does after a restore. If the source is right, run with --reconcile."
         )
     if not mends:
-        _refuse_outdated_mark(work, surveyed)
+        _refuse_outdated_checkpoint(work, surveyed)
     # A log that was emptied may count from the start again, but not beside the copy of its earlier rows.
     is_emptied = today.counter is None and before.counter != LOWEST and (mends or not subjob.move_actions)
     is_new_log = subjob.actions_table and (has_fallen or is_emptied)
@@ -44,7 +44,7 @@ def new_field_warnings(work: Work, surveyed: Surveyed) -> list[str]:
     ]
 
 
-def _has_fallen(subjob: Subjob, before: Mark, today: Mark) -> bool:
+def _has_fallen(subjob: Subjob, before: Checkpoint, today: Checkpoint) -> bool:
     if before.counted != today.counted or before.counter is None:
         return False
     if today.counter is None:  # a log may be emptied
@@ -52,7 +52,7 @@ def _has_fallen(subjob: Subjob, before: Mark, today: Mark) -> bool:
     return before.counter > today.counter
 
 
-def _refuse_outdated_mark(work: Work, surveyed: Surveyed) -> None:
+def _refuse_outdated_checkpoint(work: Work, surveyed: Surveyed) -> None:
     """Going on from it would lose fields, lose rows, or send rows twice."""
     before, today, subjob = surveyed.before, surveyed.now, work.subjob
     if before.layout == today.layout and (gone := [name for name in before.fields if name not in today.fields]):

@@ -9,7 +9,7 @@ from replen_actors.engine.context import Context
 from replen_actors.errors import InputError, NotFound
 from replen_actors.ingest.subjob_sources import owner_name, subjobs_filling, table_to_fill
 from replen_actors.replication import ports
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.store.source import StoreSource
 from replen_actors.replication.connectors.store.target import Staged, StoreTarget
@@ -33,7 +33,7 @@ def store_source(context: Context) -> ports.Source:
     for table in {rules.source.table for each in subjobs if not each.source.connection for rules in each.tables}:
         with suppress(NotFound):  # the subjob that wants it says so
             publication, manifest = context.catalog.pin(table, context.clock(), None, publication, _PUSH_SEC)
-            manifests[table] = Manifest(manifest.runs)
+            manifests[table] = Manifest(manifest.sorted_sets)
     return StoreSource(context.catalog.store, manifests)
 
 
@@ -53,21 +53,21 @@ class Filling:
             names = (table_to_fill(rules.to.table).name for rules in settings.subjobs[subjob].tables)
             self._tables = list(dict.fromkeys(names))
             self._refuse_files(current)
-        self._mark = self._mark_in(current)
+        self._checkpoint = self._checkpoint_in(current)
 
     def target(self) -> Target:
         settings = self._settings
         is_export = settings.kind_of(settings.subjobs[self._subjob].source) == "folder"
         reading = settings.reading if is_export else settings.reading.model_copy(update={"decimal_separator": "."})
-        return StoreTarget(self._context.catalog.store, reading, tuple(settings.sales_profiles), self._mark)
+        return StoreTarget(self._context.catalog.store, reading, tuple(settings.sales_profiles), self._checkpoint)
 
-    def commit(self, staged: Sequence[Staged], mark: Mark, may_wait: bool = False) -> Plan[Counts]:
-        """Work the staged rows of one or more blocks into their tables, and publish those with the mark.
+    def commit(self, staged: Sequence[Staged], checkpoint: Checkpoint, may_wait: bool = False) -> Plan[Counts]:
+        """Work the staged rows of one or more blocks into their tables, and publish those with the checkpoint.
 
         With `may_wait`, a commit that deletes ledger entries is published and counted with the subjob's last one,
         so that a run which deletes too many leaves them all.
         """
-        if not staged and mark == self._mark:
+        if not staged and checkpoint == self._checkpoint:
             return Counts()
         context, current = self._context, self._current()
         before = {table: current.get(table, Manifest()) for table in (*self._tables, *self._deserted(current))}
@@ -81,8 +81,8 @@ class Filling:
         for each in tables:
             sources = {name: source for name, source in before[each.table].sources.items() if name not in each.gone}
             if each.table in self._tables:
-                text = mark.to_json() if each.table == self._tables[0] else ""
-                sources[self._owner] = replace(each.source, stamp=self._stamp, mark=text)
+                text = checkpoint.to_json() if each.table == self._tables[0] else ""
+                sources[self._owner] = replace(each.source, stamp=self._stamp, checkpoint=text)
             changed[each.table] = Manifest((yield from each.merge(len(context.linked_jobs))), sources)
 
         # No stage comes between here and publishing, so these see what subjobs beside this one have committed.
@@ -95,8 +95,8 @@ class Filling:
             for path in each.spent:
                 context.catalog.store.delete(path)
         changed = {table: manifest for table, manifest in changed.items() if manifest != before[table]}
-        if not self._is_token_alone(changed, mark):
-            self._tried, self._mark = self._tried | changed, mark
+        if not self._is_token_alone(changed, checkpoint):
+            self._tried, self._checkpoint = self._tried | changed, checkpoint
         is_guarded = self._deleted and not context.claim.options.allow_shrink
         return Counts() if may_wait and is_guarded else self._publish()
 
@@ -115,13 +115,13 @@ class Filling:
                     "A table is filled by files or by subjobs, so move them away first."
                 )
 
-    def _mark_in(self, current: Mapping[str, Manifest]) -> Mark:
+    def _checkpoint_in(self, current: Mapping[str, Manifest]) -> Checkpoint:
         """It is kept with the subjob's first table."""
         sources = [current.get(table, Manifest()).sources.get(self._owner) for table in self._tables]
-        mark = Mark.from_json(sources[0].mark if sources[0] else None)
-        is_sound = mark.layout and all(each and each.stamp == self._stamp for each in sources)
-        # Rows that were cleaned by other settings, or that the mark does not stand for, are reconciled.
-        return mark if is_sound or not any(sources) else replace(mark, layout="unknown")
+        checkpoint = Checkpoint.from_json(sources[0].checkpoint if sources[0] else None)
+        is_sound = checkpoint.layout and all(each and each.stamp == self._stamp for each in sources)
+        # Rows that were cleaned by other settings, or that the checkpoint does not stand for, are reconciled.
+        return checkpoint if is_sound or not any(sources) else replace(checkpoint, layout="unknown")
 
     def _deserted(self, current: Mapping[str, Manifest]) -> list[str]:
         """Other tables with rows of subjobs that are gone. The ledger is left to a load, which has a guard."""
@@ -141,22 +141,24 @@ class Filling:
     def _applying(self, table: str, manifest: Manifest) -> Applying:
         source = manifest.sources.get(self._owner, Source(""))
         store = self._context.catalog.store
-        return Applying(store, self._subjob, table, manifest.runs, source, self._gone(table, manifest))
+        return Applying(store, self._subjob, table, manifest.sorted_sets, source, self._gone(table, manifest))
 
     def _refuse_mixed_zeros(self, tables: Sequence[Applying]) -> None:
         if self._settings.reading.leading_zeros_matter or not any(each.new for each in tables):
             return
-        runs = {table: list(manifest.runs) for table, manifest in self._current().items()}
+        sorted_sets = {table: list(manifest.sorted_sets) for table, manifest in self._current().items()}
         own = {}
         for each in tables:
             mine = set(each.own_files)
-            others = [tuple(file for file in run if file not in mine) for run in each.runs]
-            runs[each.table] = [run for run in others if not any(set(f.sources) & set(each.gone) for f in run)]
+            others = [tuple(file for file in files if file not in mine) for files in each.sorted_sets]
+            sorted_sets[each.table] = [
+                files for files in others if not any(set(f.sources) & set(each.gone) for f in files)
+            ]
             # One source that has both spellings means them, however its rows fell into blocks.
             own[f"{each.table} of {self._owner}"] = [
-                tuple(file for file in run if file in mine) for run in (*each.runs, each.new)
+                tuple(file for file in files if file in mine) for files in (*each.sorted_sets, each.new)
             ]
-        refuse_mixed_zeros(self._context.catalog.store, runs, own)
+        refuse_mixed_zeros(self._context.catalog.store, sorted_sets, own)
 
     @property
     def _deleted_in_run(self) -> int:
@@ -187,12 +189,16 @@ class Filling:
         warnings = self._context.warnings
         warnings[:] = [*(each for each in warnings if not each.startswith(prefix)), f"{prefix}{error}"]
 
-    def _is_token_alone(self, changed: Mapping[str, Manifest], mark: Mark) -> bool:
+    def _is_token_alone(self, changed: Mapping[str, Manifest], checkpoint: Checkpoint) -> bool:
         """A block that changed nothing can be tried again, so its token is not worth a version."""
         first, current = self._tables[0], self._current()
-        if changed.keys() != {first} or first not in current or replace(mark, token=self._mark.token) != self._mark:
+        if (
+            changed.keys() != {first}
+            or first not in current
+            or replace(checkpoint, token=self._checkpoint.token) != self._checkpoint
+        ):
             return False
-        token_aside = replace(changed[first].sources[self._owner], mark=self._mark.to_json())
+        token_aside = replace(changed[first].sources[self._owner], checkpoint=self._checkpoint.to_json())
         return replace(changed[first], sources=changed[first].sources | {self._owner: token_aside}) == current[first]
 
     def _publish(self) -> Counts:

@@ -10,7 +10,7 @@ from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.replication.block_transfer import Block, Mover, counter_of, is_mended_by_block, unsent_rows
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.sql import SqlDatabase
 from replen_actors.replication.connectors.store.target import Staged, StoreTransaction
@@ -47,8 +47,8 @@ class Work:
 
 @dataclass(frozen=True)
 class Surveyed:
-    before: Mark
-    now: Mark
+    before: Checkpoint
+    now: Checkpoint
     """What `counted`, `layout` and `fields` are today, with the source's highest `counter`."""
     mends_by_block: bool
     lacking: tuple[str, ...]
@@ -67,7 +67,7 @@ class Survey:
         work, subjob = self.work, self.work.subjob
         with naming(work.name, work.secrets):
             routes, counter = work.routes(), counter_of(subjob, work.source)
-            now = Mark(
+            now = Checkpoint(
                 counted=".".join(counter or ()),
                 counter=work.source.highest(*counter) if counter else None,
                 layout=_digest(subjob.model_dump_json(include=_LAYOUT, exclude_defaults=True)),
@@ -77,7 +77,7 @@ class Survey:
             )
             target, by_block = work.target, is_mended_by_block(routes[0], subjob, work.target_kind)
             lacking = [r.target for r in routes if isinstance(target, SqlDatabase) and not target.find_target(r.target)]
-            return Surveyed(target.mark(work.name), now, by_block, tuple(lacking))
+            return Surveyed(target.checkpoint(work.name), now, by_block, tuple(lacking))
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,14 @@ class Cut:
 
 @dataclass(frozen=True)
 class Step:
-    """A block, and all that the mark after it depends on but the rows."""
+    """A block, and all that the checkpoint after it depends on but the rows."""
 
     block: Block
     token: str
-    today: Mark = field(repr=False)
+    today: Checkpoint = field(repr=False)
     now: float
 
-    def mark_after(self, before: Mark, empty: tuple[Span, ...]) -> Mark:
+    def checkpoint_after(self, before: Checkpoint, empty: tuple[Span, ...]) -> Checkpoint:
         block, counter = self.block, before.counter
         if block.spans:
             end = block.spans[-1][1]
@@ -122,8 +122,8 @@ class Moved:
     empty: tuple[Span, ...] = ()
     staged: tuple[Staged, ...] = ()
     """What the master is to work into the store."""
-    committed: Mark | None = None
-    """The mark, if an earlier try had committed the block."""
+    committed: Checkpoint | None = None
+    """The checkpoint, if an earlier try had committed the block."""
     refusal: str | None = None
     """Why its rows cannot be used. It is not raised, so that the blocks before it are still committed."""
 
@@ -132,7 +132,7 @@ class Moved:
 class Move:
     work: Work
     step: Step
-    before: Mark = field(repr=False)
+    before: Checkpoint = field(repr=False)
 
     def run(self, progress: Progress) -> Moved:
         try:
@@ -145,9 +145,13 @@ class Move:
         with naming(work.name, work.secrets):
             routes = work.routes()
             with work.target.begin(work.name, work.is_dry) as transaction:
-                if transaction.mark.token == self.step.token:
-                    return Moved(committed=transaction.mark)
-                if not work.is_dry and work.target_kind != "store" and transaction.mark.token != self.before.token:
+                if transaction.checkpoint.token == self.step.token:
+                    return Moved(committed=transaction.checkpoint)
+                if (
+                    not work.is_dry
+                    and work.target_kind != "store"
+                    and transaction.checkpoint.token != self.before.token
+                ):
                     raise ReplenError("another run has written to the target meanwhile. Run it again.")
                 mover = Mover(
                     work.subjob,
@@ -163,7 +167,7 @@ class Move:
                 if not work.is_dry:
                     if work.subjob.mark_sent:
                         self._put_aside(mover.sent)
-                    transaction.commit(self.step.mark_after(self.before, mover.empty))
+                    transaction.commit(self.step.checkpoint_after(self.before, mover.empty))
             staged = tuple(transaction.staged) if isinstance(transaction, StoreTransaction) else ()
             return Moved(mover.rows_read, mover.counts, mover.empty, staged)
 

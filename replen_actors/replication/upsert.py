@@ -18,8 +18,8 @@ from replen_actors.replication.connectors.store.tasks import (
     Struck,
 )
 from replen_actors.replication.ports import Counts
-from replen_actors.store.compaction import Merging, Run, rows_in
-from replen_actors.store.manifest import DataFile, Manifest, Source, Span, hull, meets
+from replen_actors.store.compaction import Merging, rows_in
+from replen_actors.store.manifest import DataFile, Manifest, SortedSet, Source, Span, hull, meets
 from replen_actors.tables.inputs import PARAMETERS, TABLES
 
 
@@ -30,7 +30,7 @@ class Applying:
     store: Storage
     subjob: str
     table: str
-    runs: Sequence[Run]
+    sorted_sets: Sequence[SortedSet]
     source: Source
     """What is known of the subjob's rows in it."""
     gone: tuple[str, ...]
@@ -38,7 +38,7 @@ class Applying:
     counts: Counts = field(default_factory=Counts)
     lost: int = 0
     """The rows that were deleted, and not merely replaced."""
-    new: Run = ()
+    new: SortedSet = ()
     """Staged files that wait to be merged."""
     spent: list[str] = field(default_factory=list)
     """The paths of files that no manifest will name."""
@@ -50,16 +50,18 @@ class Applying:
         for group in _groups(staged):
             yield from self._apply(group)
         if self.table == PARAMETERS.name and self.new:
-            files = (*(file for file in Manifest(tuple(self.runs)).files if not self._is_gone(file)), *self.new)
+            files = (*(file for file in Manifest(tuple(self.sorted_sets)).files if not self._is_gone(file)), *self.new)
             yield from self._stage("checking keys", [RefuseConflicts(self.store, self.subjob, files)])
 
-    def merge(self, linked_jobs: int) -> Plan[tuple[Run, ...]]:
-        merging = Merging(self.table, self.runs, self.gone, self.new)
-        return merging.runs((yield from self._stage("merging", list(merging.tasks(self.store, linked_jobs)))))
+    def merge(self, linked_jobs: int) -> Plan[tuple[SortedSet, ...]]:
+        merging = Merging(self.table, self.sorted_sets, self.gone, self.new)
+        return merging.sorted_sets((yield from self._stage("merging", list(merging.tasks(self.store, linked_jobs)))))
 
     @property
-    def own_files(self) -> Run:
-        return tuple(file for run in (*self.runs, self.new) for file in run if owner_name(self.subjob) in file.sources)
+    def own_files(self) -> SortedSet:
+        return tuple(
+            file for each in (*self.sorted_sets, self.new) for file in each if owner_name(self.subjob) in file.sources
+        )
 
     def _is_gone(self, file: DataFile) -> bool:
         return not set(file.sources).isdisjoint(self.gone)
@@ -78,7 +80,7 @@ class Applying:
             """The entry numbers of the stored rows that may have the key of a new one. None is any."""
             return spans if not new or (is_numbered and "entry_no" in key) else None
 
-        def refuse_repeats(key: tuple[str, ...], files: Run, old: Run, is_natural: bool) -> Plan[None]:
+        def refuse_repeats(key: tuple[str, ...], files: SortedSet, old: SortedSet, is_natural: bool) -> Plan[None]:
             if key and files and (old or not (are_distinct and "entry_no" in key)):
                 tasks = [RefuseRepeats(self.store, self.subjob, files, old, p, key, is_natural) for p in _parts(files)]
                 yield from self._stage("checking keys", tasks)
@@ -110,14 +112,14 @@ class Applying:
             entry_nos=hull([self.source.entry_nos, *(file.entry_nos for file in new)]),
         )
 
-    def _meeting(self, spans: Sequence[Span] | None) -> Run:
+    def _meeting(self, spans: Sequence[Span] | None) -> SortedSet:
         """The files in which the subjob may have one of these entry numbers, or any row at all."""
         if spans is None:
             return self.own_files
         spans = [span for span in spans if meets(self.source.entry_nos, [span])]
         return tuple(file for file in self.own_files if meets(file.entry_nos, spans))
 
-    def _strike(self, old: Run, new: Run, struck: Sequence[Struck]) -> Plan[Run]:
+    def _strike(self, old: SortedSet, new: SortedSet, struck: Sequence[Struck]) -> Plan[SortedSet]:
         """Returns what is left of `new`."""
         own = {file: tuple(each for each in struck if each.file == file.name) for file in (*old, *new)}
         tasks = [Strike(self.store, f, some) for f, some in own.items() if 0 < sum(s.rows for s in some) < f.rows]
@@ -126,10 +128,10 @@ class Applying:
         left |= {task.file: file for task, file in zip(tasks, written, strict=True)}
         self.spent += _paths([file for file in written if file.is_staged])
 
-        def after(files: Run) -> Run:
+        def after(files: SortedSet) -> SortedSet:
             return tuple(filter(None, (left.get(file, file) for file in files)))
 
-        self.runs, self.new = [after(run) for run in self.runs], after(self.new)
+        self.sorted_sets, self.new = [after(each) for each in self.sorted_sets], after(self.new)
         return after(new)
 
     def _stage(self, name: str, tasks: Sequence[Task]) -> Plan[list]:
@@ -148,7 +150,7 @@ def _groups(staged: Sequence[Staged]) -> Iterator[list[Staged]]:
     yield from together.values()
 
 
-def _parts(files: Run) -> list[tuple[int, int]]:
+def _parts(files: SortedSet) -> list[tuple[int, int]]:
     count = max(-(-rows_in(files) // BATCH_ROWS), 1)
     return [(number, count) for number in range(count)]
 

@@ -1,4 +1,4 @@
-"""Work new files into a table's sorted runs, whether they come from the input folder or from a subjob."""
+"""Work new files into a table's sorted sets, whether they come from the input folder or from a subjob."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,46 +11,47 @@ from replen_actors.ingest.files import BATCH_ROWS
 from replen_actors.store import item_ranges
 from replen_actors.store.index import workload_of
 from replen_actors.store.load_tasks import Merge
-from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest
+from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, SortedSet
 from replen_actors.tables.inputs import TABLES
 
-Run = tuple[DataFile, ...]
 MAX_SHRINK = 0.1
 _MIN_ROUNDS = 4
 _MERGE_RATIO = 1.5
-"""New rows absorb each run of up to this many times their size, so runs grow geometrically and stay few."""
+"""New rows absorb each sorted set of up to this many times their size, so sets grow geometrically and stay few."""
 
 
 @dataclass(frozen=True)
 class Merging:
     table: str
-    before: Sequence[Run]
+    before: Sequence[SortedSet]
     gone: tuple[str, ...]
     """The sources whose rows go."""
-    new: Run
-    repeats: Run = ()
+    new: SortedSet
+    repeats: SortedSet = ()
     """Files with the new rows to leave out."""
 
     @property
-    def kept_runs(self) -> list[Run]:
-        runs = (tuple(file for file in run if not set(file.sources) <= set(self.gone)) for run in self.before)
-        return [run for run in runs if run]
+    def kept_sets(self) -> list[SortedSet]:
+        sorted_sets = (
+            tuple(file for file in files if not set(file.sources) <= set(self.gone)) for files in self.before
+        )
+        return [files for files in sorted_sets if files]
 
-    def has_gone_rows(self, run: Sequence[DataFile]) -> bool:
-        return any(set(file.sources) & set(self.gone) for file in run)
+    def has_gone_rows(self, files: Sequence[DataFile]) -> bool:
+        return any(set(file.sources) & set(self.gone) for file in files)
 
-    def _absorbed(self) -> list[Run]:
-        """The runs that are written again together with the new rows."""
-        absorbed = [run for run in self.kept_runs if self.has_gone_rows(run)]
+    def _absorbed(self) -> list[SortedSet]:
+        """The sorted sets that are written again together with the new rows."""
+        absorbed = [files for files in self.kept_sets if self.has_gone_rows(files)]
         rows = sum(map(rows_in, [*absorbed, self.new]))
-        for run in sorted(self.kept_runs, key=rows_in):
-            if run not in absorbed and rows_in(run) <= _MERGE_RATIO * rows:
-                absorbed.append(run)
-                rows += rows_in(run)
+        for files in sorted(self.kept_sets, key=rows_in):
+            if files not in absorbed and rows_in(files) <= _MERGE_RATIO * rows:
+                absorbed.append(files)
+                rows += rows_in(files)
         return absorbed
 
     def tasks(self, store: Storage, linked_jobs: int) -> Iterator[Merge]:
-        kept = tuple(file for run in self._absorbed() for file in run)
+        kept = tuple(file for files in self._absorbed() for file in files)
         if not kept and not self.repeats and not any(file.is_staged for file in self.new):
             return
         everything = item_ranges.Share(EVERYTHING, workload_of(store, (*kept, *self.new)))
@@ -64,19 +65,25 @@ class Merging:
                 old, new = tuple(f for f in group if f in kept), tuple(f for f in group if f not in kept)
                 yield Merge(store, self.table, part.selection, old, new, self.gone, self.repeats)
 
-    def runs(self, merged: Sequence[DataFile | None]) -> tuple[Run, ...]:
-        """The table's runs, given the results of `tasks`."""
+    def sorted_sets(self, merged: Sequence[DataFile | None]) -> tuple[SortedSet, ...]:
+        """The table's sorted sets, given the results of `tasks`."""
         absorbed = self._absorbed()
         written = tuple(filter(None, merged)) if merged else self.new
-        return tuple(run for run in [*self.kept_runs, written] if run and run not in absorbed)
+        return tuple(files for files in [*self.kept_sets, written] if files and files not in absorbed)
 
 
-def refuse_mixed_zeros(store: Storage, stored: Mapping[str, Sequence[Run]], new: Mapping[str, Sequence[Run]]) -> None:
+def refuse_mixed_zeros(
+    store: Storage, stored: Mapping[str, Sequence[SortedSet]], new: Mapping[str, Sequence[SortedSet]]
+) -> None:
     """Refuse item codes that lost their zeros. `stored` goes by table, and `new` by where the rows came from."""
-    places = {f"the loaded {name}": runs for name, runs in stored.items() if name in TABLES} | dict(new)
+    places = {f"the loaded {name}": sorted_sets for name, sorted_sets in stored.items() if name in TABLES} | dict(new)
     codes = {
-        place: [workload_of(store, run).items for run in runs if run and TABLES[run[0].table].order[0] == "item_no"]
-        for place, runs in places.items()
+        place: [
+            workload_of(store, files).items
+            for files in sorted_sets
+            if files and TABLES[files[0].table].order[0] == "item_no"
+        ]
+        for place, sorted_sets in places.items()
     }
     refuse_lost_zeros("item", {place: pa.concat_arrays(parts) for place, parts in codes.items() if parts})
 
@@ -85,7 +92,7 @@ def rows_in(files: Sequence[DataFile]) -> int:
     return sum(file.rows for file in files)
 
 
-def _groups(files: Sequence[DataFile]) -> Iterator[Run]:
+def _groups(files: Sequence[DataFile]) -> Iterator[SortedSet]:
     group: list[DataFile] = []
     for file in files:
         if group and rows_in(group) + file.rows > BATCH_ROWS:

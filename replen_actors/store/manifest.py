@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Annotated
+
+from pydantic import Field
 
 from replen_actors.base.filters import parse_filter
 from replen_actors.planning.rules import Rules
@@ -68,6 +71,10 @@ class DataFile:
         return self.name.endswith(".arrow")
 
 
+SortedSet = tuple[DataFile, ...]
+"""Sorted data files that were written together. Each holds its own range of items."""
+
+
 @dataclass(frozen=True)
 class Source:
     """An input file as it was when it was loaded, or a subjob as it last committed."""
@@ -78,14 +85,14 @@ class Source:
     """The sources that hold rows which this one repeats. If one of them goes, this one is read again."""
     days: dict[int, tuple[int, int]] = field(default_factory=dict)
     """The digests of its ledger entries that have no number."""
-    mark: str | None = None
+    checkpoint: Annotated[str | None, Field(alias="mark")] = None
     """How far a subjob has got. It is empty in the subjob's linked tables."""
     rows: int = 0
     """How many rows a subjob has."""
 
     @property
     def is_subjob(self) -> bool:
-        return self.mark is not None
+        return self.checkpoint is not None
 
 
 @dataclass(frozen=True)
@@ -111,8 +118,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class Manifest:
-    runs: tuple[tuple[DataFile, ...], ...] = ()
-    """Sorted runs: sets of files that were written together and share the items among them."""
+    sorted_sets: Annotated[tuple[SortedSet, ...], Field(alias="runs")] = ()
     sources: dict[str, Source] = field(default_factory=dict)
     work_date: date | None = None
     bases: tuple[Basis, ...] = ()
@@ -120,7 +126,7 @@ class Manifest:
 
     @property
     def files(self) -> tuple[DataFile, ...]:
-        return tuple(file for run in self.runs for file in run)
+        return tuple(file for files in self.sorted_sets for file in files)
 
     @property
     def rows(self) -> int:

@@ -24,8 +24,8 @@ def scan(
         if text and column not in names:
             raise InputError(f"{table} has no column {column} to filter.")
     filters = (items,) if items else ()
-    largest_run = max(manifest.runs, key=len, default=())
-    cuts = sorted({file.first for file in largest_run if file.first > start})
+    largest_set = max(manifest.sorted_sets, key=len, default=())
+    cuts = sorted({file.first for file in largest_set if file.first > start})
 
     def parts() -> Iterator[pa.Table]:
         for low, high in pairwise([start, *cuts, None]):

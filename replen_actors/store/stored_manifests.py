@@ -23,7 +23,8 @@ _MANIFEST = TypeAdapter(Manifest)
 
 
 def to_json(manifest: Manifest) -> str:
-    return json.dumps({"form": FORM, **_MANIFEST.dump_python(manifest, mode="json")}, separators=(",", ":"))
+    fields = _MANIFEST.dump_python(manifest, mode="json", by_alias=True)
+    return json.dumps({"form": FORM, **fields}, separators=(",", ":"))
 
 
 def from_json(text: str) -> Manifest:

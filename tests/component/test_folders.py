@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from replen_actors.errors import InputError
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import connect
 from replen_actors.replication.ports import Change, Counts, Query
 from replen_actors.replication.selecting import exactly
@@ -48,7 +48,7 @@ def read(files, table="T", **conditions):
 def send(files, change, *rows, is_dry=False):
     with files.begin("job", is_dry) as transaction:
         counts = transaction.put(change, rows)
-        transaction.commit(Mark(token=transaction.mark.token + "x"))
+        transaction.commit(Checkpoint(token=transaction.checkpoint.token + "x"))
     return counts
 
 
@@ -139,7 +139,7 @@ def test_blocks_are_files_that_a_retry_overwrites_and_a_replace_removes(place):
     files = opened(place)
     for change, rows in ((ADD, TABLE[:1]), (ADD, TABLE), (replace(ADD, part="3-4"), TABLE[:0])):
         send(files, change, rows)
-    assert (visible(place), read(files), files.mark("job").token) == (["T/1-2.job.csv"], ROWS, "xxx")
+    assert (visible(place), read(files), files.checkpoint("job").token) == (["T/1-2.job.csv"], ROWS, "xxx")
     for _ in range(2):
         send(files, replace(ADD, part=""), TABLE)
     (place / "T" / "theirs.csv").write_text(CLEAN)
@@ -161,7 +161,7 @@ def test_nothing_shows_before_the_commit(place):
         assert (visible(place), read(files)) == (["T.csv"], ROWS)
     with pytest.raises(InputError, match=r"^the source broke$"), files.begin("job", False) as transaction:
         transaction.put(REPLACE, failing())
-    assert (read(files), files.mark("job").token, list(place.rglob("aside/*"))) == (ROWS, "x", [])
+    assert (read(files), files.checkpoint("job").token, list(place.rglob("aside/*"))) == (ROWS, "x", [])
 
 
 def test_emptying_needs_leave(place):
@@ -192,7 +192,7 @@ def test_a_bucket_takes_and_gives_tables(place, monkeypatch):
         send(files, ADD, TABLE[:1])
         assert read(files) == ROWS[:1]
         assert send(files, REPLACE, TABLE) == Counts(added=2, deleted=1)
-        assert (read(files), files.mark("job").token) == (ROWS, "xx")
+        assert (read(files), files.checkpoint("job").token) == (ROWS, "xx")
         assert files.storage.list() == [".replen-subjobs/job/mark.json", "T.csv"]
 
 

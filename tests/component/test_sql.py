@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from cluster.commands.replicating import triggers
 from replen_actors.errors import InputError, ReplenError, StartOver
-from replen_actors.replication.checkpoint import HIGHEST, LOWEST, Mark
+from replen_actors.replication.checkpoint import HIGHEST, LOWEST, Checkpoint
 from replen_actors.replication.connectors.sql import SqlDatabase, checkpoints
 from replen_actors.replication.connectors.sql.engines import Address
 from replen_actors.replication.connectors.sql.triggers import trigger_statements
@@ -61,7 +61,7 @@ def put(db, rows, table="t", is_dry=False, **change):
     rows = pa.table(rows)
     with db.begin("job", is_dry) as transaction:
         counts = transaction.put(Change(table, rows.schema, **change), [rows])
-        transaction.commit(Mark(token="done"))
+        transaction.commit(Checkpoint(token="done"))
     return counts
 
 
@@ -93,7 +93,7 @@ def test_values_and_odd_names_survive_a_new_table(db):
     scope = Query(name, filters={name: ">0", "text %s": "*"})
     assert put(db, changed, name, key=(name,), verbs=ALL, scope=scope) == Counts(updated=1)
     assert db.describe(name).primary_key == (name,)
-    assert db.mark("job").token == "done"
+    assert db.checkpoint("job").token == "done"
 
 
 def test_postgresql_types_are_read_and_written_exactly(pg):
@@ -177,7 +177,7 @@ def test_what_cannot_be_reached_says_why(pg, lite):
         assert type(caught.value) is kind and "\n" not in str(caught.value)
     with pytest.raises(InputError, match="there is no file"):
         lite.schema("t")
-    assert (lite.mark("job"), lite.match("t", ["a"])) == (Mark(), {"a": "a"})
+    assert (lite.checkpoint("job"), lite.match("t", ["a"])) == (Checkpoint(), {"a": "a"})
     assert put(lite, {"a": [1]}, is_dry=True) == Counts(added=1)
     assert lite.address.is_missing
 
@@ -357,25 +357,29 @@ def test_update_counter_never_falls_back(db):
     assert send(a=2, c=1) == {"a": 3, "c": 4}
 
 
-def test_rows_and_mark_last_only_together(db):
+def test_rows_and_checkpoint_last_only_together(db):
     put(db, {"k": [1]})
     rows = pa.table({"k": [2]})
     with db.begin("job", False) as transaction, ThreadPoolExecutor() as others:
         transaction.put(Change("t", rows.schema, replaces=True), [rows])
         assert others.submit(read, db).result().to_pydict() == {"k": [1]}
-    assert (run(db, "select k from t"), db.mark("job").token, db.mark("other")) == ([(1,)], "done", Mark())
+    assert (run(db, "select k from t"), db.checkpoint("job").token, db.checkpoint("other")) == (
+        [(1,)],
+        "done",
+        Checkpoint(),
+    )
 
 
-def test_a_second_writer_waits_for_the_mark(db):
+def test_a_second_writer_waits_for_the_checkpoint(db):
     def look():
         with db.begin("job", False) as transaction:
-            return transaction.mark.token
+            return transaction.checkpoint.token
 
     with ThreadPoolExecutor() as others, db.begin("job", False) as transaction:
         second = others.submit(look)
         with pytest.raises(TimeoutError):
             second.result(0.3)
-        transaction.commit(Mark(token="first"))
+        transaction.commit(Checkpoint(token="first"))
     assert second.result() == "first"
 
 
@@ -383,8 +387,8 @@ def test_a_frozen_writer_loses_its_lock(pg, monkeypatch):
     monkeypatch.setattr(checkpoints, "TAKE_OVER_SEC", 0)
     with pytest.raises(ReplenError, match="cannot be used"), pg.begin("job", False) as frozen:
         put(pg, {"k": [1]})
-        frozen.commit(Mark(token="late"))
-    assert pg.mark("job").token == "done"
+        frozen.commit(Checkpoint(token="late"))
+    assert pg.checkpoint("job").token == "done"
 
 
 def test_a_database_can_be_its_own_target(db):

@@ -17,7 +17,7 @@ from replen_actors.ingest.streams import StreamCleaner
 from replen_actors.jobs import replicate
 from replen_actors.planning.folder_check import FolderCheck
 from replen_actors.replication import upsert
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.store import target
 from replen_actors.replication.connectors.store.tasks import Compare, RefuseRepeats
 from replen_actors.replication.ports import Change, Counts, Query
@@ -160,10 +160,10 @@ def test_reconcile_mends_only_the_owners_rows_and_files_that_differ(chain):
     chain.run()
     before = chain.manifests()[LEDGER.name]
     chain.run(reconcile=True)
-    assert chain.manifests()[LEDGER.name].runs == before.runs
+    assert chain.manifests()[LEDGER.name].sorted_sets == before.sorted_sets
     ERP["ledger"] = pa.concat_tables([entries(range(3, 101)), entries([2], Quantity=entries([7])["Quantity"])])
     for is_dry in (True, False):
-        assert chain.manifests()[LEDGER.name].runs == before.runs
+        assert chain.manifests()[LEDGER.name].sorted_sets == before.sorted_sets
         own = chain.run(reconcile=True, dry_run=is_dry)["summary"]["subjobs"]["ledger"]
         assert (own["added"], own["updated"], own["deleted"]) == (0, 1, 1)
     assert chain.rows("entry_no", "quantity")[:4] == [(1, 1), (2, 2), (2, 7), (3, 3)]
@@ -410,7 +410,9 @@ def test_changes_do_what_a_simple_model_does(chain, monkeypatch, seed):
         filling = Filling(context, turn["owner"])
         with filling.target().begin(turn["owner"], False) as transaction:
             transaction.put(turn["change"], [raw(turn["new"][:6]), raw(turn["new"][6:])])
-        turn["counts"] = yield from filling.commit(transaction.staged, Mark(token=context.claim.run_id, layout="any"))
+        turn["counts"] = yield from filling.commit(
+            transaction.staged, Checkpoint(token=context.claim.run_id, layout="any")
+        )
 
     monkeypatch.setattr(replicate, "replicate", plan)
     for _ in range(30):

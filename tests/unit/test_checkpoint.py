@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replen_actors.replication.checkpoint import Mark, without
+from replen_actors.replication.checkpoint import Checkpoint, without
 
 
 def values_in(spans):
@@ -18,5 +18,9 @@ def test_gaps_are_the_values_that_no_row_has(looked_at, seen):
 
 
 def test_a_gap_keeps_its_age_as_it_fills():
-    mark = Mark(counter=20, gaps=((3, 9, 100.0), (15, 15, 200.0)))
-    assert mark.gaps_after([(3, 9), (21, 30)], [(3, 4), (22, 22)], 300) == ((3, 4, 100), (15, 15, 200), (22, 22, 300))
+    checkpoint = Checkpoint(counter=20, gaps=((3, 9, 100.0), (15, 15, 200.0)))
+    assert checkpoint.gaps_after([(3, 9), (21, 30)], [(3, 4), (22, 22)], 300) == (
+        (3, 4, 100),
+        (15, 15, 200),
+        (22, 22, 300),
+    )

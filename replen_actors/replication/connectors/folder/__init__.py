@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.folder import reading, writing
 from replen_actors.replication.connectors.folder.places import table_place
 from replen_actors.replication.ports import Query, Transaction
@@ -53,8 +53,8 @@ class FileFolder(Unindexed):
         table_place(table)
         return {name: name for name in names}
 
-    def mark(self, subjob: str) -> Mark:
-        return writing.read_state(self.storage, subjob).mark
+    def checkpoint(self, subjob: str) -> Checkpoint:
+        return writing.read_state(self.storage, subjob).checkpoint
 
     def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]:
         sources = [place for each, place in self.sources if each == subjob]

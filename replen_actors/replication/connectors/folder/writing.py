@@ -1,4 +1,4 @@
-"""A subjob's blocks as files. Each is written aside and then moved to its name, and the mark follows last."""
+"""A subjob's blocks as files. Each is written aside and then moved to its name, and the checkpoint follows last."""
 
 import fcntl
 import uuid
@@ -7,16 +7,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from replen_actors.base.arrays import plain_type
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.exports.formats import WRITERS
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.folder.places import overlap, split_ending, table_place
 from replen_actors.replication.ports import Change, Counts, Query, not_unique, would_empty
 
@@ -25,7 +26,7 @@ _OWN = ".replen-subjobs"
 
 @dataclass(frozen=True)
 class State:
-    mark: Mark = field(default_factory=Mark)
+    checkpoint: Annotated[Checkpoint, Field(alias="mark")] = field(default_factory=Checkpoint)
     rows: dict[str, int] = field(default_factory=dict)
     """By the name of each file that the subjob has written."""
 
@@ -74,8 +75,8 @@ class FolderTransaction:
         self._outdated: set[str] = set()
 
     @property
-    def mark(self) -> Mark:
-        return self._state.mark
+    def checkpoint(self) -> Checkpoint:
+        return self._state.checkpoint
 
     def read(self, query: Query) -> Iterator[pa.Table]:
         return iter(())
@@ -139,20 +140,20 @@ class FolderTransaction:
                 raise failure
         return count
 
-    def commit(self, mark: Mark) -> None:
+    def commit(self, checkpoint: Checkpoint) -> None:
         if self._is_dry:
             return
         storage = self._storage
-        if read_state(storage, self._subjob).mark != self.mark:  # an object store has no lock
+        if read_state(storage, self._subjob).checkpoint != self.checkpoint:  # an object store has no lock
             raise ReplenError("another run has written to the target meanwhile. Run it again.")
         for name, (aside, _) in self._written.items():
             storage.move(aside, name)
         for name in self._outdated - self._written.keys():
             storage.delete(name)
         kept = {name: rows for name, rows in self._state.rows.items() if name not in self._outdated}
-        self._state = State(mark, kept | {name: rows for name, (_, rows) in self._written.items()})
+        self._state = State(checkpoint, kept | {name: rows for name, (_, rows) in self._written.items()})
         with storage.create(aside := f"{self._aside}/{uuid.uuid4().hex}") as sink:
-            sink.write(_STATE.dump_json(self._state))
+            sink.write(_STATE.dump_json(self._state, by_alias=True))
         storage.move(aside, _state_name(self._subjob))
         self._written, self._outdated = {}, set()
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from replen_actors.errors import InputError
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.sql import checkpoints, reading, staging
 from replen_actors.replication.connectors.sql.catalog import Table, find_table, require_table
 from replen_actors.replication.connectors.sql.engines import Address, configure
@@ -130,11 +130,11 @@ class SqlDatabase:
         matched = {name: own for own, name in claims.items()}
         return {name: matched[name] for name in names if name in matched}
 
-    def mark(self, subjob: str) -> Mark:
+    def checkpoint(self, subjob: str) -> Checkpoint:
         if self.address.is_missing:
-            return Mark()
+            return Checkpoint()
         with self.address.reading() as connection:
-            return Mark.from_json(checkpoints.stored(connection, subjob))
+            return Checkpoint.from_json(checkpoints.stored(connection, subjob))
 
     @contextmanager
     def begin(self, subjob: str, is_dry: bool) -> Iterator[SqlTransaction]:
@@ -143,8 +143,8 @@ class SqlDatabase:
                 checkpoints.create(connection)
                 if self.address.dialect == "postgresql":
                     checkpoints.take_turn(connection, subjob)
-            mark = Mark.from_json((checkpoints.stored if is_dry else checkpoints.lock)(connection, subjob))
-            yield SqlTransaction(connection, subjob, self.company, is_dry, mark)
+            checkpoint = Checkpoint.from_json((checkpoints.stored if is_dry else checkpoints.lock)(connection, subjob))
+            yield SqlTransaction(connection, subjob, self.company, is_dry, checkpoint)
 
     @contextmanager
     def _in_snapshot(self) -> Iterator[sa.Connection]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from replen_actors.errors import InputError
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.sql import checkpoints, reading, scopes, staging
 from replen_actors.replication.connectors.sql.catalog import (
     Field,
@@ -31,7 +31,7 @@ class SqlTransaction:
     subjob: str
     company: str | None
     is_dry: bool
-    mark: Mark
+    checkpoint: Checkpoint
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
         connection = self.connection
@@ -61,9 +61,9 @@ class SqlTransaction:
         if table := find_table(self.connection, query.table, self.company, to_write=True):
             yield from reading.read(self.connection, table, query)
 
-    def commit(self, mark: Mark) -> None:
+    def commit(self, checkpoint: Checkpoint) -> None:
         if not self.is_dry:
-            checkpoints.store(self.connection, self.subjob, mark.to_json())
+            checkpoints.store(self.connection, self.subjob, checkpoint.to_json())
             self.connection.commit()
 
     def _copy(self, table: Table, change: Change, rows: Iterable[pa.Table]) -> int:

@@ -37,8 +37,10 @@ class StoreSource(Unindexed):
         fields = query.fields or self.schema(query.table).names
         manifest = self.manifests[query.table]
         if query.counter == "entry_no":
-            runs = (tuple(file for file in run if meets(file.entry_nos, query.spans)) for run in manifest.runs)
-            manifest = Manifest(tuple(runs))
+            sorted_sets = (
+                tuple(file for file in files if meets(file.entry_nos, query.spans)) for files in manifest.sorted_sets
+            )
+            manifest = Manifest(tuple(sorted_sets))
         for rows in scan(self.store, query.table, manifest, query.filters.get("item_no", "")):
             for start in range(0, len(rows), _BATCH_ROWS):
                 yield rows.select(fields).slice(start, _BATCH_ROWS)

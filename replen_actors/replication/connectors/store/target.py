@@ -15,7 +15,7 @@ from replen_actors.ingest.names import match_columns
 from replen_actors.ingest.streams import StreamCleaner
 from replen_actors.ingest.subjob_sources import owner_name, table_to_fill
 from replen_actors.planning.parameters import refuse_bad_rows
-from replen_actors.replication.checkpoint import Mark
+from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.ports import Change, Counts, Query, Transaction
 from replen_actors.settings.reading import Reading
 from replen_actors.store.files import put_aside, write_file
@@ -66,19 +66,19 @@ class Staged:
 
 @dataclass(frozen=True)
 class StoreTarget:
-    """For one subjob. Its run holds the store, so nobody else moves the mark."""
+    """For one subjob. Its run holds the store, so nobody else moves the checkpoint."""
 
     store: Storage
     reading: Reading
     profiles: tuple[str, ...]
-    found_mark: Mark
+    found_checkpoint: Checkpoint
 
     def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
         matches = match_columns(table_to_fill(table), names, f"the source of {table}", self.reading, "`fields`")
         return {header: header for header in matches.values()}
 
-    def mark(self, subjob: str) -> Mark:
-        return self.found_mark
+    def checkpoint(self, subjob: str) -> Checkpoint:
+        return self.found_checkpoint
 
     def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]:
         return nullcontext(StoreTransaction(self, owner_name(subjob)))
@@ -87,7 +87,7 @@ class StoreTarget:
 class StoreTransaction:
     def __init__(self, target: StoreTarget, owner: str) -> None:
         self._target, self._owner = target, owner
-        self.mark = target.found_mark
+        self.checkpoint = target.found_checkpoint
         self.staged: list[Staged] = []
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
@@ -119,8 +119,8 @@ class StoreTransaction:
     def read(self, query: Query) -> Iterator[pa.Table]:
         return iter(())
 
-    def commit(self, mark: Mark) -> None:
-        """The master publishes the rows and the mark."""
+    def commit(self, checkpoint: Checkpoint) -> None:
+        """The master publishes the rows and the checkpoint."""
 
     def _scope(self, cleaner: StreamCleaner, query: Query) -> Scope:
         scope = Scope(cleaner.columns_for([query.counter])[0], query.spans) if query.counter else Scope()
