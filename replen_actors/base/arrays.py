@@ -161,6 +161,11 @@ def sort_order(keys: Sequence[np.ndarray]) -> pa.Array:
     return from_numbers(packed, pa.int64())
 
 
+def value_type(kind: pa.DataType) -> pa.DataType:
+    """The type of a column's values, whether or not it is dictionary-encoded."""
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
 def plain_type(kind: pa.DataType) -> pa.DataType:
     return pa.string() if kind == CODE else pa.decimal128(18, 5) if kind == QUANTITY else kind
 

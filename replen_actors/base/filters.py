@@ -14,6 +14,7 @@ from decimal import Decimal
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from replen_actors.base.arrays import value_type
 from replen_actors.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class _Column:
     def __init__(self, values: pa.Array) -> None:
         import pyarrow as pa
 
-        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        kind = value_type(values.type)
         self.read: Callable[[str], Any]
         if pa.types.is_boolean(kind):
             self.read, self.expects = _BOOLEANS.__getitem__, "Yes or No"

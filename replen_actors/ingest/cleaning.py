@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.arrays import CODE, flags, from_numbers, is_any, numbers, repeated, whole
+from replen_actors.base.arrays import CODE, flags, from_numbers, is_any, numbers, repeated, value_type, whole
 from replen_actors.errors import InputError
 from replen_actors.ingest.bad_values import BadValue, refuse
 from replen_actors.ingest.conventions import Convention
@@ -158,7 +158,7 @@ def clean_rows(table: InputTable, raw: pa.Table, source: str, first_row: int) ->
 
 def _cells(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     """Its distinct texts, trimmed, and each row's place among them. A value that is no text is only not blank."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    kind = value_type(column.type)
     if kind not in (pa.string(), pa.large_string(), pa.string_view()):
         return pa.array(["\0", ""]), flags(column.is_null(nan_is_null=True)).view(np.int8)
     encoded = pc.dictionary_encode(whole(column))

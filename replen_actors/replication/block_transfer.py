@@ -8,6 +8,7 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 
+from replen_actors.base.arrays import value_type
 from replen_actors.base.filters import range_filter
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError
@@ -51,8 +52,7 @@ def counter_of(subjob: Subjob, source: Source) -> tuple[str, str] | None:
 def unsent_rows(subjob: Subjob, route: Route) -> Query:
     """With the fields in which a change means that a row has to be sent again."""
     flag = route.field(subjob.mark_sent or "")
-    kind = route.schema.field(flag).type
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    kind = value_type(route.schema.field(flag).type)
     if not (pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
         raise InputError(f"mark_sent '{flag}' must be a boolean or a number.")
     fields = tuple(dict.fromkeys((*route.copied.values(), *route.filters, flag)))

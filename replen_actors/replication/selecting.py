@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.arrays import flags, numbers, whole
+from replen_actors.base.arrays import flags, numbers, value_type, whole
 from replen_actors.base.filters import parse_filter
 from replen_actors.errors import InputError
 from replen_actors.replication.ports import Query
@@ -71,7 +71,7 @@ def _joined(rows: pa.Table, keys: pa.Table, how: str) -> pa.Table:
 
 def _comparable(keys: pa.Table) -> pa.Table:
     """In types that Arrow can join."""
-    kinds = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in keys.schema.types)
+    kinds = map(value_type, keys.schema.types)
     return keys.cast(pa.schema(zip(keys.column_names, kinds, strict=True)))
 
 

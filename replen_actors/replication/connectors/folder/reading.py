@@ -7,6 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from replen_actors.base.arrays import value_type
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, ReplenError, did_you_mean
 from replen_actors.ingest import files
@@ -115,7 +116,7 @@ class FileTable:
         if _is_parquet(file):
             with self.storage.open(file.name) as source:
                 schema = pq.read_schema(source)
-            return {f.name: (f.type.value_type if pa.types.is_dictionary(f.type) else f.type,) for f in schema}
+            return {f.name: (value_type(f.type),) for f in schema}
         typist = Typist(self._known, file.source, self.reading)
         return typist.survey(files.raw_batches(self.storage, file, None, typist))
 

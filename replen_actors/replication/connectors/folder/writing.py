@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, TypeAdapter, ValidationError
 
-from replen_actors.base.arrays import plain_type
+from replen_actors.base.arrays import plain_type, value_type
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.exports.formats import WRITERS
@@ -177,7 +177,7 @@ def _unique(parts: Iterable[pa.Table], key: Sequence[str]) -> Iterator[pa.Table]
 
 def _written_type(kind: pa.DataType, ending: str) -> pa.DataType:
     """Only Parquet has more types than text, numbers, dates and booleans."""
-    kind = kind.value_type if pa.types.is_dictionary(kind) else plain_type(kind)
+    kind = plain_type(value_type(kind))
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_date, pa.types.is_boolean)
     return kind if ending == ".parquet" or any(test(kind) for test in tests) else pa.string()
 

@@ -5,6 +5,7 @@ from typing import Any
 import pyarrow as pa
 import sqlalchemy as sa
 
+from replen_actors.base.arrays import value_type
 from replen_actors.errors import InputError
 
 WIDE = pa.decimal256(76, 38)
@@ -47,7 +48,7 @@ def arrow_type(declared: Any, dialect: str) -> pa.DataType:
 
 def sql_type(field: pa.Field, dialect: str, is_key: bool) -> sa.types.TypeEngine:
     """For a column of a new table."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    kind = value_type(field.type)
     length = _KEY_LENGTH if is_key and dialect not in ("postgresql", "sqlite") else None
     if pa.types.is_boolean(kind):
         return sa.Boolean()

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as csv
 import sqlalchemy as sa
 
-from replen_actors.base.arrays import whole
+from replen_actors.base.arrays import value_type, whole
 from replen_actors.errors import InputError
 from replen_actors.exports.formats import as_text
 from replen_actors.replication.connectors.sql.catalog import Field, Table, clause
@@ -99,7 +99,7 @@ def _length(field: Field) -> int | None:
 
 
 def _fitted(values: pa.Array, field: Field, dialect: str, is_verbatim: bool) -> pa.Array:
-    kind, own = field.kind, getattr(values.type, "value_type", values.type)
+    kind, own = field.kind, value_type(values.type)
     if is_verbatim and is_bytes(own) and not is_bytes(kind):
         if dialect != "sqlite":
             raise InputError(f"the field '{field.name}' cannot hold bytes, so it cannot skip text conversion.")
