@@ -30,7 +30,7 @@ def _in_month(year: int, months_after_january: int, day: int) -> date:
 
 
 @dataclass(frozen=True)
-class Step:
+class Offset:
     """`3W`: so many units on or back."""
 
     unit: str
@@ -73,7 +73,7 @@ class Seek:
         return day
 
 
-Term = Step | Edge | Seek
+Term = Offset | Edge | Seek
 
 
 @lru_cache(maxsize=256)
@@ -96,7 +96,7 @@ def parse_formula(text: str) -> tuple[Term, ...]:
         if terms and not sign:
             raise error("each term after the first needs + or -")
         if unit:
-            terms.append(Edge(unit, direction > 0) if count == "C" else Step(unit, direction * int(count)))
+            terms.append(Edge(unit, direction > 0) if count == "C" else Offset(unit, direction * int(count)))
         elif (highest := _NUMBERED[numbered][0]) >= int(number) >= 1:
             terms.append(Seek(numbered, int(number), direction))
         else:

@@ -103,7 +103,7 @@ class OneOf(Filter):
 
 
 @dataclass(frozen=True)
-class Compare(Filter):
+class Inequality(Filter):
     operator: str
     value: str
 
@@ -218,12 +218,12 @@ class _Parser:
         value = self.value()
         if not operator and self.take(".."):
             ends = {">=": value, "<=": self.value()}
-            parts = tuple(Compare(sign, end) for sign, end in ends.items() if end is not None)
+            parts = tuple(Inequality(sign, end) for sign, end in ends.items() if end is not None)
             return AllOf(parts) if parts else self.fail("a range needs at least one end")
         if value is None:
             self.fail("expected a value ('' is the blank one)")
         if operator in _COMPARISONS:
-            return Compare(operator, value)
+            return Inequality(operator, value)
         value = value.removeprefix("@")
         match = Like(value) if _WILDCARD.search(value) else OneOf((value,))
         return Not(match) if operator == "<>" else match

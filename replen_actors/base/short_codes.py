@@ -11,7 +11,7 @@ _MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
 @njit(nogil=True, cache=True)
-def _number(
+def _assign_ids(
     offsets: np.ndarray, words: np.ndarray, table: np.ndarray, firsts: np.ndarray, found: int, ids: np.ndarray, row: int
 ) -> int:
     """Give each text its id, and note the row of each new one. Returns their count, or -1 if it cannot."""
@@ -49,7 +49,7 @@ def encode(column: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
             [np.frombuffer(text or b"", np.uint8)[offsets[0] : offsets[-1]], np.zeros(16, np.uint8)]
         )
         words = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)  # the eight bytes that start at each byte
-        if (found := _number(offsets, words, table, firsts, found, ids, row)) < 0:
+        if (found := _assign_ids(offsets, words, table, firsts, found, ids, row)) < 0:
             return None
         row += len(chunk)
     ends = np.cumsum([len(chunk) for chunk in column.chunks])

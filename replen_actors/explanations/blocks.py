@@ -11,7 +11,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     headers: tuple[str, ...]
     sides: str
     """`<` or `>` for each column."""
@@ -19,9 +19,9 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Section:
+class TextSection:
     heading: str
-    blocks: list[str | Table]
+    blocks: list[str | TextTable]
 
 
 def number(value: float, signed: bool = False) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from textwrap import fill
 from typing import Any
 
-from replen_actors.explanations.blocks import Table
+from replen_actors.explanations.blocks import TextTable
 from replen_actors.explanations.wording import sections, title
 
 _WIDTH = 100
@@ -15,14 +15,14 @@ def as_text(explanation: dict[str, Any]) -> str:
     for section in sections(explanation):
         parts += [f"{section.heading}\n{'-' * len(section.heading)}"] if section.heading else []
         for block in section.blocks:
-            if isinstance(block, Table):
+            if isinstance(block, TextTable):
                 parts.append("\n".join(_lines(block)))
             else:
                 parts.append(fill(_printable(block), _WIDTH, break_on_hyphens=False))
     return "\n\n".join(parts)
 
 
-def _lines(table: Table) -> Iterator[str]:
+def _lines(table: TextTable) -> Iterator[str]:
     rows = [table.headers, *(("  " * (row.style == "detail") + row.cells[0], *row.cells[1:]) for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

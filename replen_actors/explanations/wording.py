@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from replen_actors.explanations.blocks import Row, Section, Table, code, counted, number
+from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, number
 from replen_actors.explanations.wording_of_steps import outcome, proposal_section
 
 Data = dict[str, Any]
@@ -59,9 +59,9 @@ def title(told: Data) -> str:
     return f"{name}: {told['description']}" if told["description"] else name
 
 
-def sections(told: Data) -> list[Section]:
+def sections(told: Data) -> list[TextSection]:
     """The first has no heading, and sums up."""
-    found = [Section("", [*map(warning, told["warnings"]), *summary(told)])]
+    found = [TextSection("", [*map(warning, told["warnings"]), *summary(told)])]
     if told["sales"]:
         found += [_sales(told["sales"]), _stock(told["stock"])]
     if told["proposal"] and told["proposal"]["steps"]:
@@ -118,7 +118,7 @@ def _dates(span: Data) -> str:
     return span["from"] if span["from"] == span["to"] else f"{span['from']} to {span['to']}"
 
 
-def _average(sales: Data, kind: str, heading: str) -> Table:
+def _average(sales: Data, kind: str, heading: str) -> TextTable:
     rows = [
         Row((_dates(line), number(part["sales"]), str(part["days"]), _percent(part["weight"]), number(part["share"])))
         for line in sales["lines"]
@@ -126,10 +126,10 @@ def _average(sales: Data, kind: str, heading: str) -> Table:
     ]
     is_negative = sum(line[kind]["share"] for line in sales["lines"]) < 0
     total = Row(("Average, never below 0" if is_negative else "Average", "", "", "", number(sales[kind])), "total")
-    return Table((heading, "Sales", "Days", "Weight", "Share"), "<>>>>", [*rows, total])
+    return TextTable((heading, "Sales", "Days", "Weight", "Share"), "<>>>>", [*rows, total])
 
 
-def _sales(sales: Data) -> Section:
+def _sales(sales: Data) -> TextSection:
     lines, taken = sales["lines"], number(sales["daily_sales"])
     weights = ", ".join(_percent(line["weight"]) for line in lines)
     intro = f"Sales profile {sales['profile']} has {counted(len(lines), 'line')}, weighted {weights}."
@@ -149,10 +149,10 @@ def _sales(sales: Data) -> Section:
         which = "days in stock" if sales["taken"] == "in_stock" else "all days"
         why = "it is the larger" if sales["sales_floor"] else "sales_floor is off"
         verdict = f"Daily sales are {taken}, the average over {which}, as {why}."
-    return Section("Daily sales", [intro, *averages, verdict, *_left_out(lines)])
+    return TextSection("Daily sales", [intro, *averages, verdict, *_left_out(lines)])
 
 
-def _left_out(lines: list[Data]) -> list[str | Table]:
+def _left_out(lines: list[Data]) -> list[str | TextTable]:
     rows = []
     for line in lines:
         for why, label in _LEFT_OUT.items():
@@ -164,7 +164,7 @@ def _left_out(lines: list[Data]) -> list[str | Table]:
     if not rows:
         return ["No day was left out."]
     return [
-        Table(("Days left out", "Days"), "<>", rows),
+        TextTable(("Days left out", "Days"), "<>", rows),
         "A day is in stock if it began and ended in stock. The average over all days does count days out of "
         "stock, and the day of the first entry.",
     ]
@@ -191,18 +191,18 @@ def _term(term: Data) -> list[Row]:
     return rows
 
 
-def _stock(stock: Data) -> Section:
+def _stock(stock: Data) -> TextSection:
     rows = [Row(("Closing stock in the ledger", number(stock["closing_stock"])))]
     if unposted := _term(stock["unposted"]):
         rows += [*unposted, Row(("Inventory", number(stock["inventory"])), "total")]
     rows += [row for term in stock["terms"] for row in _term(term)]
     rows.append(Row(("Effective inventory", number(stock["effective_inventory"])), "total"))
-    blocks: list[str | Table] = [Table(("Term", "Quantity"), "<>", rows)]
+    blocks: list[str | TextTable] = [TextTable(("Term", "Quantity"), "<>", rows)]
     if not any(term["lines"] for term in stock["terms"]):
         blocks.append("No open purchase, sales, transfer or assembly line counts.")
     if limited := stock["limited_documents"]:
         blocks.append(f"[calculation.documents] limits which lines count for: {', '.join(limited)}.")
-    return Section("Effective inventory", blocks)
+    return TextSection("Effective inventory", blocks)
 
 
 def _parameter(given: Data) -> Row:
@@ -215,8 +215,8 @@ def _parameter(given: Data) -> Row:
     return Row((given["name"], "not set" if value is None else str(shown), origin))
 
 
-def _parameters(parameters: list[Data]) -> Section:
+def _parameters(parameters: list[Data]) -> TextSection:
     unset = [each["name"] for each in parameters if each["from"] == "built_in" and not each["value"]]
     rows = [_parameter(each) for each in parameters if each["name"] not in unset]
-    table = Table(("Parameter", "Value", "From"), "<<<", rows)
-    return Section("Parameters", [table, f"Not set: {', '.join(unset)}."] if unset else [table])
+    table = TextTable(("Parameter", "Value", "From"), "<<<", rows)
+    return TextSection("Parameters", [table, f"Not set: {', '.join(unset)}."] if unset else [table])

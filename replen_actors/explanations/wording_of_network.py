@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from replen_actors.explanations.blocks import Row, Table, counted, number
+from replen_actors.explanations.blocks import Row, TextTable, counted, number
 
 Data = dict[str, Any]
 _SUMMED = ("need", "quantity", "before_delivery", "coming_orders", "adds", "unserved_need")
 
 
-def share_blocks(steps: Data) -> list[str | Table]:
+def share_blocks(steps: Data) -> list[str | TextTable]:
     """For a store whose warehouse is short, how its stock was shared."""
     if not (shares := steps["warehouse"] and steps["warehouse"]["shares"]):
         return []
@@ -26,7 +26,7 @@ def share_blocks(steps: Data) -> list[str | Table]:
     return [rule, _table(shares, columns)]
 
 
-def store_blocks(steps: Data) -> list[str | Table]:
+def store_blocks(steps: Data) -> list[str | TextTable]:
     """For a warehouse, what each of its stores asks of it."""
     if not (stores := steps["stores"]):
         return []
@@ -48,7 +48,7 @@ def store_blocks(steps: Data) -> list[str | Table]:
     return [rule, _table(stores, columns | {"adds": "In the cover", "unserved_need": "Unserved"})]
 
 
-def _table(stores: Data, columns: dict[str, str]) -> Table:
+def _table(stores: Data, columns: dict[str, str]) -> TextTable:
     def cell(name: str, value: float | None) -> str:
         return "no sales" if value is None else number(round(value, 2) if name.endswith("_days") else value)
 
@@ -59,4 +59,4 @@ def _table(stores: Data, columns: dict[str, str]) -> Table:
     if stores["more_stores"]:
         rows.append(Row(sums(counted(stores["more_stores"], "more store"), stores["more"])))
     rows.append(Row(sums("Together", stores["together"]), "total"))
-    return Table(("Store", *columns.values()), "<" + ">" * len(columns), rows)
+    return TextTable(("Store", *columns.values()), "<" + ">" * len(columns), rows)

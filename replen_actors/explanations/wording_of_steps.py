@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from replen_actors.explanations.blocks import Row, Section, Table, counted, number
+from replen_actors.explanations.blocks import Row, TextSection, TextTable, counted, number
 from replen_actors.explanations.wording_of_network import share_blocks, store_blocks
 
 Data = dict[str, Any]
@@ -32,8 +32,8 @@ def outcome(proposal: Data) -> str:
     return f"No proposal: {_WHY_NONE.get(proposal['why_none'], 'none is published')}."
 
 
-def proposal_section(proposal: Data, run: Data) -> Section:
-    steps, blocks = proposal["steps"], list[str | Table]()
+def proposal_section(proposal: Data, run: Data) -> TextSection:
+    steps, blocks = proposal["steps"], list[str | TextTable]()
     if (own := proposal["run"]) != run:
         blocks.append(
             f"The proposals were published by run {own['run_id']}, for {own['work_date']}, and so start from that "
@@ -41,8 +41,8 @@ def proposal_section(proposal: Data, run: Data) -> Section:
         )
     blocks += [_timing(steps), *_left_out(steps), *_projection(steps)]
     rows = [*_position(steps), *_wanted(steps), *_rounding(steps), *_given(steps)]
-    blocks.append(Table(("Step", "Quantity"), "<>", rows))
-    return Section("Proposal", [*blocks, *share_blocks(steps), *store_blocks(steps)])
+    blocks.append(TextTable(("Step", "Quantity"), "<>", rows))
+    return TextSection("Proposal", [*blocks, *share_blocks(steps), *store_blocks(steps)])
 
 
 def _step(label: str, value: float, is_total: bool = False) -> Row:
@@ -61,7 +61,7 @@ def _timing(steps: Data) -> str:
     return f"{text} Open lines count up to {steps['last_line_day']}."
 
 
-def _left_out(steps: Data) -> list[Table]:
+def _left_out(steps: Data) -> list[TextTable]:
     changes = {
         "Negative inventory counts as 0": -steps["below_zero"],
         f"Lines over {counted(steps['overdue_days'], 'day')} late do not count": -steps["overdue"],
@@ -71,10 +71,10 @@ def _left_out(steps: Data) -> list[Table]:
     if not (made := [Row((label, number(change, signed=True))) for label, change in changes.items() if change]):
         return []
     first, last = _step("Effective inventory", steps["effective_inventory"]), "Stock and the lines that count"
-    return [Table(("What counts", "Quantity"), "<>", [first, *made, _step(last, steps["stock"], is_total=True)])]
+    return [TextTable(("What counts", "Quantity"), "<>", [first, *made, _step(last, steps["stock"], is_total=True)])]
 
 
-def _projection(steps: Data) -> list[str | Table]:
+def _projection(steps: Data) -> list[str | TextTable]:
     days, sent = steps["projection"], steps["sent"]
     columns = {"sales": "Sales", "store_orders": "Stores' orders", "lost": "No stock for"}
     columns |= {"receipts": "Receipts", "issues": "Issues"}
@@ -86,7 +86,7 @@ def _projection(steps: Data) -> list[str | Table]:
     for day in days:
         label = day["to"] if day["from"] == day["to"] else f"{day['from']} to {day['to']}"
         rows.append(Row((label, *(number(day[name]) for name in (*shown, "stock")))))
-    table = Table(("Projection", *(columns[name] for name in shown), "Stock"), "<" + ">" * (len(shown) + 1), rows)
+    table = TextTable(("Projection", *(columns[name] for name in shown), "Stock"), "<" + ">" * (len(shown) + 1), rows)
     rule = "Each day's demand takes stock as far as there is any. Then that day's issues go and its receipts come."
     return [table, rule] if shown else [table]
 

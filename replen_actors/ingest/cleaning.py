@@ -96,7 +96,7 @@ class Cleaner:
         is_total = unnamed & says_total
         # The word may be missing, or in a column that is not read. Then only the last row can be a total.
         filled = np.flatnonzero(~empty)
-        if self.may_end_in_total and len(filled) > 1 and any(column.filled for column in self.table.columns):
+        if self.may_end_in_total and len(filled) > 1 and any(column.never_blank for column in self.table.columns):
             is_total[filled[-1]] = unnamed[filled[-1]]
         return ~(empty | is_header | is_total)
 
@@ -110,7 +110,7 @@ class Cleaner:
         table, count = self.table, len(raw)
         if not count:
             return table.schema.empty_table()
-        unused = () if self._is_in_own_units() else UNIT_COLUMNS if table.is_lines else ()
+        unused = () if self._is_in_own_units() else UNIT_COLUMNS if table.has_document_lines else ()
         columns: dict[str, pa.Array] = {}
         try:
             for column in table.columns:
@@ -119,13 +119,13 @@ class Cleaner:
                 else:
                     columns[column.name] = missing(column, count)
             # The comment and account lines of a document name no item.
-            has_types = table.is_lines and "type" in columns
+            has_types = table.has_document_lines and "type" in columns
             keep = is_any(columns["type"], "Item") if has_types else np.ones(1, bool)
-            if table.is_lines:  # nor does a line that has only just been begun
+            if table.has_document_lines:  # nor does a line that has only just been begun
                 keep = keep & (~_blank(columns["item_no"]) | _has_quantity(columns))
             unfilled = np.zeros(1, bool)
             for column in table.columns:
-                if column.filled:
+                if column.never_blank:
                     header, blank = self.matches[column.name], _blank(columns[column.name])
                     refuse(blank & keep, "it must not be blank")
                     unfilled = unfilled | blank
@@ -133,7 +133,7 @@ class Cleaner:
             value = str(raw[header][bad.index].as_py() if raw[header][bad.index].is_valid else "")
             place = f"{self.place(int(row_numbers[bad.index]))}, column {header}"
             raise InputError(f"{place}: cannot use {value[:60]!r}: {bad.why}.") from None
-        if table.is_lines:
+        if table.has_document_lines:
             columns["variant_shown"] = pa.repeat("variant_code" in self.matches, count)
         columns |= {"source": repeated(self.source, count), "source_row": from_numbers(row_numbers, pa.int64())}
         rows = pa.table(columns)

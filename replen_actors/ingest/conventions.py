@@ -11,7 +11,7 @@ from replen_actors.base.arrays import flags
 from replen_actors.ingest.bad_values import refuse
 from replen_actors.settings.reading import Reading
 
-_GAPS = " \u00a0\u202f'\u2019"
+_GROUP_SEPARATORS = " \u00a0\u202f'\u2019"
 _MARKS = {".": "decimal point", ",": "decimal comma"}
 _TIME = r"(?:[T ,]+\d{1,2}[:.]\d\d.*)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}|(\d{{4}})(\d\d)(\d\d)")
@@ -29,7 +29,7 @@ def _signed(text: pa.Array) -> pa.Array:
 
 def _fits(text: pa.Array, mark: str, whole_only: bool) -> pa.Array:
     group = "," if mark == "." else "."
-    digits = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GAPS}]\d{{3}})+)"
+    digits = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GROUP_SEPARATORS}]\d{{3}})+)"
     rest = rf"([{mark}]0+)?" if whole_only else rf"([{mark}]\d*)?([eE][+-]?\d{{1,3}})?"
     return pc.match_substring_regex(text, rf"^[+-]?({digits}|[{mark}]\d+$){rest}$")
 
@@ -62,7 +62,7 @@ class Convention:
                 refuse(marked, f"nothing in the column tells decimals from thousands. {hint}")
         mark = "," if self.chosen == _MARKS[","] else "."
         refuse(pc.invert(_fits(text, mark, whole_only)), f"the column is written with a {_MARKS[mark]}")
-        bare = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{_GAPS}]", "")
+        bare = pc.replace_substring_regex(text, f"[{',' if mark == '.' else '.'}{_GROUP_SEPARATORS}]", "")
         return pc.replace_substring(bare, ",", ".")
 
     def _decimal_mark(self, values: pa.Array, whole_only: bool) -> str:
@@ -82,10 +82,10 @@ class Convention:
             pa.array([bool(value) and not each for value, each in zip(values, parts, strict=True)], pa.bool_()),
             "it is not a date such as 2026-09-18, 18.09.2026 or 9/18/2026",
         )
-        is_open = [bool(each and each[3]) for each in parts]
-        if not self.chosen and any(is_open):
+        is_ambiguous = [bool(each and each[3]) for each in parts]
+        if not self.chosen and any(is_ambiguous):
             self.chosen = self._decide(text, _date_order) or self.reading.date_order or ""
-            dotted = all("." in value[:3] for value, each in zip(values, is_open, strict=True) if each)
+            dotted = all("." in value[:3] for value, each in zip(values, is_ambiguous, strict=True) if each)
             self.chosen = self.chosen or ("day-first" if dotted else "")  # no country writes 9.18.2026
             if not self.chosen:
                 hint = 'Set reading.date_order to "day-first" or "month-first" in replen.toml'

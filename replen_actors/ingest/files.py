@@ -122,7 +122,7 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
 
 def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:
     """The file or its sheets, and the sheets that hold no table."""
-    with naming(name):
+    with refusing_damaged(name):
         file = InputFile(name, table or "", folder.stamp(name), reading)
         if name_parts(name)[1] not in _WORKBOOKS:
             return [file], []
@@ -144,7 +144,7 @@ def split_file(folder: Storage, file: InputFile) -> list[tuple[int, int] | None]
     """Parts that can be read side by side. None is the whole file."""
     if name_parts(file.name)[1:] != ("parquet", False):
         return [None]
-    with naming(file.name), folder.open(file.name) as source:
+    with refusing_damaged(file.name), folder.open(file.name) as source:
         return [*parquet.split(source, BATCH_ROWS)]
 
 
@@ -158,7 +158,7 @@ def read_file(
     """The clean rows of a file or a part of it, about `BATCH_ROWS` at a time."""
     cleaner = cleaner or cleaner_of(file)
     pending: list[pa.Table] = []
-    with naming(file.source):
+    with refusing_damaged(file.source):
         for raw, row_numbers in raw_batches(folder, file, part, cleaner):
             if pending and sum(map(len, pending)) + len(raw) > BATCH_ROWS:
                 yield pa.concat_tables(pending)
@@ -194,18 +194,18 @@ def raw_batches(folder: Storage, file: InputFile, part: tuple[int, int] | None, 
 
 
 @contextmanager
-def naming(name: str) -> Iterator[None]:
+def refusing_damaged(name: str) -> Iterator[None]:
     damaged = (pa.ArrowInvalid, pa.ArrowNotImplementedError, json.JSONDecodeError, zipfile.BadZipFile, CalamineError)
     try:
         yield
     except (*damaged, UnicodeError, RecursionError, OSError) as error:
-        if _may_pass(error):
+        if _is_transient(error):
             raise
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{name} cannot be read, and may be cut short or still being written: {cause}") from None
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     """Whether the disk or network failed. Arrow reports damaged Parquet as an OSError too, without a number."""
     if not isinstance(error, OSError) or isinstance(error, FileNotFoundError | PermissionError):
         return False

@@ -14,7 +14,7 @@ from replen_actors.ingest.values import clean, trimmed
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import InputTable
 
-_SHOWN = 4
+_IDENTIFYING_FIELDS = 4
 """Without a key, this many fields stand for a row in a message."""
 
 
@@ -35,7 +35,7 @@ class StreamCleaner(Cleaner):
         super().__init__(table, source, reading)
         self.begin(headers, lambda header: pa.array([], pa.string()))
         own_key = [self.matches[name] for name in table.key if name in self.matches]
-        self._naming = list(key) or own_key or list(self.matches.values())[:_SHOWN]
+        self._identifying_headers = list(key) or own_key or list(self.matches.values())[:_IDENTIFYING_FIELDS]
         self._companies: set[str] = set()
         self._batch, self._first_row = pa.table({}), 1
 
@@ -48,7 +48,7 @@ class StreamCleaner(Cleaner):
 
     def known_by(self, row_number: int) -> str:
         """Of a row in the latest batch."""
-        (row,) = self._batch.select(self._naming).slice(row_number - self._first_row, 1).to_pylist()
+        (row,) = self._batch.select(self._identifying_headers).slice(row_number - self._first_row, 1).to_pylist()
         return f"with {shown(row)}"
 
     def next_batch(self, raw: pa.Table) -> tuple[pa.Table, pa.Table]:

@@ -52,7 +52,7 @@ def clean(raw: pa.ChunkedArray, column: Column, convention: Convention) -> pa.Ar
         result = coded(places, values) if is_code else values.take(places)
     else:
         result = convert(whole(raw), column, convention)
-    if not column.negative:
+    if not column.may_be_negative:
         refuse(pc.less(result, 0), "it cannot be negative")
     return result
 
@@ -211,7 +211,7 @@ def _quantity(raw: pa.Array, column: Column, convention: Convention) -> pa.Array
         _refuse_too_large(raw.cast(pa.float64()))
         return raw.cast(QUANTITY)
     if pa.types.is_decimal128(raw.type):
-        values = _roughly(raw)
+        values = _as_floats(raw)
     elif pa.types.is_integer(raw.type) or pa.types.is_float64(raw.type):
         values = raw.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     else:
@@ -233,7 +233,7 @@ def _quantity(raw: pa.Array, column: Column, convention: Convention) -> pa.Array
     return from_numbers(scaled, QUANTITY, valid=~np.isnan(values))
 
 
-def _roughly(decimals: pa.Array) -> np.ndarray:
+def _as_floats(decimals: pa.Array) -> np.ndarray:
     """Wide decimals as floats, from their two words. Arrow's own cast divides each in 128 bits."""
     words = np.frombuffer(decimals.buffers()[1], np.int64, 2 * len(decimals), 16 * decimals.offset)
     low, high = words[::2], words[1::2]

@@ -167,7 +167,9 @@ class FolderCheck:
         if not self._settings.reading.leading_zeros_matter:
             given.refuse_item_codes_without_zeros()
         if not self.filled.keys().isdisjoint(("items", "item_units_of_measure")):  # the lines' units are unknown
-            self._tables.update({name: table.schema.empty_table() for name, table in TABLES.items() if table.is_lines})
+            self._tables.update(
+                {name: table.schema.empty_table() for name, table in TABLES.items() if table.has_document_lines}
+            )
         if not self.problems:  # the pipeline takes only input that is otherwise sound
             run_pipeline(given, rules)
 
@@ -194,7 +196,7 @@ class FolderCheck:
         files = [report.file for report in self.files]
         newest = max(written[file.source] for file in files if file.table == LEDGER.name)
         for file in files:
-            is_snapshot = TABLES[file.table].is_lines or file.table == "unposted_sales"
+            is_snapshot = TABLES[file.table].has_document_lines or file.table == "unposted_sales"
             if is_snapshot and (days := int((newest - written[file.source]) / 86_400)) >= OLDER_DAYS:
                 self.warnings.append(
                     f"{file.source} is {days} days older than the ledger. What was posted since would count twice."

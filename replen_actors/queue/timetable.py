@@ -6,7 +6,7 @@ from datetime import date, datetime, time, timedelta
 from itertools import count
 from zoneinfo import ZoneInfo
 
-from replen_actors.base.date_formulas import Step, apply_formula, parse_formula
+from replen_actors.base.date_formulas import Offset, apply_formula, parse_formula
 from replen_actors.settings.schedules import Schedule
 
 _DAY = timedelta(days=1)
@@ -63,13 +63,13 @@ def _cron_times(cron: str, after: datetime) -> Iterator[datetime]:
 
 def _formula_days(formula: str, first: date) -> Iterator[date]:
     terms = parse_formula(formula)
-    steps = [term for term in terms if isinstance(term, Step)]
+    steps = [term for term in terms if isinstance(term, Offset)]
     if len(steps) == len(terms) and all(step.count > 0 for step in steps):
         # Counted from the first day, so that 1M from the 31st is back on the 31st after February.
         for number in count():
             day = first
             for step in steps:
-                day = Step(step.unit, step.count * number).apply(day)
+                day = Offset(step.unit, step.count * number).apply(day)
             yield day
     day = first - _DAY
     while True:

@@ -33,7 +33,7 @@ _DATES = ("sales_date_from", "sales_date_to")
 _THEIRS = InputTable(
     "Replen. Item Quantity",
     (
-        Column("item_no", "code", required=True, filled=True),
+        Column("item_no", "code", required=True, never_blank=True),
         Column("variant_code", "code"),
         Column("location_code", "code", required=True),
         *(Column(name, "quantity", aliases=aliases) for name, aliases in _FIGURES.items()),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from replen_actors.base.arrays import CODE, flags, is_any, numbers, ranked, whole
 from replen_actors.base.keys import ids_among
-from replen_actors.reports.publication_reader import Edition, check_filters, matching, with_descriptions
+from replen_actors.reports.publication_reader import PublicationReader, check_filters, matching, with_descriptions
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file
 from replen_actors.store.manifest import DataFile, Selection
@@ -34,12 +34,12 @@ Column = Literal[
     "due_date",
     "reason",
 ]
-BESIDE = ("items",)
+RELATED_TABLES = ("items",)
 _SCHEMA = schema_of("proposals")
 
 
 @dataclass(frozen=True)
-class Question:
+class ProposalQuery:
     items: str = ""
     locations: str = ""
     kind: Kind = ""
@@ -61,25 +61,25 @@ class Totals:
 
 
 class Proposals:
-    """The rows that a question asks for. Equal ones stay in key order, and empty values come last."""
+    """The rows that a query asks for. Equal ones stay in key order, and empty values come last."""
 
-    def __init__(self, edition: Edition, question: Question) -> None:
-        check_filters(items=question.items, locations=question.locations, sources=question.sources)
-        self._edition, self._question = edition, question
-        self._parts = [part for part in edition.each_file(self._read, question.items) if part]
+    def __init__(self, published: PublicationReader, query: ProposalQuery) -> None:
+        check_filters(items=query.items, locations=query.locations, sources=query.sources)
+        self._published, self._query = published, query
+        self._parts = [part for part in published.each_file(self._read, query.items) if part]
 
     def _read(self, file: DataFile, selection: Selection) -> pa.Table:
-        question, rows = self._question, read_file(self._edition.store, file, selection).combine_chunks()
+        query, rows = self._query, read_file(self._published.store, file, selection).combine_chunks()
         wanted = np.ones(len(rows), bool)
-        for column, text in (("location_code", question.locations), ("source", question.sources)):
+        for column, text in (("location_code", query.locations), ("source", query.sources)):
             if text:
                 wanted &= matching(rows[column], text)
-        if question.kind:
-            wanted &= is_any(rows["kind"], question.kind)
-        if question.only:
+        if query.kind:
+            wanted &= is_any(rows["kind"], query.kind)
+        if query.only:
             short = numbers(rows["quantity"]) < numbers(rows["need"])
             by_hand = is_any(rows["reason_code"], *FOR_A_PERSON)
-            wanted &= {"short": short, "by_hand": by_hand, "attention": short | by_hand}[question.only]
+            wanted &= {"short": short, "by_hand": by_hand, "attention": short | by_hand}[query.only]
         return rows if wanted.all() else rows.filter(wanted)
 
     def _column(self, name: str) -> pa.ChunkedArray:
@@ -88,7 +88,7 @@ class Proposals:
 
     @cached_property
     def _items(self) -> pa.Table:
-        return self._edition.items("description")
+        return self._published.items("description")
 
     @cached_property
     def totals(self) -> Totals:
@@ -100,15 +100,15 @@ class Proposals:
     def _order(self, count: int | None) -> np.ndarray:
         if not self._parts:
             return np.empty(0, np.int64)
-        if self._question.sort == "description":
+        if self._query.sort == "description":
             texts = pc.utf8_lower(whole(self._items["description"]))
             places = pc.if_else(pc.not_equal(texts, ""), pc.rank(texts, tiebreaker="dense").cast(pa.int64()), None)
             row = ids_among(ranked(self._column("item_no")), whole(self._items["item_no"]))
             column = pa.chunked_array([places.take(pa.array(row, mask=row < 0))])
-        elif (column := self._column(self._question.sort)).type == CODE:
+        elif (column := self._column(self._query.sort)).type == CODE:
             column = pa.chunked_array([ranked(column)])
         keys = np.concatenate([numbers(chunk) for chunk in column.chunks], dtype=np.int64)
-        if self._question.descending:
+        if self._query.descending:
             np.negative(keys, out=keys)
         if column.null_count:
             keys[flags(column.is_null())] = np.iinfo(np.int64).max

@@ -28,7 +28,7 @@ _READERS = ThreadPoolExecutor(2, "report")
 
 
 @dataclass(frozen=True)
-class Edition:
+class PublicationReader:
     store: Storage
     table: str
     """The result table that the report is about."""
@@ -53,7 +53,7 @@ class Edition:
         return plain(self.read("items", ["item_no", *columns]))
 
 
-def open_edition(catalog: Catalog, table: str, others: Iterable[str], now: float) -> Edition | None:
+def open_publication(catalog: Catalog, table: str, others: Iterable[str], now: float) -> PublicationReader | None:
     """The latest `table`, with those of `others` that are published beside it."""
     try:
         number, manifest = catalog.pin(table, now, for_sec=_PIN_SEC)
@@ -66,7 +66,7 @@ def open_edition(catalog: Catalog, table: str, others: Iterable[str], now: float
         run_id = connection.scalar(sa.select(publications.c.run_id).where(publications.c.id == held_by[table]))
     beside = {name: catalog.pin(name, now, publication=number, for_sec=0)[1] for name in others if name in held_by}
     assert manifest.work_date
-    return Edition(catalog.store, table, {table: manifest, **beside}, manifest.work_date, run_id)
+    return PublicationReader(catalog.store, table, {table: manifest, **beside}, manifest.work_date, run_id)
 
 
 def check_filters(**texts: str) -> None:

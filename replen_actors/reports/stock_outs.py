@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from replen_actors.base.arrays import SCALE, SKU, day_number, flags, is_any, numbers, plain, plain_schema, whole
 from replen_actors.base.keys import KeySpace, find, ids_among
 from replen_actors.errors import InputError
-from replen_actors.reports.publication_reader import Edition, check_filters, matching, with_descriptions
+from replen_actors.reports.publication_reader import PublicationReader, check_filters, matching, with_descriptions
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file, selected
 from replen_actors.store.manifest import DataFile, Selection
 from replen_actors.tables.results import RESULTS
 
 View = Literal["ongoing", "started", "ended"]
-BESIDE = ("item_quantities", "items", "closed_days", "locations")
+RELATED_TABLES = ("item_quantities", "items", "closed_days", "locations")
 DEFAULT_DAYS = 7
 _ESTIMATES = ("daily_sales", "lost_sales", "lost_cost")
 _SCHEMA = pa.schema(
@@ -33,7 +33,7 @@ _TOTALS = pa.schema(
 
 
 @dataclass(frozen=True)
-class Question:
+class StockOutQuery:
     view: View
     first: date
     last: date
@@ -62,20 +62,22 @@ class StockOuts:
     """How many rows come before these."""
 
 
-def stock_outs(edition: Edition, question: Question, page: int, size: int) -> StockOuts:
-    parts = _Estimate(edition, question, page * size).parts()
+def stock_outs(published: PublicationReader, query: StockOutQuery, page: int, size: int) -> StockOuts:
+    parts = _LossEstimator(published, query, page * size).parts()
     counts = Counter(dict.fromkeys(("ongoing", "started", "ended"), 0))
     for part in parts:
         counts.update(part.counts)
-    span, tables = page_span(page, size, counts[question.view]), [part.rows for part in parts if part.rows]
+    span, tables = page_span(page, size, counts[query.view]), [part.rows for part in parts if part.rows]
     rows = pick(tables, _ranking(tables, span.stop)[span], _SCHEMA)
-    by_location = _add_up([part.totals for part in parts], plain(edition.read("locations", ["location_code", "name"])))
-    return StockOuts(dict(counts), by_location, with_descriptions(rows, edition.items("description")), span.start)
+    by_location = _add_up(
+        [part.totals for part in parts], plain(published.read("locations", ["location_code", "name"]))
+    )
+    return StockOuts(dict(counts), by_location, with_descriptions(rows, published.items("description")), span.start)
 
 
-def all_stock_outs(edition: Edition, question: Question) -> Iterator[pa.Table]:
-    tables = [part.rows for part in _Estimate(edition, question, None).parts() if part.rows]
-    items = edition.items("description")
+def all_stock_outs(published: PublicationReader, query: StockOutQuery) -> Iterator[pa.Table]:
+    tables = [part.rows for part in _LossEstimator(published, query, None).parts() if part.rows]
+    items = published.items("description")
     return (with_descriptions(pick(tables, rows, _SCHEMA), items) for rows in batches(_ranking(tables, None)))
 
 
@@ -94,53 +96,53 @@ def _add_up(parts: list[pa.Table], locations: pa.Table) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class _Part:
+class _FileLosses:
     counts: dict[str, int]
     totals: pa.Table
     rows: pa.Table | None
 
 
-class _Estimate:
+class _LossEstimator:
     """Each file gives its totals and only its `keep` largest losses, so that a long period needs little memory."""
 
-    def __init__(self, edition: Edition, question: Question, keep: int | None) -> None:
-        check_filters(items=question.items, locations=question.locations)
-        self.edition, self.question, self.keep = edition, question, keep
-        self.first, self.last = day_number(question.first), day_number(question.last)
-        items = edition.items("unit_cost")
+    def __init__(self, published: PublicationReader, query: StockOutQuery, keep: int | None) -> None:
+        check_filters(items=query.items, locations=query.locations)
+        self.published, self.query, self.keep = published, query, keep
+        self.first, self.last = day_number(query.first), day_number(query.last)
+        items = published.items("unit_cost")
         self.costs = items.filter(items["unit_cost"].is_valid())
-        closed = edition.read("closed_days", ["location_code", "date"])
+        closed = published.read("closed_days", ["location_code", "date"])
         days = numbers(closed["date"])
         self.closed = closed.filter((days >= self.first) & (days <= self.last))
 
-    def parts(self) -> list[_Part]:
-        return self.edition.each_file(self._part, self.question.items)
+    def parts(self) -> list[_FileLosses]:
+        return self.published.each_file(self._part, self.query.items)
 
     def _choose(self, file: DataFile, selection: Selection) -> tuple[Counter[str], pa.Table | None]:
         """How many rows each view has, and those of the view that is asked for."""
         counts, chosen = Counter[str](), []
-        for periods in read_file(self.edition.store, file, selection).to_batches():
+        for periods in read_file(self.published.store, file, selection).to_batches():
             start, end = self._ends(periods)
             is_shown = start <= self.last
-            if self.question.locations:
-                is_shown &= matching(periods["location_code"], self.question.locations)
+            if self.query.locations:
+                is_shown &= matching(periods["location_code"], self.query.locations)
             views = {
                 "ongoing": is_shown & (end > self.last),
                 "started": is_shown & (start >= self.first),
                 "ended": is_shown & (end >= self.first) & (end <= self.last),
             }
             counts.update({name: int(np.count_nonzero(mask)) for name, mask in views.items()})
-            chosen.append(periods.filter(views[self.question.view]))
-        return counts, pa.Table.from_batches(chosen).combine_chunks() if counts[self.question.view] else None
+            chosen.append(periods.filter(views[self.query.view]))
+        return counts, pa.Table.from_batches(chosen).combine_chunks() if counts[self.query.view] else None
 
     def _ends(self, periods: pa.Table | pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
         back = periods["date_in_stock"]
         return numbers(periods["date_out_of_stock"]), np.where(flags(back.is_valid()), numbers(back), self.last + 1)
 
-    def _part(self, file: DataFile, selection: Selection) -> _Part:
+    def _part(self, file: DataFile, selection: Selection) -> _FileLosses:
         counts, skus = self._choose(file, selection)
         if skus is None:
-            return _Part(counts, _TOTALS.empty_table(), None)
+            return _FileLosses(counts, _TOTALS.empty_table(), None)
         location, (start, end) = whole(skus["location_code"]), self._ends(skus)
         days = self._open_days(location, np.maximum(start, self.first), np.minimum(end, self.last))
         daily, has_daily = self._daily_sales(skus, selection)
@@ -160,7 +162,7 @@ class _Estimate:
             pa.array(cost[top].round(5), mask=~has_cost[top]),
         ]
         kept = pa.table([*skus.take(top).columns, *estimates], names=_SCHEMA.names)
-        return _Part(counts, totals.filter(sums[0] > 0), kept)
+        return _FileLosses(counts, totals.filter(sums[0] > 0), kept)
 
     def _open_days(self, location: pa.DictionaryArray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
         if not self.closed:
@@ -175,7 +177,7 @@ class _Estimate:
         return last - first + 1 - closed
 
     def _daily_sales(self, skus: pa.Table, selection: Selection) -> tuple[np.ndarray, np.ndarray]:
-        quantities = self.edition.read("item_quantities", [*SKU, "daily_sales"], selection)
+        quantities = self.published.read("item_quantities", [*SKU, "daily_sales"], selection)
         row = find(*KeySpace([quantities, skus]).keys)
         return np.append(numbers(quantities["daily_sales"]), 0.0)[row], row >= 0
 

@@ -36,13 +36,13 @@ class Column:
     kind: Kind
     required: bool = False
     """Whether a file must have the column."""
-    filled: bool = False
+    never_blank: bool = False
     """Whether each row must have a value."""
     options: Mapping[int, str] = field(default_factory=dict)
     """Captions by Business Central's option number."""
     default: str = ""
     """The option that a missing column stands for."""
-    negative: bool = True
+    may_be_negative: bool = True
     aliases: tuple[str, ...] = ()
     """Headers that stand for it where its own name does not occur, in order of preference."""
 
@@ -57,23 +57,23 @@ class InputTable:
     """Rows that agree on these are one row."""
 
     @property
-    def is_lines(self) -> bool:
+    def has_document_lines(self) -> bool:
         return UNIT_COLUMNS[0] in self.columns
 
     @cached_property
     def schema(self) -> pa.Schema:
         """The clean form. Each row also says which file it came from and, unless it is a merged entry, which row."""
-        fields = [pa.field(c.name, TYPES[c.kind], TYPES[c.kind] != CODE and not c.filled) for c in self.columns]
-        fields += [pa.field("variant_shown", pa.bool_(), False)] if self.is_lines else []
+        fields = [pa.field(c.name, TYPES[c.kind], TYPES[c.kind] != CODE and not c.never_blank) for c in self.columns]
+        fields += [pa.field("variant_shown", pa.bool_(), False)] if self.has_document_lines else []
         return pa.schema([*fields, pa.field("source", CODE, False), pa.field("source_row", pa.int64())])
 
 
-def _needed(name: str, kind: Kind, *aliases: str) -> Column:
-    return Column(name, kind, required=True, filled=True, aliases=aliases)
+def _required(name: str, kind: Kind, *aliases: str) -> Column:
+    return Column(name, kind, required=True, never_blank=True, aliases=aliases)
 
 
-def _optional(kind: Kind, *names: str, negative: bool = True) -> tuple[Column, ...]:
-    return tuple(Column(name, kind, negative=negative) for name in names)
+def _optional(kind: Kind, *names: str, may_be_negative: bool = True) -> tuple[Column, ...]:
+    return tuple(Column(name, kind, may_be_negative=may_be_negative) for name in names)
 
 
 def _numbered(captions: str) -> dict[int, str]:
@@ -87,17 +87,17 @@ DOCUMENT_TYPES = _numbered("Quote,Order,Invoice,Credit Memo,Blanket Order,Return
 LINE_TYPES = _numbered(",G/L Account,Item,Resource,Fixed Asset,Charge (Item)") | {10: "Allocation Account"}
 COMPONENT_TYPES = _numbered(",Item,Resource")
 
-_ITEM = _needed("item_no", "code")
+_ITEM = _required("item_no", "code")
 _SKU = (_ITEM, Column("variant_code", "code"), Column("location_code", "code", required=True))
 _NO = replace(_ITEM, aliases=("No.",))
 UNIT_COLUMNS = (
     Column("unit_of_measure_code", "code", aliases=("Unit of Measure",)),
-    Column("qty_per_unit_of_measure", "quantity", negative=False),
+    Column("qty_per_unit_of_measure", "quantity", may_be_negative=False),
 )
 """Kept only where a line's quantities are not in base units."""
 _LINE = (Column("document_no", "code"), Column("line_no", "integer"), *UNIT_COLUMNS)
-_OUTSTANDING = _needed("outstanding_qty_base", "quantity", "Outstanding Quantity")
-_REMAINING = _needed("remaining_qty_base", "quantity", "Remaining Quantity")
+_OUTSTANDING = _required("outstanding_qty_base", "quantity", "Outstanding Quantity")
+_REMAINING = _required("remaining_qty_base", "quantity", "Remaining Quantity")
 _DOCUMENT_TYPE = Column("document_type", "option", options=DOCUMENT_TYPES, default="Order")
 _DROP_SHIPMENT = Column("drop_shipment", "boolean")
 _DUE_DATE = Column("due_date", "date")
@@ -123,9 +123,9 @@ LEDGER = InputTable(
     (
         Column("entry_no", "integer"),
         *_SKU,
-        _needed("posting_date", "date"),
+        _required("posting_date", "date"),
         Column("entry_type", "option", required=True, options=ENTRY_TYPES),
-        _needed("quantity", "quantity"),
+        _required("quantity", "quantity"),
         _DROP_SHIPMENT,
     ),
     order=(*SKU, "posting_date"),
@@ -137,10 +137,10 @@ PARAMETER_VALUES = (
     *_optional("boolean", "exclude_from_replenishment", "exclude_from_out_of_stock"),
     *_optional("boolean", "block_purchase", "block_transfer"),
     Column("calculation_type", "option", options=dict(enumerate(CALCULATION_TYPES)) | {-1: ""}),
-    *_optional("integer", "stock_cover_days", "warehouse_cover_days", negative=False),
-    *_optional("integer", "lead_time_days", "transfer_lead_time_days", negative=False),
-    *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", negative=False),
-    *_optional("quantity", "order_multiple", "transfer_multiple", "rounding_precision_percent", negative=False),
+    *_optional("integer", "stock_cover_days", "warehouse_cover_days", may_be_negative=False),
+    *_optional("integer", "lead_time_days", "transfer_lead_time_days", may_be_negative=False),
+    *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", may_be_negative=False),
+    *_optional("quantity", "order_multiple", "transfer_multiple", "rounding_precision_percent", may_be_negative=False),
 )
 PARAMETERS = InputTable(
     "parameters", (*_optional("code", *SCOPE), *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES)
@@ -185,9 +185,11 @@ TABLES = {
             ),
             key=_LINE_KEY,
         ),
-        InputTable("unposted_sales", (*_SKU, _needed("quantity", "quantity"))),
-        InputTable("sales_adjustments", (*_SKU, _needed("date", "date"), _needed("quantity", "quantity"))),
-        InputTable("closed_days", (Column("location_code", "code"), _needed("date", "date")), order=("location_code",)),
+        InputTable("unposted_sales", (*_SKU, _required("quantity", "quantity"))),
+        InputTable("sales_adjustments", (*_SKU, _required("date", "date"), _required("quantity", "quantity"))),
+        InputTable(
+            "closed_days", (Column("location_code", "code"), _required("date", "date")), order=("location_code",)
+        ),
         InputTable(
             "items",
             (
@@ -202,7 +204,7 @@ TABLES = {
         ),
         InputTable(
             "item_units_of_measure",
-            (_ITEM, _needed("code", "code"), _needed("qty_per_unit_of_measure", "quantity")),
+            (_ITEM, _required("code", "code"), _required("qty_per_unit_of_measure", "quantity")),
             key=("item_no", "code"),
         ),
         InputTable(

@@ -11,8 +11,8 @@ from pydantic import BaseModel, PositiveInt
 from replen_actors.errors import InputError, NotFound
 from replen_actors.exports.order_files import LAYOUTS
 from replen_actors.queue.runs import get_run
-from replen_actors.reports.proposals import BESIDE, Column, Kind, Only, Proposals, Question
-from replen_actors.reports.publication_reader import Edition
+from replen_actors.reports.proposals import RELATED_TABLES, Column, Kind, Only, ProposalQuery, Proposals
+from replen_actors.reports.publication_reader import PublicationReader
 from serve.console import render
 from serve.console.reports import PAGE_ROWS, download, download_csv, latest
 from serve.state import Service, TheService
@@ -36,42 +36,42 @@ class Form(BaseModel):
 
 @router.get("/proposals")
 def show(request: Request, service: TheService, form: Annotated[Form, Query()]) -> Response:
-    edition = latest(service, "proposals", BESIDE)
-    if edition is None:
-        return render(request, "proposals.html", edition=None)
+    published = latest(service, "proposals", RELATED_TABLES)
+    if published is None:
+        return render(request, "proposals.html", published=None)
     page = partial(
         render,
         request,
         "proposals.html",
-        edition=edition,
+        published=published,
         form=form,
-        without_cover=_without_cover(service, edition),
+        without_cover=_without_cover(service, published),
         excel_rows=EXCEL_ROWS,
     )
     try:
-        found = Proposals(edition, Question(**form.model_dump(exclude={"page", "download"})))
+        found = Proposals(published, ProposalQuery(**form.model_dump(exclude={"page", "download"})))
         if form.download:
-            return _download(edition, found, form.download)
+            return _download(published, found, form.download)
     except InputError as error:
         return page(400, error=str(error), totals=None)
     rows, start = found.page(form.page, PAGE_ROWS)
     return page(error=None, totals=found.totals, rows=rows.to_pylist(), page=start // PAGE_ROWS + 1, size=PAGE_ROWS)
 
 
-def _without_cover(service: Service, edition: Edition) -> int:
+def _without_cover(service: Service, published: PublicationReader) -> int:
     with suppress(NotFound):  # the history may have forgotten the run
-        of_all_items = edition.manifests["proposals"].bases[-1].run_id
+        of_all_items = published.manifests["proposals"].bases[-1].run_id
         return int(get_run(service.database, of_all_items, time.time())["summary"].get("without_cover", 0))
     return 0
 
 
-def _download(edition: Edition, found: Proposals, layout: str) -> Response:
+def _download(published: PublicationReader, found: Proposals, layout: str) -> Response:
     if layout == "csv":
-        return download_csv(f"proposals-{edition.work_date}.csv", found.described())
+        return download_csv(f"proposals-{published.work_date}.csv", found.described())
     if found.totals.lines > EXCEL_ROWS:
         raise InputError(
             f"{found.totals.lines:,} lines are too many to wait for in Excel; the limit here is {EXCEL_ROWS:,}. "
             f"Filter them, or run `replen export proposals --to {layout}.xlsx --layout {layout}`."
         )
-    items = edition.items("description", "base_unit_of_measure")
-    return download(f"{layout}-{edition.work_date}.xlsx", partial(LAYOUTS[layout], found.in_key_order(), items))
+    items = published.items("description", "base_unit_of_measure")
+    return download(f"{layout}-{published.work_date}.xlsx", partial(LAYOUTS[layout], found.in_key_order(), items))

@@ -10,7 +10,7 @@ import pyarrow as pa
 from fastapi.responses import StreamingResponse
 
 from replen_actors.exports.formats import write_csv
-from replen_actors.reports.publication_reader import Edition, open_edition
+from replen_actors.reports.publication_reader import PublicationReader, open_publication
 from serve.api.explain import catalog_of
 from serve.state import Service
 
@@ -18,8 +18,8 @@ PAGE_ROWS = 50
 _MEDIA_TYPES = {"csv": "text/csv", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"}
 
 
-def latest(service: Service, table: str, beside: Iterable[str]) -> Edition | None:
-    return open_edition(catalog_of(service), table, beside, time.time())
+def latest(service: Service, table: str, beside: Iterable[str]) -> PublicationReader | None:
+    return open_publication(catalog_of(service), table, beside, time.time())
 
 
 def download(name: str, write: Callable[[IO[bytes]], None]) -> StreamingResponse:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, PositiveInt
 
 from replen_actors.base.filters import quote
 from replen_actors.errors import InputError
-from replen_actors.reports.publication_reader import Edition
-from replen_actors.reports.stock_outs import BESIDE, Question, View, all_stock_outs, period, stock_outs
+from replen_actors.reports.publication_reader import PublicationReader
+from replen_actors.reports.stock_outs import RELATED_TABLES, StockOutQuery, View, all_stock_outs, period, stock_outs
 from serve.console import BLANK_IS_NONE, render
 from serve.console.reports import PAGE_ROWS, download_csv, latest
 from serve.state import TheService
@@ -29,24 +29,24 @@ class Form(BaseModel):
 
 @router.get("/stock-outs")
 def show(request: Request, service: TheService, form: Annotated[Form, Query()]) -> Response:
-    edition = latest(service, "out_of_stock", BESIDE)
-    if edition is None:
-        return render(request, "stock_outs.html", edition=None)
+    published = latest(service, "out_of_stock", RELATED_TABLES)
+    if published is None:
+        return render(request, "stock_outs.html", published=None)
     try:
-        return _answer(request, edition, form)
+        return _answer(request, published, form)
     except InputError as error:
-        return render(request, "stock_outs.html", 400, edition=edition, form=form, asked=form, error=str(error))
+        return render(request, "stock_outs.html", 400, published=published, form=form, asked=form, error=str(error))
 
 
-def _answer(request: Request, edition: Edition, form: Form) -> Response:
-    asked = Question(form.view, *period(edition.work_date, form.first, form.last), form.items, form.locations)
+def _answer(request: Request, published: PublicationReader, form: Form) -> Response:
+    asked = StockOutQuery(form.view, *period(published.work_date, form.first, form.last), form.items, form.locations)
     if form.download:
-        return download_csv(f"stock-outs-{asked.view}-{asked.last}.csv", all_stock_outs(edition, asked))
-    found, quantities = stock_outs(edition, asked, form.page, PAGE_ROWS), edition.manifests.get("item_quantities")
+        return download_csv(f"stock-outs-{asked.view}-{asked.last}.csv", all_stock_outs(published, asked))
+    found, quantities = stock_outs(published, asked, form.page, PAGE_ROWS), published.manifests.get("item_quantities")
     return render(
         request,
         "stock_outs.html",
-        edition=edition,
+        published=published,
         form=form,
         asked=asked,
         error=None,

@@ -12,7 +12,7 @@ import pytest
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
 from replen_actors.reports import proposals, stock_outs
-from replen_actors.reports.publication_reader import open_edition
+from replen_actors.reports.publication_reader import open_publication
 from replen_actors.reports.ranking import smallest
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
@@ -43,7 +43,7 @@ def chain(request, tmp_path_factory):
         work_date=work_date,
         run_id=run["run_id"],
         rows={name: published(folder, name) for name in catalog.current()},
-        open=lambda table, others: open_edition(catalog, table, others, time.time()),
+        open=lambda table, others: open_publication(catalog, table, others, time.time()),
     )
     catalog.database.close()
 
@@ -74,19 +74,19 @@ def model(chain, question):
 
 
 def test_stock_outs_agree_with_a_model(chain):
-    dice, edition = random.Random(1), chain.open("out_of_stock", stock_outs.BESIDE)
-    assert (edition.work_date, edition.run_id) == (chain.work_date, chain.run_id)
+    dice, published = random.Random(1), chain.open("out_of_stock", stock_outs.RELATED_TABLES)
+    assert (published.work_date, published.run_id) == (chain.work_date, chain.run_id)
     for _ in range(25):
         last = chain.work_date - timedelta(dice.choice([0, 0, 3, 20]))
         first, view = last - timedelta(dice.choice([0, 6, 90])), dice.choice(get_args(stock_outs.View))
-        question = stock_outs.Question(view, first, last, *dice.choices(list(FILTERS), [3, 1, 1], k=2))
+        question = stock_outs.StockOutQuery(view, first, last, *dice.choices(list(FILTERS), [3, 1, 1], k=2))
         expected, page = model(chain, question), dice.choice([1, 2, 1000])
-        everything = pa.concat_tables(stock_outs.all_stock_outs(edition, question)).to_pylist()
+        everything = pa.concat_tables(stock_outs.all_stock_outs(published, question)).to_pylist()
         assert [
             {name: row[name] for name in wanted} for row, wanted in zip(everything, expected, strict=True)
         ] == expected
 
-        found = stock_outs.stock_outs(edition, question, page, 3)
+        found = stock_outs.stock_outs(published, question, page, 3)
         assert found.start == min(page - 1, max(len(expected) - 1, 0) // 3) * 3
         assert found.rows.to_pylist() == everything[found.start :][:3]
         assert found.counts[view] == len(expected)
@@ -99,13 +99,13 @@ def test_stock_outs_agree_with_a_model(chain):
 
 
 def test_proposals_agree_with_a_model(chain):
-    dice, edition = random.Random(2), chain.open("proposals", proposals.BESIDE)
+    dice, published = random.Random(2), chain.open("proposals", proposals.RELATED_TABLES)
     descriptions = {row["item_no"]: row["description"] for row in chain.rows.get("items", [])}
     rows = [row | {"description": descriptions.get(row["item_no"])} for row in chain.rows["proposals"]]
     for sort in get_args(proposals.Column) * 4:
         items, locations, sources = dice.choices(list(FILTERS), [6, 1, 1], k=3)
         kind, only = (dice.choice(("", "", "", *get_args(each))) for each in (proposals.Kind, proposals.Only))
-        question = proposals.Question(items, locations, kind, sources, only, sort, dice.random() < 0.5)
+        question = proposals.ProposalQuery(items, locations, kind, sources, only, sort, dice.random() < 0.5)
 
         def is_wanted(row, question=question):
             short, by_hand = row["quantity"] < row["need"], not row["need"]
@@ -123,7 +123,7 @@ def test_proposals_agree_with_a_model(chain):
         wanted = list(filter(is_wanted, rows))
         expected = sorted((row for row in wanted if value(row) is not None), key=value, reverse=question.descending)
         expected += [row for row in wanted if value(row) is None]
-        found = proposals.Proposals(edition, question)
+        found = proposals.Proposals(published, question)
         assert pa.concat_tables(found.described()).to_pylist() == expected
         page, start = found.page(2, 3)
         assert (page.to_pylist(), start) == ((expected[3:6], 3) if len(expected) > 3 else (expected, 0))

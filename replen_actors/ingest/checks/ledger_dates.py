@@ -58,14 +58,14 @@ def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) ->
 
 
 @dataclass(frozen=True)
-class Trading:
+class LedgerDates:
     last_posting_day: int | None
     reported_until: dict[str, int]
     latest_day: int
     """The ledger's last posting even if that is after the work date, or else the work date."""
 
 
-def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
+def review_trading(parts: Sequence[pa.Table], work_date: date) -> LedgerDates:
     work_day = day_number(work_date)
     rows = pa.concat_tables([TRADING_DAYS.empty_table(), *parts])
     location = ranked(rows["location_code"])
@@ -73,7 +73,7 @@ def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
     known = days <= work_day
     latest_day = int(days.max(initial=work_day))
     if not known.any():
-        return Trading(None, {}, latest_day)
+        return LedgerDates(None, {}, latest_day)
     last_sale = np.full(len(location.dictionary), -(2**30), np.int32)
     sold = known & (sales > 0)
     np.maximum.at(last_sale, ids[sold], days[sold])
@@ -81,10 +81,10 @@ def review_trading(parts: Sequence[pa.Table], work_date: date) -> Trading:
     busy = np.bincount(ids[recent], sales[recent], len(last_sale)) >= BUSY_SALES
     silent = np.flatnonzero(busy & (last_sale < work_day))
     names = location.dictionary.take(silent).to_pylist()
-    return Trading(int(days[known].max()), dict(zip(names, last_sale[silent].tolist(), strict=True)), latest_day)
+    return LedgerDates(int(days[known].max()), dict(zip(names, last_sale[silent].tolist(), strict=True)), latest_day)
 
 
-def refuse_stale(trading: Trading, work_date: date, max_age_days: int, option: str) -> None:
+def refuse_stale(trading: LedgerDates, work_date: date, max_age_days: int, option: str) -> None:
     """An old ledger would read as a chain that has stopped selling."""
     if trading.last_posting_day is None:
         raise InputError(f"The ledger has no entry up to today, {work_date}. Choose a day with {option}.")
@@ -96,7 +96,7 @@ def refuse_stale(trading: Trading, work_date: date, max_age_days: int, option: s
         )
 
 
-def late_locations(trading: Trading, work_date: date, closed_days: pa.Table) -> list[str]:
+def late_locations(trading: LedgerDates, work_date: date, closed_days: pa.Table) -> list[str]:
     """A warning that names the busy locations with no sales on an open day before the work date."""
     since = min(trading.reported_until.values(), default=0)
     recent = closed_days.filter(pc.greater(closed_days["date"], day_from_number(since)))

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from replen_actors.base.arrays import CODE, flags, is_any, numbers, plain, ranked, whole
 from replen_actors.errors import InputError
-from replen_actors.ingest.checks.second_exports import doubled
+from replen_actors.ingest.checks.second_exports import second_export_error
 from replen_actors.tables.inputs import PARAMETER_VALUES, PARAMETERS, SCOPE, InputTable
 
 
@@ -33,7 +33,7 @@ def find_repeats(table: InputTable, rows: pa.Table) -> tuple[np.ndarray, np.ndar
     if not table.key:
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
     keyed = has_key(table, rows)
-    if table.is_lines:
+    if table.has_document_lines:
         _refuse_second_export(table, rows, ~keyed, share=0)
     repeats, firsts = _pair_up([comparable(rows[name]) for name in table.key], keyed)
     for column in table.columns if len(repeats) else ():
@@ -66,7 +66,9 @@ def _refuse_second_export(table: InputTable, rows: pa.Table, keyless: np.ndarray
         if alike > share * min(sizes[pair // count], sizes[pair % count]):
             one, other = (rows.slice(each[across][example], 1).to_pylist()[0] for each in (firsts, repeats))
             detail = f"such as rows {one['source_row']} and {other['source_row']}"
-            raise doubled(one["source"], other["source"], detail, "Document No. and Line No." if table.key else "")
+            raise second_export_error(
+                one["source"], other["source"], detail, "Document No. and Line No." if table.key else ""
+            )
 
 
 def _refuse_conflicting_parameters(rows: pa.Table) -> None:

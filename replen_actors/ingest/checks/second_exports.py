@@ -16,7 +16,7 @@ _CHANCE_ROWS = 5
 """Fewer equal entries than this may be chance."""
 
 
-def doubled(one: str, other: str, detail: str, key: str) -> InputError:
+def second_export_error(one: str, other: str, detail: str, key: str) -> InputError:
     return InputError(
         f"{one} and {other} repeat each other's rows ({detail}), which would then count twice. "
         f"Remove the older export{f', or export both with {key}' if key else ''}."
@@ -56,4 +56,4 @@ def refuse_doubled_days(by_source: Mapping[str, Digests]) -> None:
             if (other := first_with.setdefault((day, digest), source)) != source:
                 shared[other, source] += digest[0]
                 if shared[other, source] >= _CHANCE_ROWS or digests == by_source[other]:
-                    raise doubled(other, source, f"all those of {day_from_number(day)}", "Entry No.")
+                    raise second_export_error(other, source, f"all those of {day_from_number(day)}", "Entry No.")

@@ -30,7 +30,7 @@ def _encoding(open_bytes: Callable[[], pa.NativeFile], name: str) -> str:
         sample = source.read(_HEAD_BYTES)
         # The one character that tells may be near the end, so the sample is the start and what is not ASCII.
         is_wide = b"\0" in sample
-        sample = sample if is_wide else b"".join(islice(_lines(sample, source), 2000))
+        sample = sample if is_wide else b"".join(islice(_non_ascii_lines(sample, source), 2000))
     known = ["utf_8", "cp1252", *["utf_16", "utf_16_le"] * is_wide]
     found = charset_normalizer.from_bytes(sample, cp_isolation=known, threshold=1)
     if (best := found.best()) is None:
@@ -38,7 +38,7 @@ def _encoding(open_bytes: Callable[[], pa.NativeFile], name: str) -> str:
     return best.encoding
 
 
-def _lines(block: bytes, source: pa.NativeFile) -> Iterator[bytes]:
+def _non_ascii_lines(block: bytes, source: pa.NativeFile) -> Iterator[bytes]:
     """The first line, and then the lines that are not ASCII."""
     yield block[:1000].partition(b"\n")[0].decode("ascii", "ignore").encode() + b"\n"
     while block:
@@ -49,7 +49,7 @@ def _lines(block: bytes, source: pa.NativeFile) -> Iterator[bytes]:
         block = following
 
 
-class _Ended:
+class _WithEndMarker:
     """A file's bytes, followed by a line of `_END`."""
 
     closed = False
@@ -70,7 +70,7 @@ class _Ended:
         self._source.close()
 
 
-def _to_the_end(reader: csv.CSVStreamingReader, source: _Ended) -> Iterator[pa.RecordBatch]:
+def _drained_on_exit(reader: csv.CSVStreamingReader, source: _WithEndMarker) -> Iterator[pa.RecordBatch]:
     """Arrow reads ahead on a thread that calls Python, and a process that exits under that thread hangs."""
     try:
         for batch in reader:  # noqa: UP028
@@ -120,7 +120,7 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
         places = [str(place) for place in range(len(headers))]
         types = {places[headers.index(header)]: kind for header, kind in wanted.items()}
         reader = csv.open_csv(
-            source := _Ended(open_utf8()),
+            source := _WithEndMarker(open_utf8()),
             csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, skip_rows=title_rows + 1, column_names=places),
             csv.ParseOptions(
                 delimiter=delimiter,
@@ -132,7 +132,7 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
             csv.ConvertOptions(column_types=types, include_columns=list(types)),
         )
         row = title_rows + 2
-        for batch in _to_the_end(reader, source):
+        for batch in _drained_on_exit(reader, source):
             numbers = np.arange(row, row + len(batch) + len(passed_over))
             numbers = (np.setdiff1d(numbers, passed_over) if passed_over else numbers)[: len(batch)]
             row = numbers[-1] + 1 if len(numbers) else row

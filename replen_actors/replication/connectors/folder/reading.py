@@ -48,7 +48,7 @@ class FileTable:
         for file, columns in self._files:
             headers = {_same(header, self.schema.names, columns): header for header in columns}
             types = {header: self.schema.field(name).type for name, header in headers.items()}
-            with files.naming(file.source):
+            with files.refusing_damaged(file.source):
                 for rows in self._batches(file, types, [headers[name] for name in schema.names if name in headers]):
                     found = (rows[headers[n]] if n in headers else pa.nulls(len(rows)) for n in schema.names)
                     yield pa.table(list(found), schema.names).cast(schema)
@@ -92,7 +92,7 @@ class FileTable:
         return [prefix + name for name in tables[match]]
 
     def _parts(self, name: str) -> list[InputFile]:
-        with files.naming(name):
+        with files.refusing_damaged(name):
             file = InputFile(name, self._known.name, self.storage.stamp(name), self.reading)
             if (sheets := files.filled_sheets(self.storage, name)) is None:
                 return [file]
@@ -108,7 +108,7 @@ class FileTable:
         """Text has to be read through for this, so it is done once for each version of a file."""
         key, version = (self.storage.uri, file.source), f"{file.table} {file.version}"
         if _surveys.get(key, ("",))[0] != version:
-            with files.naming(file.source):
+            with files.refusing_damaged(file.source):
                 _surveys[key] = version, self._survey(file)
         return _surveys[key][1]
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.filters import AllOf, AnyOf, Compare, Filter, Like, Not, OneOf, parse_filter
+from replen_actors.base.filters import AllOf, AnyOf, Filter, Inequality, Like, Not, OneOf, parse_filter
 from replen_actors.ingest.values import BOOLEANS
 from replen_actors.replication.ports import Query
 from replen_actors.store.manifest import Span
@@ -123,7 +123,7 @@ def _condition(tree: Filter, name: str, kind: pa.DataType) -> str:
             return _any([term("eq", value) for value in values])
         case Not(OneOf(values)) if not is_text:
             return _joined([term("ne", value) for value in values], "and")
-        case Compare(operator, value) if not is_text and kind != pa.bool_():
+        case Inequality(operator, value) if not is_text and kind != pa.bool_():
             return term(_OPERATORS[operator], value)
         case Like(pattern) if is_text and (start := _literal(re.split(r"[*?]", pattern)[0], name, kind)):
             return f"startswith({name},{start})"

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from replen_actors.base.filters import AllOf, AnyOf, Compare, Filter, Like, Not, OneOf, parse_filter
+from replen_actors.base.filters import AllOf, AnyOf, Filter, Inequality, Like, Not, OneOf, parse_filter
 from replen_actors.errors import InputError
 from replen_actors.ingest.values import BOOLEANS
 from replen_actors.replication.connectors.sql.catalog import Table
@@ -143,7 +143,7 @@ def _condition(part: Filter, column: sa.ColumnElement, kind: pa.DataType, dialec
             return sa.and_(*(_condition(each, column, kind, dialect) for each in part.parts))
         case AnyOf():
             return sa.or_(*(_condition(each, column, kind, dialect) for each in part.parts))
-        case Compare():
+        case Inequality():
             return compare(part.operator, part.value)
         case OneOf() if pa.types.is_timestamp(kind):
             return sa.or_(*(compare(">=", text) & compare("<=", text) for text in part.values))
