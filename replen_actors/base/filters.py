@@ -14,7 +14,6 @@ from decimal import Decimal
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from replen_actors.base.arrays import value_type
 from replen_actors.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,6 +41,8 @@ class _Column:
 
     def __init__(self, values: pa.Array) -> None:
         import pyarrow as pa
+
+        from replen_actors.base.arrays import value_type
 
         kind = value_type(values.type)
         self.read: Callable[[str], Any]
