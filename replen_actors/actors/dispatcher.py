@@ -1,4 +1,4 @@
-"""Give each queue entry whose turn has come to a master, and watch that master's lease."""
+"""Give each queue entry that may start to a master, and watch that master's lease."""
 
 import secrets
 import threading

@@ -20,10 +20,10 @@ from replen_actors.jobs.user_code import forget_user_code
 
 
 @dataclass(frozen=True)
-class Assignment:
+class Briefing:
     run_id: str
     lease: int
-    turn: m.Turn
+    assignment: m.Assignment
     master: Any
     beat_sec: float
     must_see: tuple[tuple[str, str], ...]
@@ -32,11 +32,11 @@ class Assignment:
 
 # Three threads: one works, while the others answer a new master and a release.
 @ray.remote(num_cpus=0, max_concurrency=3)
-class LinkedJob:
+class LinkedJobActor:
     def __init__(self, title: str, warm_up: bool) -> None:
         prepare_process()
         self._title = title
-        self._assignment: Assignment | None = None
+        self._briefing: Briefing | None = None
         self._released = threading.Event()
         self._chunk: int | None = None
         self._items_done = self._steps = 0
@@ -54,46 +54,46 @@ class LinkedJob:
         """Returns once the constructor has, and `modules` are imported."""
         preload(modules)
 
-    def begin(self, assignment: Assignment, title: str) -> m.Started | m.Failed | None:
+    def begin(self, briefing: Briefing, title: str) -> m.Started | m.Failed | None:
         """Start sending heartbeats. Returns None if it is still busy for a master that has gone."""
         if self._chunk is not None:
             return None
-        if unseen := _first_unseen(assignment.must_see):
+        if unseen := _first_unseen(briefing.must_see):
             why = f"Node {socket.gethostname()} cannot see {unseen}. Every node needs it at that path, or use s3://."
-            return m.Failed(assignment.turn, why, bad_input=True)
-        if not self._assignment or self._assignment.run_id != assignment.run_id:
+            return m.Failed(briefing.assignment, why, bad_input=True)
+        if not self._briefing or self._briefing.run_id != briefing.run_id:
             forget_user_code()
         self._released.set()
-        self._assignment, self._released = assignment, threading.Event()
-        threading.Thread(target=self._beat, args=(assignment, self._released), daemon=True).start()
-        print(f"Run {assignment.run_id}: {title}")
-        return m.Started(assignment.turn, **whereabouts())
+        self._briefing, self._released = briefing, threading.Event()
+        threading.Thread(target=self._beat, args=(briefing, self._released), daemon=True).start()
+        print(f"Run {briefing.run_id}: {title}")
+        return m.Started(briefing.assignment, **whereabouts())
 
-    def work(self, turn: m.Turn, chunk: int, task: Task) -> m.ChunkDone | m.Failed:
+    def work(self, assignment: m.Assignment, chunk: int, task: Task) -> m.ChunkDone | m.Failed:
         self._chunk, self._items_done = chunk, 0
         try:
-            return m.ChunkDone(turn, chunk, self._worker.submit(task.run, self._progress).result())
+            return m.ChunkDone(assignment, chunk, self._worker.submit(task.run, self._progress).result())
         except (Exception, SystemExit) as error:
             if not isinstance(error, InputError):
                 traceback.print_exc()
-            return m.Failed.of(turn, error)
+            return m.Failed.of(assignment, error)
         finally:
             self._chunk = None
 
-    def end(self, run_id: str, turn: m.Turn) -> None:
-        if self._assignment and (self._assignment.run_id, self._assignment.turn) == (run_id, turn):
+    def end(self, run_id: str, assignment: m.Assignment) -> None:
+        if self._briefing and (self._briefing.run_id, self._briefing.assignment) == (run_id, assignment):
             self._released.set()
 
     def _progress(self, items_done: int) -> None:
         self._items_done = items_done
         self._steps += 1
 
-    def _beat(self, assignment: Assignment, released: threading.Event) -> None:
-        send = assignment.master.heartbeat.options(enable_task_events=False).remote
-        while not released.wait(assignment.beat_sec):
-            beat = m.Heartbeat(assignment.turn, self._chunk, self._items_done, self._steps)
+    def _beat(self, briefing: Briefing, released: threading.Event) -> None:
+        send = briefing.master.heartbeat.options(enable_task_events=False).remote
+        while not released.wait(briefing.beat_sec):
+            beat = m.Heartbeat(briefing.assignment, self._chunk, self._items_done, self._steps)
             try:
-                if not ray.get(send(assignment.run_id, assignment.lease, beat)):
+                if not ray.get(send(briefing.run_id, briefing.lease, beat)):
                     break
             except ray.exceptions.ActorUnavailableError:
                 continue

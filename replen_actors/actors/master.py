@@ -38,7 +38,7 @@ class Master:
         preload(modules)
 
     def run(self, claim: Claim) -> None:
-        from replen_actors.actors.worker_pool import RayCrew
+        from replen_actors.actors.worker_pool import RayWorkerPool
         from replen_actors.engine.runner import Runner
         from replen_actors.jobs.plans import plan_of
 
@@ -48,7 +48,7 @@ class Master:
             claim,
             database,
             plan_of,
-            lambda it: RayCrew(claim, it.post, self._warm_tiers, database, self._service_url),
+            lambda it: RayWorkerPool(claim, it.post, self._warm_tiers, database, self._service_url),
             whereabouts(),
         )
         self._running = {(claim.run_id, claim.lease): runner}

@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from replen_actors.actors.linked_job import LinkedJob
+from replen_actors.actors.linked_job import LinkedJobActor
 from replen_actors.base.version import code_version
 
 
@@ -40,7 +40,7 @@ def find_tier(tier: str) -> Any | None:
 def start_tier(tier: str, labels: Mapping[str, str], warm_up: bool) -> Any:
     # A killed actor keeps its name for a while, so each start has a new one.
     options = {"name": f"{_prefix(tier)}.{secrets.token_hex(3)}", "lifetime": "detached"}
-    spread = LinkedJob.options(label_selector=dict(labels), scheduling_strategy="SPREAD", **options)  # type: ignore[attr-defined]
+    spread = LinkedJobActor.options(label_selector=dict(labels), scheduling_strategy="SPREAD", **options)  # type: ignore[attr-defined]
     return spread.remote(tier, warm_up)
 
 

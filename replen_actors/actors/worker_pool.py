@@ -10,14 +10,14 @@ from typing import Any
 import ray
 
 from replen_actors.actors import metrics, tiers
-from replen_actors.actors.linked_job import Assignment, LinkedJob
+from replen_actors.actors.linked_job import Briefing, LinkedJobActor
 from replen_actors.actors.process import this_node
 from replen_actors.actors.starters import Listener, call_start_endpoint
 from replen_actors.base.tasks import Chunk
 from replen_actors.engine import messages as m
 from replen_actors.errors import describe
 from replen_actors.queue.manager import Claim
-from replen_actors.settings import jobs as settings
+from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.state.database import Database
 from replen_actors.state.outcome import Outcome
 from replen_actors.store.catalog import MARKER
@@ -28,7 +28,7 @@ _ANSWER_SEC = 3
 _SETTLE_SEC = 2
 
 
-class RayCrew:
+class RayWorkerPool:
     def __init__(
         self,
         claim: Claim,
@@ -45,93 +45,97 @@ class RayCrew:
         self._nodes = [node for node in ray.nodes() if node["Alive"]]
         self.cpus = sum(node["Resources"].get("CPU", 0) for node in self._nodes)
         self._lock = threading.Lock()
-        self._actors: dict[m.Turn, Any] = {}
-        self._tiers: dict[m.Turn, str | None] = {}
-        """The turns that have not ended, and the tier of each."""
+        self._actors: dict[m.Assignment, Any] = {}
+        self._tiers: dict[m.Assignment, str | None] = {}
+        """The assignments that have not ended, and the tier of each."""
         self._calls: set[Future[Any]] = set()
 
-    def tier_group(self, linked: settings.LinkedJob) -> str | None:
+    def tier_group(self, linked: LinkedJobSettings) -> str | None:
         return tiers.tier_group(linked.node_labels) if self._claim.job.launch == "tier" else None
 
-    def offer(self, turn: m.Turn, linked: settings.LinkedJob) -> None:
+    def offer(self, assignment: m.Assignment, linked: LinkedJobSettings) -> None:
         """Have the linked job's user start its held entry."""
         user = linked.user or ""
         if self._claim.job.launch == "web_service":
-            threading.Thread(target=self._call_service, args=(turn, linked.id, user), daemon=True).start()
+            threading.Thread(target=self._call_service, args=(assignment, linked.id, user), daemon=True).start()
         elif user not in self._listeners:
             name = f"listener {user} of {self._claim.run_id} ({self._claim.lease})"
             self._listeners[user] = Listener.options(name=name, label_selector=this_node()).remote(user)  # type: ignore[attr-defined]
             call = self._listeners[user].listen.remote(self._claim, self._database.url).future()
             call.add_done_callback(self._listener_ended)
 
-    def _call_service(self, turn: m.Turn, linked_job: str, user: str) -> None:
+    def _call_service(self, assignment: m.Assignment, linked_job: str, user: str) -> None:
         try:
             call_start_endpoint(self._service_url or "", self._claim, self._database, linked_job, user)
         except Exception as error:
-            self._post(m.Failed(turn, f"it was not started: {describe(error)}"))
+            self._post(m.Failed(assignment, f"it was not started: {describe(error)}"))
 
     def _listener_ended(self, call: Future[str | None]) -> None:
         error = call.exception()
         if why := f"A listener failed: {_reason(error)}" if error else call.result():
             self._post(m.Ended(Outcome("error", why)))
 
-    def start(self, turn: m.Turn, linked: settings.LinkedJob, tier: str | None) -> None:
-        self._tiers[turn] = tier
-        threading.Thread(target=lambda: self._post(self._start(turn, linked, tier)), daemon=True).start()
+    def start(self, assignment: m.Assignment, linked: LinkedJobSettings, tier: str | None) -> None:
+        self._tiers[assignment] = tier
+        threading.Thread(target=lambda: self._post(self._start(assignment, linked, tier)), daemon=True).start()
 
-    def _start(self, turn: m.Turn, linked: settings.LinkedJob, tier: str | None) -> m.Event:
+    def _start(self, assignment: m.Assignment, linked: LinkedJobSettings, tier: str | None) -> m.Event:
         job, labels = self._claim.job, linked.node_labels
         try:
             if labels and not any(n["Alive"] and labels.items() <= n["Labels"].items() for n in ray.nodes()):
-                return m.Failed(turn, f"no live node has the node_labels {labels}")
+                return m.Failed(assignment, f"no live node has the node_labels {labels}")
             if tier and (found := self._warm.pop(tier, None) or tiers.find_tier(tier)):
                 with suppress(ray.exceptions.RayError):
-                    if answer := self._begin(turn, linked, found, self._patience(found)):
+                    if answer := self._begin(assignment, linked, found, self._patience(found)):
                         return answer
                 ray.kill(found)  # dead, frozen or busy: not this linked job's fault, so not an attempt
             if tier:
                 actor = tiers.start_tier(tier, labels, warm_up=job.kind == "calculate")
             else:
                 cpus = min(job.cpus, max(node["Resources"].get("CPU", 0) for node in self._nodes))
-                name = f"{linked.id} of {self._claim.run_id} ({self._claim.lease}.{turn.number})"
-                session = LinkedJob.options(name=name, num_cpus=cpus, label_selector=labels)  # type: ignore[attr-defined]
+                name = f"{linked.id} of {self._claim.run_id} ({self._claim.lease}.{assignment.number})"
+                session = LinkedJobActor.options(name=name, num_cpus=cpus, label_selector=labels)  # type: ignore[attr-defined]
                 actor = session.remote(f"session {linked.id}", job.kind == "calculate")
-            return self._begin(turn, linked, actor, START_SEC) or m.Failed(turn, "it was ended as it started")
+            return self._begin(assignment, linked, actor, START_SEC) or m.Failed(
+                assignment, "it was ended as it started"
+            )
         except Exception as error:
-            return m.Failed(turn, f"it did not start: {_reason(error)}")
+            return m.Failed(assignment, f"it did not start: {_reason(error)}")
 
     def _patience(self, tier: Any) -> float:
         """A tier that is up answers at once, but one that is still starting may take long."""
         return _ANSWER_SEC if tiers.is_up(tier) else START_SEC
 
-    def _begin(self, turn: m.Turn, linked: settings.LinkedJob, actor: Any, timeout_sec: float) -> m.Event | None:
+    def _begin(
+        self, assignment: m.Assignment, linked: LinkedJobSettings, actor: Any, timeout_sec: float
+    ) -> m.Event | None:
         claim, job = self._claim, self._claim.job
         with self._lock:
-            if turn not in self._tiers:
+            if assignment not in self._tiers:
                 return m.Tick(check_timeouts=False)
-            self._actors[turn] = actor
+            self._actors[assignment] = actor
         beat_sec = min(job.heartbeat_timeout_sec / 4 or 1, 0.25 if job.item_counter_interval else 5)
         must_see = ((claim.folder.store, MARKER),) * claim.folder.settings.writes_store(job)
         must_see += ((claim.folder.input, ""),) * (job.works_on_items and claim.folder.needs_input)
-        assignment = Assignment(claim.run_id, claim.lease, turn, self._master, beat_sec, must_see)
-        answer: m.Event | None = ray.get(actor.begin.remote(assignment, linked.id), timeout=timeout_sec)
+        briefing = Briefing(claim.run_id, claim.lease, assignment, self._master, beat_sec, must_see)
+        answer: m.Event | None = ray.get(actor.begin.remote(briefing, linked.id), timeout=timeout_sec)
         return answer
 
-    def send(self, turn: m.Turn, index: int, chunk: Chunk, title: str) -> None:
-        call = self._actors[turn].work.options(name=title).remote(turn, index, chunk.task).future()
+    def send(self, assignment: m.Assignment, index: int, chunk: Chunk, title: str) -> None:
+        call = self._actors[assignment].work.options(name=title).remote(assignment, index, chunk.task).future()
         self._calls.add(call)
-        call.add_done_callback(partial(self._answered, turn))
+        call.add_done_callback(partial(self._answered, assignment))
 
-    def _answered(self, turn: m.Turn, call: Future[Any]) -> None:
+    def _answered(self, assignment: m.Assignment, call: Future[Any]) -> None:
         self._calls.discard(call)
         error = call.exception()
-        self._post(m.Failed(turn, _reason(error)) if error else call.result())
+        self._post(m.Failed(assignment, _reason(error)) if error else call.result())
 
-    def release(self, turn: m.Turn, kill: bool) -> None:
+    def release(self, assignment: m.Assignment, kill: bool) -> None:
         with self._lock:
-            tier, actor = self._tiers.pop(turn, None), self._actors.pop(turn, None)
+            tier, actor = self._tiers.pop(assignment, None), self._actors.pop(assignment, None)
         if actor and tier and not kill:
-            actor.end.options(enable_task_events=False).remote(self._claim.run_id, turn)
+            actor.end.options(enable_task_events=False).remote(self._claim.run_id, assignment)
             self._warm[tier] = actor
         elif actor:
             ray.kill(actor)

@@ -6,12 +6,12 @@ import numpy as np
 
 from replen_actors.base.filters import parse_filter
 from replen_actors.errors import InputError
-from replen_actors.settings.jobs import LinkedJob
+from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.store.item_ranges import Share, both_filters
 from replen_actors.store.manifest import Selection
 
 
-def by_filters(share: Share, linked_jobs: Sequence[LinkedJob]) -> list[Share]:
+def by_filters(share: Share, linked_jobs: Sequence[LinkedJobSettings]) -> list[Share]:
     """The shares that the user's own filter strings make, if each item is in exactly one."""
     items, filters = share.work.items, [linked.filter or "" for linked in linked_jobs]
     masks = np.array([parse_filter(text).mask(items) for text in filters])

@@ -11,14 +11,14 @@ from replen_actors.base.tasks import Chunk, Stage, Task
 from replen_actors.engine import balancing
 from replen_actors.engine.messages import NODE_LABEL
 from replen_actors.queue.manager import Claim
-from replen_actors.settings.jobs import LinkedJob
+from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.state.lease import Lease
 from replen_actors.store import item_ranges
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.item_ranges import Share
 
 
-def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJob, ...]:
+def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJobSettings, ...]:
     job = claim.job
     if isinstance(job.linked_jobs, tuple):
         listed = job.linked_jobs
@@ -26,7 +26,7 @@ def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJ
         usual = max(int(cpus), 1) if job.works_on_items or job.subjobs else 1
         usual = claim.folder.settings.activities[job.activity].workers if job.activity else usual
         count = claim.options.workers or job.linked_jobs or usual
-        listed = tuple(LinkedJob.model_construct(id=f"{claim.job_name}-{n + 1}") for n in range(count))
+        listed = tuple(LinkedJobSettings.model_construct(id=f"{claim.job_name}-{n + 1}") for n in range(count))
     # Workers use the state database, and an SQLite one is on the master's disk.
     is_bound = job.activity and claim.folder.database_url.startswith("sqlite")
     labels = job.node_labels | ({NODE_LABEL: master_node} if is_bound else {})
@@ -38,7 +38,7 @@ class Context:
     claim: Claim
     lease: Lease
     catalog: Catalog
-    linked_jobs: Sequence[LinkedJob]
+    linked_jobs: Sequence[LinkedJobSettings]
     clock: Callable[[], float]
     work_date: str | None = None
     warnings: list[str] = field(default_factory=list)

@@ -7,7 +7,7 @@ from typing import Any
 
 from replen_actors.base.tasks import Stage
 from replen_actors.engine import messages as m
-from replen_actors.settings.jobs import Job, LinkedJob
+from replen_actors.settings.jobs import Job, LinkedJobSettings
 from replen_actors.state.outcome import Outcome, storable
 from replen_actors.state.timeline import Timeline
 
@@ -15,15 +15,15 @@ FIRST_DELAY_SEC, LONGEST_DELAY_SEC = 0.25, 30
 
 
 @dataclass
-class Linked:
-    """Without a turn it rests. With one it waits for an actor, and once that has started it runs."""
+class LinkedJobState:
+    """Without a assignment it rests. With one it waits for an actor, and once that has started it runs."""
 
-    spec: LinkedJob
+    spec: LinkedJobSettings
     index: int
     filter: str = ""
     pending: deque[int] = field(default_factory=deque)
-    turn: m.Turn | None = None
-    turns: int = 0
+    assignment: m.Assignment | None = None
+    assignments: int = 0
     attempt: int = 1
     not_before: float = 0
     started_at: float | None = None
@@ -44,8 +44,8 @@ class Linked:
 
 
 class RunMachine:
-    def __init__(self, job: Job, linked_jobs: Sequence[LinkedJob], started_at: float) -> None:
-        self.linked = [Linked(spec, index) for index, spec in enumerate(linked_jobs)]
+    def __init__(self, job: Job, linked_jobs: Sequence[LinkedJobSettings], started_at: float) -> None:
+        self.linked = [LinkedJobState(spec, index) for index, spec in enumerate(linked_jobs)]
         self.stage = Stage("starting", ())
         self.outcome: Outcome | None = None
         self.timeline = Timeline([spec.id for spec in linked_jobs])
@@ -78,11 +78,11 @@ class RunMachine:
             case m.Tick(check_timeouts):
                 if check_timeouts:
                     self._check_timeouts(now)
-            case _ if (linked := self.linked[event.turn.linked_job]).turn == event.turn:
+            case _ if (linked := self.linked[event.assignment.linked_job]).assignment == event.assignment:
                 linked.heard_at = max(linked.heard_at, now)
                 self._hear(linked, event, now)
 
-    def _hear(self, linked: Linked, event: m.Event, now: float) -> None:
+    def _hear(self, linked: LinkedJobState, event: m.Event, now: float) -> None:
         match event:
             case m.Started(_, node, pid):
                 linked.started_at, linked.node, linked.pid = now, node, pid
@@ -134,35 +134,35 @@ class RunMachine:
     def _hand_out(self, now: float) -> None:
         free = [linked for linked in self.linked if linked.started_at is not None and linked.chunk is None]
         for linked in free:
-            if linked.turn and (chunk := self._next_chunk(linked)) is not None:
+            if linked.assignment and (chunk := self._next_chunk(linked)) is not None:
                 linked.chunk, linked.moved_at, linked.has_begun = chunk, now, True
                 if self.stage.filters and linked.first_sent_at is None:
                     linked.first_sent_at = now
                 self.timeline.begin(linked.spec.id, self.stage.name, self.stage.chunks[chunk].label, now)
-                self._out.append(m.Send(linked.turn, chunk))
-        waiting = [linked for linked in self.linked if linked.turn and linked.started_at is None]
+                self._out.append(m.Send(linked.assignment, chunk))
+        waiting = [linked for linked in self.linked if linked.assignment and linked.started_at is None]
         for linked in self.linked:
             if (
-                linked.turn is None
+                linked.assignment is None
                 and now >= linked.not_before
                 and (linked.pending or len(self._shared) > len(waiting))
             ):
-                linked.turns += 1
-                linked.turn = m.Turn(linked.index, linked.turns)
+                linked.assignments += 1
+                linked.assignment = m.Assignment(linked.index, linked.assignments)
                 waiting.append(linked)
-                self._out.append(m.Launch(linked.turn))
+                self._out.append(m.Launch(linked.assignment))
         # An idle linked job keeps its actor for the next stage, unless another needs the slot.
         if self.stage.filters and any(linked.pending for linked in waiting):
             for linked in self.linked:
-                if linked.turn and linked.chunk is None and not linked.pending:
+                if linked.assignment and linked.chunk is None and not linked.pending:
                     self._release(linked, kill=False)
 
-    def _next_chunk(self, linked: Linked) -> int | None:
+    def _next_chunk(self, linked: LinkedJobState) -> int | None:
         if line := linked.pending or self._shared:
             return line.popleft()
         if not self._top_picking:
             return None
-        # Each linked job keeps one chunk until it has begun, so that each takes its turn.
+        # Each linked job keeps one chunk until it has begun, so that each takes its assignment.
         others = [
             other
             for other in self.linked
@@ -195,7 +195,7 @@ class RunMachine:
                 self._retry(linked, "timed_out", f"it made no progress for {job.stall_timeout_min:g} min", now)
         return None
 
-    def _retry(self, linked: Linked, status: str, why: str, now: float) -> None:
+    def _retry(self, linked: LinkedJobState, status: str, why: str, now: float) -> None:
         if linked.chunk is not None:
             owner = self.stage.chunks[linked.chunk].owner
             self._line_of(None if owner is None else linked.index).appendleft(linked.chunk)
@@ -210,15 +210,15 @@ class RunMachine:
             linked.not_before = now + min(FIRST_DELAY_SEC * 2 ** min(linked.attempt - 1, 10), LONGEST_DELAY_SEC)
             linked.attempt += 1
 
-    def _release(self, linked: Linked, kill: bool) -> None:
-        if linked.turn:
-            self._out.append(m.Release(linked.turn, kill))
-        linked.turn = linked.started_at = linked.chunk = None
+    def _release(self, linked: LinkedJobState, kill: bool) -> None:
+        if linked.assignment:
+            self._out.append(m.Release(linked.assignment, kill))
+        linked.assignment = linked.started_at = linked.chunk = None
         linked.items_in_chunk = linked.steps = 0
 
-    def _end(self, outcome: Outcome, now: float, culprit: Linked | None = None) -> None:
+    def _end(self, outcome: Outcome, now: float, culprit: LinkedJobState | None = None) -> None:
         for linked in self.linked:
-            if linked.turns and linked is not culprit:
+            if linked.assignments and linked is not culprit:
                 status = "finished" if self._is_through(linked) else outcome.status
                 self._out.append(m.LogAttempt(linked.spec.id, linked.attempt, status, self._message(linked)))
             if linked.chunk is not None:
@@ -227,7 +227,7 @@ class RunMachine:
             self._release(linked, kill=linked.chunk is not None)
         self.outcome = outcome
 
-    def _is_through(self, linked: Linked) -> bool:
+    def _is_through(self, linked: LinkedJobState) -> bool:
         return (
             self._past_ranges
             and linked.items_done == linked.items_total
@@ -235,8 +235,8 @@ class RunMachine:
             and linked.chunk is None
         )
 
-    def _message(self, linked: Linked) -> str:
-        if linked.trouble and linked.turn is None and linked.pending:
+    def _message(self, linked: LinkedJobState) -> str:
+        if linked.trouble and linked.assignment is None and linked.pending:
             return linked.trouble
         if self._past_ranges and self._job.works_on_items:
             return f"{linked.items_done + linked.items_in_chunk:,} of {linked.items_total:,} items"
@@ -250,7 +250,7 @@ class RunMachine:
         """The linked jobs as users see them."""
         total_weight = sum(linked.spec.weight for linked in self.linked)
 
-        def status(linked: Linked) -> str:
+        def status(linked: LinkedJobState) -> str:
             if self._is_through(linked):
                 return "finished"
             if self.outcome:

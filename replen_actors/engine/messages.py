@@ -11,8 +11,8 @@ NODE_LABEL = "ray.io/node-id"
 
 
 @dataclass(frozen=True)
-class Turn:
-    """One linked job's time on one actor. Whatever is heard from an ended turn is ignored."""
+class Assignment:
+    """One linked job's time on one actor. Whatever is heard from an ended assignment is ignored."""
 
     linked_job: int
     number: int
@@ -29,14 +29,14 @@ class Planned:
 
 @dataclass(frozen=True)
 class Started:
-    turn: Turn
+    assignment: Assignment
     node: str
     pid: int
 
 
 @dataclass(frozen=True)
 class Heartbeat:
-    turn: Turn
+    assignment: Assignment
     chunk: int | None
     items_done: int
     steps: int
@@ -45,21 +45,21 @@ class Heartbeat:
 
 @dataclass(frozen=True)
 class ChunkDone:
-    turn: Turn
+    assignment: Assignment
     chunk: int
     result: Any
 
 
 @dataclass(frozen=True)
 class Failed:
-    turn: Turn
+    assignment: Assignment
     why: str
     bad_input: bool = False
     starts_over: bool = False
 
     @classmethod
-    def of(cls, turn: Turn, error: BaseException) -> "Failed":
-        return cls(turn, describe(error), isinstance(error, InputError), isinstance(error, StartOver))
+    def of(cls, assignment: Assignment, error: BaseException) -> "Failed":
+        return cls(assignment, describe(error), isinstance(error, InputError), isinstance(error, StartOver))
 
 
 @dataclass(frozen=True)
@@ -80,12 +80,12 @@ Event = Planned | Started | Heartbeat | ChunkDone | Failed | Tick | Ended
 
 @dataclass(frozen=True)
 class Launch:
-    turn: Turn
+    assignment: Assignment
 
 
 @dataclass(frozen=True)
 class Send:
-    turn: Turn
+    assignment: Assignment
     chunk: int
 
 
@@ -97,7 +97,7 @@ class Keep:
 
 @dataclass(frozen=True)
 class Release:
-    turn: Turn
+    assignment: Assignment
     kill: bool
 
 

@@ -24,7 +24,7 @@ from replen_actors.engine.machine import RunMachine
 from replen_actors.errors import InputError, ReplenError, StartOver, describe
 from replen_actors.queue import slots
 from replen_actors.queue.manager import START_SEC, Claim
-from replen_actors.settings.jobs import LinkedJob
+from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.lease import LeaseLost
 from replen_actors.state.outcome import Outcome, storable
@@ -35,16 +35,16 @@ REPORT_SEC = 0.25
 _IDLE_SEC = 0.05
 
 
-class Crew(Protocol):
+class WorkerPool(Protocol):
     """The actors of a run's linked jobs. What they say comes back through `Runner.post`."""
 
     cpus: float
 
-    def tier_group(self, linked: LinkedJob) -> str | None: ...
-    def offer(self, turn: m.Turn, linked: LinkedJob) -> None: ...
-    def start(self, turn: m.Turn, linked: LinkedJob, tier: str | None) -> None: ...
-    def send(self, turn: m.Turn, index: int, chunk: Chunk, title: str) -> None: ...
-    def release(self, turn: m.Turn, kill: bool) -> None: ...
+    def tier_group(self, linked: LinkedJobSettings) -> str | None: ...
+    def offer(self, assignment: m.Assignment, linked: LinkedJobSettings) -> None: ...
+    def start(self, assignment: m.Assignment, linked: LinkedJobSettings, tier: str | None) -> None: ...
+    def send(self, assignment: m.Assignment, index: int, chunk: Chunk, title: str) -> None: ...
+    def release(self, assignment: m.Assignment, kill: bool) -> None: ...
     def settle(self) -> None: ...
     def observe(self, report: dict[str, Any]) -> None: ...
 
@@ -60,24 +60,24 @@ class Runner:
         claim: Claim,
         database: Database,
         plan_of: Callable[[Context], Plan[None]],
-        crew_for: Callable[["Runner"], Crew],
+        pool_for: Callable[["Runner"], WorkerPool],
         master: dict[str, Any],
     ) -> None:
         self._claim, self._lease, self._master = claim, claim.lease_in(database), master
         self._events: SimpleQueue[tuple[m.Event, float]] = SimpleQueue()
-        self._crew = crew_for(self)
+        self._pool = pool_for(self)
         job = claim.job
         self._linked = tuple(
             each.model_copy(update={"user": (each.user or job.user or BUILT_IN) if job.is_started_by_users else None})
-            for each in linked_jobs_of(claim, self._crew.cpus, master["node"])
+            for each in linked_jobs_of(claim, self._pool.cpus, master["node"])
         )
         self._machine = RunMachine(claim.job, self._linked, claim.started_at)
         self._machine.timeline.resume(claim.report.get("timeline", {}))
         catalog = Catalog(database, Storage(claim.folder.store))
         self._context = Context(claim, self._lease, catalog, self._linked, time.time)
         self._plan = plan_of(self._context)
-        self._without_slot: list[m.Turn] = []
-        self._in_line: set[m.Turn] = set()
+        self._without_slot: list[m.Assignment] = []
+        self._in_line: set[m.Assignment] = set()
         self._known: dict[str, str] = {}
         self._unrecorded: dict[str, str] = {}
         self._fingerprints: list[str] = []
@@ -109,8 +109,8 @@ class Runner:
             self._over.set()
             self._plan.close()  # it may hold a source's snapshot
             for linked in self._machine.linked:
-                if linked.turn:
-                    self._crew.release(linked.turn, kill=linked.chunk is not None)
+                if linked.assignment:
+                    self._pool.release(linked.assignment, kill=linked.chunk is not None)
 
     def _loop(self) -> None:
         job = self._claim.job
@@ -143,23 +143,23 @@ class Runner:
 
     def _follow(self, instruction: m.Instruction, now: float) -> None:
         match instruction:
-            case m.Launch(turn):
-                self._without_slot.append(turn)
-            case m.Send(turn, index):
+            case m.Launch(assignment):
+                self._without_slot.append(assignment)
+            case m.Send(assignment, index):
                 stage = self._machine.stage
-                title = f"{self._linked[turn.linked_job].id} {stage.name} {stage.chunks[index].label}"
-                self._crew.send(turn, index, stage.chunks[index], title)
+                title = f"{self._linked[assignment.linked_job].id} {stage.name} {stage.chunks[index].label}"
+                self._pool.send(assignment, index, stage.chunks[index], title)
             case m.Keep(index, result):
                 self._results[index] = result
                 if (fingerprint := self._fingerprints[index]) not in self._known:
                     text = _result_type(type(self._machine.stage.chunks[index].task)).dump_json(result).decode()
                     self._known[fingerprint] = self._unrecorded[fingerprint] = text
-            case m.Release(turn, kill):
-                if turn in self._without_slot:
-                    self._without_slot.remove(turn)
-                self._crew.release(turn, kill)
+            case m.Release(assignment, kill):
+                if assignment in self._without_slot:
+                    self._without_slot.remove(assignment)
+                self._pool.release(assignment, kill)
                 if self._machine.outcome is None:  # else the slots go with the queue entry
-                    slots.free(self._lease, self._linked[turn.linked_job].id)
+                    slots.free(self._lease, self._linked[assignment.linked_job].id)
             case m.LogAttempt():
                 self._log.append(asdict(instruction) | {"ended_at": now})
 
@@ -187,20 +187,23 @@ class Runner:
         self._stage_seconds[name] = round(self._stage_seconds.get(name, 0) + self._stage_began - began, 3)
 
     def _take_slots(self) -> None:
-        job, waiting = self._claim.job, {turn: self._linked[turn.linked_job] for turn in self._without_slot}
-        new = {turn: linked for turn, linked in waiting.items() if turn not in self._in_line}
+        job, waiting = (
+            self._claim.job,
+            {assignment: self._linked[assignment.linked_job] for assignment in self._without_slot},
+        )
+        new = {assignment: linked for assignment, linked in waiting.items() if assignment not in self._in_line}
         requests = [
-            slots.Request(each.id, job.cpus, job.launch, each.user, self._crew.tier_group(each))
+            slots.Request(each.id, job.cpus, job.launch, each.user, self._pool.tier_group(each))
             for each in new.values()
         ]
-        granted = slots.take(self._lease, requests, self._crew.cpus, self._claim.folder.settings, time.time())
+        granted = slots.take(self._lease, requests, self._pool.cpus, self._claim.folder.settings, time.time())
         self._in_line = set(waiting)
-        for turn, linked in waiting.items():
+        for assignment, linked in waiting.items():
             if linked.id in granted:
-                self._without_slot.remove(turn)
-                self._crew.start(turn, linked, granted[linked.id])
-            elif turn in new and linked.user:
-                self._crew.offer(turn, linked)
+                self._without_slot.remove(assignment)
+                self._pool.start(assignment, linked, granted[linked.id])
+            elif assignment in new and linked.user:
+                self._pool.offer(assignment, linked)
 
     def _record(self) -> None:
         if self._unrecorded and (self._machine.outcome is None or self._machine.outcome.status != "finished"):
@@ -213,7 +216,7 @@ class Runner:
     def _finish(self) -> None:
         outcome = self._machine.outcome
         assert outcome
-        self._crew.settle()
+        self._pool.settle()
         if outcome.status == "finished" or outcome.cause == "bad_input":
             self._lease.forget_chunks()
         else:
@@ -229,7 +232,7 @@ class Runner:
             with self._lease.write() as connection:
                 forget_old_runs(connection, self._claim.folder.settings.keep_days, self._context.clock())
         report = self._report()
-        self._crew.observe(report)
+        self._pool.observe(report)
         self._lease.finish(outcome, report, self._log, time.time())
 
     def _report(self) -> dict[str, Any]:
@@ -261,6 +264,6 @@ class Runner:
                         self.post(m.Ended(Outcome("cancelled")))
             except LeaseLost:
                 return self.post(m.Ended(Outcome("cancelled")))
-            self._crew.observe(report)
+            self._pool.observe(report)
             if self._over.wait(REPORT_SEC):
                 return None

@@ -23,7 +23,7 @@ class Group(Section):
     node_labels: dict[str, str] = {}
 
 
-class LinkedJob(Section):
+class LinkedJobSettings(Section):
     id: Name
     weight: float = Field(default=1, gt=0, le=1e9)
     filter: FilterString | None = None
@@ -34,7 +34,7 @@ class LinkedJob(Section):
 
 LinkedJobs = Annotated[
     Annotated[int, Field(ge=1, le=MAX_LINKED_JOBS), Tag("<count>")]
-    | Annotated[tuple[LinkedJob, ...], Field(min_length=1, max_length=MAX_LINKED_JOBS), Tag("<list>")],
+    | Annotated[tuple[LinkedJobSettings, ...], Field(min_length=1, max_length=MAX_LINKED_JOBS), Tag("<list>")],
     Discriminator(lambda given: "<list>" if isinstance(given, list | tuple) else "<count>"),
 ]
 

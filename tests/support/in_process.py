@@ -46,7 +46,7 @@ def run(
         while claims := leasing.claim(database, path, owner, False, time.time()):
             for claim in claims:
                 runner = Runner(
-                    claim, database, plan_of, lambda it: _Crew(it.post, before, after), {"node": "here", "pid": 0}
+                    claim, database, plan_of, lambda it: _WorkerPool(it.post, before, after), {"node": "here", "pid": 0}
                 )
                 runner._context.clock = clock
                 try:
@@ -63,24 +63,24 @@ def run(
         database.close()
 
 
-class _Crew:
+class _WorkerPool:
     cpus = 1.0
 
     def __init__(self, post, before, after):
         self._post, self._before, self._after = post, before, after
 
-    def start(self, turn, linked, tier):
-        self._post(m.Started(turn, "here", 0))
+    def start(self, assignment, linked, tier):
+        self._post(m.Started(assignment, "here", 0))
 
-    def send(self, turn, index, chunk, title):
+    def send(self, assignment, index, chunk, title):
         task = _sent(chunk.task)
         try:
             self._before(task)
             result = task.run(lambda items_done: None)
             self._after(task)
         except Exception as error:
-            return self._post(m.Failed.of(turn, error))
-        return self._post(m.ChunkDone(turn, index, _sent(result)))
+            return self._post(m.Failed.of(assignment, error))
+        return self._post(m.ChunkDone(assignment, index, _sent(result)))
 
     def _nothing(self, *args, **options):
         return None

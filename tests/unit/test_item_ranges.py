@@ -7,7 +7,7 @@ import pytest
 from replen_actors.base.filters import parse_filter
 from replen_actors.engine import balancing
 from replen_actors.errors import InputError
-from replen_actors.settings.jobs import LinkedJob
+from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.store import item_ranges
 from replen_actors.store.files import selected
 from replen_actors.store.index import Workload
@@ -22,7 +22,7 @@ def items_of(share):
 
 
 def filtered(*filters):
-    linked = [LinkedJob(id=f"job{n}", filter=text) for n, text in enumerate(filters)]
+    linked = [LinkedJobSettings(id=f"job{n}", filter=text) for n, text in enumerate(filters)]
     return balancing.by_filters(item_ranges.narrow(workload(dict.fromkeys("ABCDEFGH", 1)), ""), linked)
 
 

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from replen_actors.base.tasks import Chunk, Stage
 from replen_actors.engine import messages as m
 from replen_actors.engine.machine import RunMachine
-from replen_actors.settings.jobs import Job, LinkedJob
+from replen_actors.settings.jobs import Job, LinkedJobSettings
 from replen_actors.state.outcome import Outcome
 
 
@@ -21,13 +21,15 @@ def ranges(*chunks_per_linked_job):
 
 
 def machine_of(*linked, **job):
-    return RunMachine(Job(**job), [LinkedJob(id=f"j{n}", **each) for n, each in enumerate(linked)], started_at=0)
+    return RunMachine(
+        Job(**job), [LinkedJobSettings(id=f"j{n}", **each) for n, each in enumerate(linked)], started_at=0
+    )
 
 
 def started(machine, stage, now=0):
     """Plan the stage and start every linked job. Returns the chunks that were sent."""
     launches = machine.handle(m.Planned(stage), now)
-    return [sent for launch in launches for sent in machine.handle(m.Started(launch.turn, "node", 1), now)]
+    return [sent for launch in launches for sent in machine.handle(m.Started(launch.assignment, "node", 1), now)]
 
 
 def kinds(instructions):
@@ -35,13 +37,13 @@ def kinds(instructions):
 
 
 def finish(machine, sent, now=1):
-    return machine.handle(m.ChunkDone(sent.turn, sent.chunk, None), now)
+    return machine.handle(m.ChunkDone(sent.assignment, sent.chunk, None), now)
 
 
 def test_a_linked_job_that_runs_dry_takes_from_the_busiest():
     machine = machine_of({}, {}, {})
     first, *_ = started(machine, ranges(1, 2, 4))
-    assert finish(machine, first)[1:] == [m.Send(first.turn, 4)]
+    assert finish(machine, first)[1:] == [m.Send(first.assignment, 4)]
     assert [each["items_total"] for each in machine.describe(1)] == [20, 20, 30]
 
 
@@ -62,16 +64,16 @@ def test_silence_ends_an_attempt_and_its_late_result_is_ignored():
     machine = machine_of({}, heartbeat_timeout_sec=5)
     (sent,) = started(machine, ranges(1))
     assert machine.handle(m.Tick(True), 5) == []
-    assert m.Release(sent.turn, kill=True) in machine.handle(m.Tick(True), 5.1)
+    assert m.Release(sent.assignment, kill=True) in machine.handle(m.Tick(True), 5.1)
     assert finish(machine, sent, 5.2) == []
-    assert machine.handle(m.Tick(False), 6) == [m.Launch(m.Turn(0, 2))]
+    assert machine.handle(m.Tick(False), 6) == [m.Launch(m.Assignment(0, 2))]
 
 
 def test_heartbeats_without_progress_are_a_stall():
     machine = machine_of({}, stall_timeout_min=1, max_attempts=1)
     (sent,) = started(machine, ranges(1))
     for now, steps in ((50, 1), (100, 1)):
-        machine.handle(m.Heartbeat(sent.turn, sent.chunk, 4, steps), now)
+        machine.handle(m.Heartbeat(sent.assignment, sent.chunk, 4, steps), now)
         assert machine.handle(m.Tick(True), now) == []
     assert machine.describe(100)[0]["items_done"] == 4
     machine.handle(m.Tick(True), 111)
@@ -88,7 +90,7 @@ def test_a_timeout_starts_when_the_linked_job_runs():
     machine = machine_of({"timeout_min": 1}, heartbeat_timeout_sec=0)
     (launch,) = machine.handle(m.Planned(ranges(1)), 0)
     assert machine.handle(m.Tick(True), 500) == []
-    machine.handle(m.Started(launch.turn, "node", 1), 500)
+    machine.handle(m.Started(launch.assignment, "node", 1), 500)
     assert machine.handle(m.Tick(True), 559) == []
     assert m.Release in kinds(machine.handle(m.Tick(True), 561))
 
@@ -96,7 +98,7 @@ def test_a_timeout_starts_when_the_linked_job_runs():
 def test_the_delay_grows_and_attempts_run_out():
     machine, now, delays = machine_of({}, max_attempts=4), 0, []
     (launch,) = machine.handle(m.Planned(ranges(1)), now)
-    while machine.handle(m.Failed(launch.turn, "boom"), now) and not machine.outcome:
+    while machine.handle(m.Failed(launch.assignment, "boom"), now) and not machine.outcome:
         failed_at = now
         while not (launched := machine.handle(m.Tick(False), now)):
             now += 0.125
@@ -108,7 +110,7 @@ def test_the_delay_grows_and_attempts_run_out():
 def test_bad_input_is_not_retried():
     machine = machine_of({})
     (sent,) = started(machine, ranges(2))
-    machine.handle(m.Failed(sent.turn, "row 3", bad_input=True), 1)
+    machine.handle(m.Failed(sent.assignment, "row 3", bad_input=True), 1)
     assert machine.outcome == Outcome("error", "row 3", "bad_input")
 
 
@@ -137,28 +139,30 @@ class AnyOrderOfEvents(RuleBasedStateMachine):
             return self.handle(m.Ended(Outcome("finished")))
         self.stage = self.stages.pop(0)
         finished = self.resumed & set(range(len(self.stage.chunks)))
-        self.kept, self.ever_sent = Counter(finished), [s for s in self.ever_sent if s.turn not in self.running]
+        self.kept, self.ever_sent = Counter(finished), [s for s in self.ever_sent if s.assignment not in self.running]
         return self.handle(m.Planned(self.stage, finished))
 
     def handle(self, event):
         instructions = self.machine.handle(event, self.now)
         for instruction in instructions:
             match instruction:
-                case m.Launch(turn):
-                    assert turn.linked_job not in [other.linked_job for other in [*self.waiting, *self.running]]
-                    self.waiting.append(turn)
-                case m.Send(turn, chunk):
-                    assert self.running[turn] is None and chunk not in self.running.values() and not self.kept[chunk]
-                    self.running[turn] = chunk
+                case m.Launch(assignment):
+                    assert assignment.linked_job not in [other.linked_job for other in [*self.waiting, *self.running]]
+                    self.waiting.append(assignment)
+                case m.Send(assignment, chunk):
+                    assert (
+                        self.running[assignment] is None and chunk not in self.running.values() and not self.kept[chunk]
+                    )
+                    self.running[assignment] = chunk
                     self.ever_sent.append(instruction)
-                case m.Keep(chunk, turn):
-                    assert self.running[turn] == chunk
-                    self.running[turn] = None
+                case m.Keep(chunk, assignment):
+                    assert self.running[assignment] == chunk
+                    self.running[assignment] = None
                     self.kept[chunk] += 1
-                case m.Release(turn, _) if turn in self.waiting:
-                    self.waiting.remove(turn)
-                case m.Release(turn, kill):
-                    assert self.running.pop(turn) is None or kill
+                case m.Release(assignment, _) if assignment in self.waiting:
+                    self.waiting.remove(assignment)
+                case m.Release(assignment, kill):
+                    assert self.running.pop(assignment) is None or kill
         if m.NextStage() in instructions:
             assert self.kept == Counter(range(len(self.stage.chunks)))
             self.next_stage()
@@ -166,20 +170,22 @@ class AnyOrderOfEvents(RuleBasedStateMachine):
     @precondition(lambda self: self.waiting and len(self.running) < self.slots)
     @rule()
     def start(self):
-        self.running[turn := self.waiting.pop(0)] = None
-        self.handle(m.Started(turn, "node", 1))
+        self.running[assignment := self.waiting.pop(0)] = None
+        self.handle(m.Started(assignment, "node", 1))
 
     @precondition(lambda self: self.ever_sent)
     @rule(back=st.integers(1, 4))
     def answer(self, back):
         sent = self.ever_sent[-min(back, len(self.ever_sent))]
-        self.handle(m.ChunkDone(sent.turn, sent.chunk, sent.turn))
+        self.handle(m.ChunkDone(sent.assignment, sent.chunk, sent.assignment))
 
     @precondition(lambda self: self.ever_sent)
     @rule(data=st.data(), dies=st.booleans())
     def beat_or_die(self, data, dies):
         sent = data.draw(st.sampled_from(self.ever_sent))
-        self.handle(m.Failed(sent.turn, "died") if dies else m.Heartbeat(sent.turn, sent.chunk, 5, int(self.now)))
+        self.handle(
+            m.Failed(sent.assignment, "died") if dies else m.Heartbeat(sent.assignment, sent.chunk, 5, int(self.now))
+        )
 
     @rule(seconds=st.sampled_from([0.1, 1, 31]))
     def time_passes(self, seconds):
@@ -201,9 +207,9 @@ class AnyOrderOfEvents(RuleBasedStateMachine):
             self.handle(m.Tick(False))
             while self.waiting and len(self.running) < self.slots:
                 self.start()
-            for turn, chunk in list(self.running.items()):
+            for assignment, chunk in list(self.running.items()):
                 if chunk is not None:
-                    self.handle(m.ChunkDone(turn, chunk, turn))
+                    self.handle(m.ChunkDone(assignment, chunk, assignment))
             if self.machine.outcome:
                 break
         assert not self.running and not self.waiting

@@ -48,7 +48,7 @@ _TALLY = """
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class ActivityClaim:
     id: int
     attempt: int
     key: str | None
@@ -56,7 +56,7 @@ class Claim:
     worker: str
 
     @classmethod
-    def of(cls, row: sa.Row) -> "Claim":
+    def of(cls, row: sa.Row) -> "ActivityClaim":
         return cls(row.id, row.attempts, row.key, row.payload, row.worker)
 
 
@@ -66,12 +66,14 @@ class Ending:
     error: str | None = None
 
 
-def pick(sql: Sql, kind: str, worker: str, now: float, lease_sec: float, last_id: int = LAST_ID) -> Claim | None:
+def pick(
+    sql: Sql, kind: str, worker: str, now: float, lease_sec: float, last_id: int = LAST_ID
+) -> ActivityClaim | None:
     found = sql.run(_PICK, kind=kind, worker=worker, now=now, expires_at=now + lease_sec, last_id=last_id).fetchall()
-    return Claim(*found[0], worker=worker) if found else None  # type: ignore[misc]
+    return ActivityClaim(*found[0], worker=worker) if found else None  # type: ignore[misc]
 
 
-def end(sql: Sql, claims: Sequence[Claim], ending: Ending, now: float) -> int:
+def end(sql: Sql, claims: Sequence[ActivityClaim], ending: Ending, now: float) -> int:
     """Record the ending of those claims that are still current, and return how many were. They have one kind."""
     sql.lock(claim.key for claim in claims)
     status, error = ("finished", None) if ending.error is None else ("error", storable(ending.error[:_MESSAGE_LENGTH]))
@@ -89,16 +91,16 @@ def end(sql: Sql, claims: Sequence[Claim], ending: Ending, now: float) -> int:
     return number
 
 
-def release(sql: Sql, claim: Claim) -> None:
+def release(sql: Sql, claim: ActivityClaim) -> None:
     sql.run(_RELEASE, id=claim.id, attempt=claim.attempt, worker=claim.worker)
 
 
-def release_unheard(sql: Sql, worker: str, held: Claim | None) -> None:
+def release_unheard(sql: Sql, worker: str, held: ActivityClaim | None) -> None:
     """Undo a claim whose commit went through although the connection broke, as its handler never began."""
     sql.run(_RELEASE_UNHEARD, worker=worker, id=held.id if held else 0)
 
 
-def renew(database: Database, claim: Claim, expires_at: float, error: str | None = None) -> bool:
+def renew(database: Database, claim: ActivityClaim, expires_at: float, error: str | None = None) -> bool:
     """Returns whether the claim is still the current one."""
     with transaction(database) as sql:
         held = {"id": claim.id, "attempt": claim.attempt, "worker": claim.worker}
@@ -126,9 +128,9 @@ def take_back(
             continue
         with transaction(database) as sql:
             if row.attempts < kinds.get(row.kind, Activity()).max_attempts:
-                release(sql, Claim.of(row))
+                release(sql, ActivityClaim.of(row))
             else:
-                end(sql, [Claim.of(row)], Ending(error=gave_up(row.attempts, row.error or why)), now)
+                end(sql, [ActivityClaim.of(row)], Ending(error=gave_up(row.attempts, row.error or why)), now)
 
 
 def gave_up(attempts: int, why: str) -> str:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from replen_actors.base.filters import MAX_LENGTH, parse_filter
 from replen_actors.errors import InputError
 from replen_actors.jobs.activities import claims
-from replen_actors.jobs.activities.claims import Claim, Ending
+from replen_actors.jobs.activities.claims import ActivityClaim, Ending
 from replen_actors.jobs.activities.schema import activities
 from replen_actors.jobs.activities.sql import transaction
 from replen_actors.queue import manager
@@ -57,7 +57,7 @@ def is_settled(database: Database, max_attempts: int, now: float) -> bool:
     if ended_at is None:
         return False
     with transaction(database) as sql:
-        held = [Claim.of(row) for row in sql.connection.execute(_RUNNING.where(activities.c.worker == run_id))]
+        held = [ActivityClaim.of(row) for row in sql.connection.execute(_RUNNING.where(activities.c.worker == run_id))]
         may_retry = status in ("error", "timed_out") and cause != "bad_input"
         failure = None if status == "finished" else f"Run {run_id}: {error or status}"
         over = [claim for claim in held if not may_retry or claim.attempt >= max_attempts]

@@ -13,7 +13,7 @@ from typing import Any
 
 from replen_actors.errors import describe
 from replen_actors.jobs.activities import claims
-from replen_actors.jobs.activities.claims import Claim, Ending
+from replen_actors.jobs.activities.claims import ActivityClaim, Ending
 from replen_actors.jobs.activities.intake import as_json
 from replen_actors.jobs.activities.sql import Sql, direct
 from replen_actors.jobs.user_code import forget_edited_user_code, load_function
@@ -28,7 +28,7 @@ _SESSION = (
     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off; "
     "SET idle_in_transaction_session_timeout = '10s'"
 )
-Handler = Callable[[Claim], Ending]
+Handler = Callable[[ActivityClaim], Ending]
 
 
 def _load_handler(folder: str, call: str) -> Handler:
@@ -39,7 +39,7 @@ def _load_handler(folder: str, call: str) -> Handler:
     except ValueError:  # a function written in C may have no signature
         wants_id = False
 
-    def handle(claim: Claim) -> Ending:
+    def handle(claim: ActivityClaim) -> Ending:
         try:
             result: Any = function(json.loads(claim.payload), **({"activity_id": claim.id} if wants_id else {}))
             result = asyncio.run(result) if inspect.iscoroutine(result) else result
@@ -60,8 +60,8 @@ class Worker:
     def __init__(self, database: Database, folder: str, kind: str, is_alive: Callable[[], None] = lambda: None) -> None:
         self.name = new_owner()
         self._database, self._folder, self._kind, self._is_alive = database, folder, kind, is_alive
-        self._held: tuple[Claim, Ending] | None = None
-        self._in_hand: tuple[Claim, float] | None = None
+        self._held: tuple[ActivityClaim, Ending] | None = None
+        self._in_hand: tuple[ActivityClaim, float] | None = None
         """The claim whose handler is running, and since when."""
 
     def work(self, activity: Activity, for_sec: float, last_id: int = claims.LAST_ID) -> bool:
