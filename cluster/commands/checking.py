@@ -40,6 +40,6 @@ def check(args: Namespace) -> None:
     if problems := [*survey.problems, *address_problems(folder.settings)]:
         raise InputError("\nError: ".join(problems))
     for name, job in folder.settings.jobs.items():
-        if job.subjobs:
+        if job.named("subjobs"):
             print(f"The connections of {name} were not tried. `replen run {name} --dry-run` does that.")
     print("No problems found." + (" Read the warnings above before you order." if survey.warnings else ""))

@@ -14,7 +14,7 @@ from replen_actors.queue import manager
 from replen_actors.queue.runs import get_run
 from replen_actors.settings.base import validate
 from replen_actors.settings.folder import Folder
-from replen_actors.settings.jobs import RunOptions
+from replen_actors.settings.jobs import DistributedJob, RunOptions
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.statuses import Run, is_over
 
@@ -26,7 +26,7 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
     folder, options = Folder.open(path), validate(RunOptions, given, "replen run")
     job, address = folder.settings.job(job_name), ray_setup.cluster_address()
     ray_setup.refuse_temporary_copy(folder.store, folder.database_url)
-    family = folder.settings.family(job_name).values()
+    family = [each for each in folder.settings.family(job_name).values() if isinstance(each, DistributedJob)]
     if job.works_on_items:
         folder.require_input()
     ray_setup.prepare_environment(own_head=address is None)
@@ -41,7 +41,7 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
         from replen_actors.actors.tiers import warm_tiers
 
         # What a user's function prints is passed on, but standard output is kept for the result.
-        prints = any(each.kind in ("python", "activities") for each in family)
+        prints = any(each.runs_user_code for each in family)
         settings: dict[str, Any] = {"namespace": namespace_of(database.id), "log_to_driver": prints}
         cluster = ray_setup.joined(address, **settings) if address else ray_setup.own_head(**settings)
         with redirect_stdout(sys.stderr), cluster, ExitStack() as serving:
@@ -52,7 +52,7 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
 
                 url = serving.enter_context(api_only(folder.path, folder.database_url))
             dispatcher = Dispatcher(folder.path, folder.database_url, database, owner, False, url)
-            if address is None and job.kind == "calculate" and job.launch == "tier":
+            if address is None and isinstance(job, DistributedJob) and job.uses_kernels and job.launch == "tier":
                 warm_tiers(options.workers or (job.linked_jobs if isinstance(job.linked_jobs, int) else None))
             run = _attend(dispatcher, database, run_id, interrupt, show)
         return run | {"warnings": run["warnings"] + send_for_run(database, folder, run_id)}

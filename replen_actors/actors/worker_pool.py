@@ -90,12 +90,12 @@ class RayWorkerPool:
                         return answer
                 ray.kill(found)  # dead, frozen or busy: not this linked job's fault, so not an attempt
             if tier:
-                actor = tiers.start_tier(tier, labels, warm_up=job.kind == "calculate")
+                actor = tiers.start_tier(tier, labels, warm_up=job.uses_kernels)
             else:
                 cpus = min(job.cpus, max(node["Resources"].get("CPU", 0) for node in self._nodes))
                 name = f"{linked.id} of {self._claim.run_id} ({self._claim.lease}.{assignment.number})"
                 session = LinkedJobActor.options(name=name, num_cpus=cpus, label_selector=labels)  # type: ignore[attr-defined]
-                actor = session.remote(f"session {linked.id}", job.kind == "calculate")
+                actor = session.remote(f"session {linked.id}", job.uses_kernels)
             return self._begin(assignment, linked, actor, START_SEC) or m.Failed(
                 assignment, "it was ended as it started"
             )

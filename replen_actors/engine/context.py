@@ -5,30 +5,27 @@ A plan is a generator: it yields a stage of chunks, and is sent their results wh
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from replen_actors.base.tasks import Chunk, Stage, Task
 from replen_actors.engine import balancing
 from replen_actors.engine.messages import NODE_LABEL
 from replen_actors.queue.manager import Claim
-from replen_actors.settings.jobs import LinkedJobSettings
+from replen_actors.settings.jobs import Job, LinkedJobSettings
 from replen_actors.state.lease import Lease
 from replen_actors.store import item_ranges
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.item_ranges import Share
 
+J = TypeVar("J", bound=Job)
+
 
 def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJobSettings, ...]:
     job = claim.job
-    if isinstance(job.linked_jobs, tuple):
-        listed = job.linked_jobs
-    else:
-        usual = max(int(cpus), 1) if job.works_on_items or job.subjobs else 1
-        usual = claim.folder.settings.activities[job.activity].workers if job.activity else usual
-        count = claim.options.workers or job.linked_jobs or usual
-        listed = tuple(LinkedJobSettings.model_construct(id=f"{claim.job_name}-{n + 1}") for n in range(count))
-    # Workers use the state database, and an SQLite one is on the master's disk.
-    is_bound = job.activity and claim.folder.database_url.startswith("sqlite")
+    usual = job.usual_workers(cpus, claim.folder.settings.activities)
+    count = claim.options.workers or (job.linked_jobs if isinstance(job.linked_jobs, int) else usual)
+    listed = job.listed or [LinkedJobSettings.model_construct(id=f"{claim.job_name}-{n + 1}") for n in range(count)]
+    is_bound = job.uses_state_database and claim.folder.database_url.startswith("sqlite")
     labels = job.node_labels | ({NODE_LABEL: master_node} if is_bound else {})
     return tuple(each.model_copy(update={"node_labels": labels | each.node_labels}) for each in listed)
 
@@ -43,6 +40,11 @@ class Context:
     work_date: str | None = None
     warnings: list[str] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
+
+    def job_as(self, model: type[J]) -> J:
+        """The run's job, typed as the model of its kind."""
+        assert isinstance(self.claim.job, model)
+        return self.claim.job
 
     def item_stage(self, name: str, items: Share, chunk_rows: int, task: Callable[[Share], Task]) -> Stage:
         """The stage in which each linked job works through its share of `items`."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from replen_actors.base.tasks import Stage
 from replen_actors.engine import messages as m
-from replen_actors.settings.jobs import Job, LinkedJobSettings
+from replen_actors.settings.jobs import DistributedJob, LinkedJobSettings
 from replen_actors.state.outcome import Outcome, storable
 from replen_actors.state.timeline import Timeline
 
@@ -44,7 +44,7 @@ class LinkedJobState:
 
 
 class RunMachine:
-    def __init__(self, job: Job, linked_jobs: Sequence[LinkedJobSettings], started_at: float) -> None:
+    def __init__(self, job: DistributedJob, linked_jobs: Sequence[LinkedJobSettings], started_at: float) -> None:
         self.linked = [LinkedJobState(spec, index) for index, spec in enumerate(linked_jobs)]
         self.stage = Stage("starting", ())
         self.outcome: Outcome | None = None
@@ -185,8 +185,7 @@ class RunMachine:
             if linked.started_at is None or self.outcome:
                 continue
             is_working = linked.chunk is not None
-            # A user's function cannot say that it is moving, so only Replen's own work can stall.
-            can_stall = is_working and not (job.kind == "python" and self.stage.filters)
+            can_stall = is_working and (job.reports_progress or not self.stage.filters)
             if 0 < job.heartbeat_timeout_sec < now - linked.heard_at:
                 self._retry(linked, "timed_out", f"it sent no heartbeat for {job.heartbeat_timeout_sec:g} s", now)
             elif is_working and 0 < linked.spec.timeout_min * 60 < now - linked.started_at:

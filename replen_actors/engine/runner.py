@@ -114,7 +114,7 @@ class Runner:
 
     def _loop(self) -> None:
         job = self._claim.job
-        self._known = self._lease.finished_chunks(self._claim.job_name, after_failure=job.kind != "python")
+        self._known = self._lease.finished_chunks(self._claim.job_name, after_failure=job.reuses_failed_run)
         self._advance(None)
         next_check, next_record = time.time() + job.check_interval_sec, time.time() + REPORT_SEC
         while self._machine.outcome is None:
@@ -222,7 +222,7 @@ class Runner:
         else:
             self._record()
         job = self._claim.job
-        if job.kind != "python" and self._claim.folder.settings.writes_store(job):  # it holds the store to its end
+        if job.holds_store_to_end and self._claim.folder.settings.writes_store(job):
             try:
                 tidy_up(self._context)
             except OSError as error:

@@ -24,5 +24,5 @@ def subjobs_filling(settings: Settings, table: str) -> list[str]:
 
 
 def how_to_run(settings: Settings, subjob: str) -> str:
-    jobs = [name for name, job in settings.jobs.items() if subjob in job.subjobs]
+    jobs = [name for name, job in settings.jobs.items() if subjob in job.named("subjobs")]
     return f"Run `replen run {jobs[0]}` first." if jobs else 'Add it to a job with kind = "replicate", and run that.'

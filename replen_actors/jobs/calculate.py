@@ -20,6 +20,7 @@ from replen_actors.jobs.load import load
 from replen_actors.planning.input_check import InputOverview, check_input
 from replen_actors.planning.pipeline import ItemRange, plan_calculation
 from replen_actors.planning.rules import Rules
+from replen_actors.settings.jobs import CalculateJob
 from replen_actors.store.files import read_file, read_rows
 from replen_actors.store.index import trading_days_of, workload_of
 from replen_actors.store.item_ranges import Share
@@ -55,7 +56,7 @@ class _OnRay:
 
 def calculate(context: Context) -> Plan[None]:
     claim, store = context.claim, context.catalog.store
-    job, items = claim.job, claim.options.items
+    job, items = context.job_as(CalculateJob), claim.options.items
     published = context.catalog.current() if items else {}
     chosen_date = _chosen_work_date(context, [published[name] for name in job.tables if name in published])
     work_date = chosen_date or claim.folder.settings.today(claim.started_at)

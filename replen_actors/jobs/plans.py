@@ -1,22 +1,29 @@
-"""The plan of each kind of job."""
+"""Joins each kind of job to its plan."""
 
 from replen_actors.base.tasks import Plan
 from replen_actors.engine.context import Context
 from replen_actors.jobs.activities.plan import drain
-from replen_actors.jobs.calculate import (
-    calculate,
-)
+from replen_actors.jobs.calculate import calculate
 from replen_actors.jobs.python import call_python
-
-
-def plan_of(context: Context) -> Plan[None]:
-    if context.claim.folder.settings.writes_store(context.claim.job):
-        context.catalog.recover(context.lease)
-    plans = {"calculate": calculate, "python": call_python, "replicate": _replicate, "activities": drain}
-    yield from plans[context.claim.job.kind](context)
+from replen_actors.settings.jobs import JobKind
 
 
 def _replicate(context: Context) -> Plan[None]:
-    from replen_actors.jobs.replicate import replicate  # with it come the drivers, which no other job needs
+    from replen_actors.jobs.replicate import replicate  # it imports database drivers, which no other job needs
 
     return replicate(context)
+
+
+PLANS = {
+    JobKind.CALCULATE: calculate,
+    JobKind.PYTHON: call_python,
+    JobKind.REPLICATE: _replicate,
+    JobKind.ACTIVITIES: drain,
+}
+
+
+def plan_of(context: Context) -> Plan[None]:
+    """The plan of the run's job. One that writes the store first completes any publication that was cut short."""
+    if context.claim.folder.settings.writes_store(context.claim.job):
+        context.catalog.recover(context.lease)
+    yield from PLANS[context.claim.job.kind](context)

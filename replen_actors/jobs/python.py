@@ -8,17 +8,18 @@ from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in, refuse_bad
 from replen_actors.jobs.load import load
 from replen_actors.jobs.user_code import CallFunction
 from replen_actors.queue.manager import STORE
+from replen_actors.settings.jobs import PythonJob
 from replen_actors.store.item_ranges import Share
 
 
 def call_python(context: Context) -> Plan[None]:
-    claim, job = context.claim, context.claim.job
+    claim, job = context.claim, context.job_as(PythonJob)
 
     def call(items: tuple[str, ...] | None) -> CallFunction:
-        return CallFunction(str(claim.folder.path), job.call or "", job.arguments(claim.options.args), items)
+        return CallFunction(str(claim.folder.path), job.call, job.arguments(claim.options.args), items)
 
     if not job.works_on_items:
-        yield Stage("running", (Chunk(call(None), 0, label=job.call or ""),), ("",))
+        yield Stage("running", (Chunk(call(None), 0, label=job.call),), ("",))
         return
     tables = yield from load(context, needs_ledger=False, vet=partial(refuse_bad_filters, context, also="items"))
     found = items_in(context.catalog.store, tables, claim.options.items, also="items")

@@ -38,7 +38,7 @@ _ROWS_PER_COMMIT, _SEC_PER_COMMIT = 8_000_000, 10
 
 
 def replicate(context: Context) -> Plan[None]:
-    folder, names = context.claim.folder, context.claim.job.subjobs
+    folder, names = context.claim.folder, context.claim.job.named("subjobs")
     subjobs = folder.settings.subjobs
     context.summary |= {"subjobs": {}, "dry_run": context.claim.options.dry_run}
     with ExitStack() as snapshots:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from replen_actors.errors import InputError
 from replen_actors.queue.manager import add, stop
 from replen_actors.settings.folder import Folder
-from replen_actors.settings.jobs import Job, RunOptions
+from replen_actors.settings.jobs import Journal, RunOptions
 from replen_actors.settings.queued import for_run
 from replen_actors.state.lease import end_run
 from replen_actors.state.outcome import Outcome
@@ -24,6 +24,7 @@ def advance(connection: sa.Connection, entry: sa.Row, path: Path, has_step: bool
     try:
         folder = for_run(path, entry.settings, entry.job)
         job = folder.settings.job(entry.job)
+        assert isinstance(job, Journal)
         times_out_at = entry.started_at + job.timeout_min * 60 if job.timeout_min else None
         if not (outcome := _outcome(job, steps, entry.cancelled, is_late)):
             steps.append(_queue_step(connection, entry, folder, job.jobs[len(steps)], now))
@@ -41,7 +42,7 @@ def _as_it_ended(connection: sa.Connection, step: dict[str, str]) -> dict[str, s
     return step | dict(connection.execute(query).mappings().one())
 
 
-def _outcome(job: Job, steps: list[dict[str, str]], is_cancelled: bool, is_late: bool) -> Outcome | None:
+def _outcome(job: Journal, steps: list[dict[str, str]], is_cancelled: bool, is_late: bool) -> Outcome | None:
     failed = [step for step in steps if step["status"] != "finished"]
     is_through = len(steps) == len(job.jobs)
     if is_through and not failed:

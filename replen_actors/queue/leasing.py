@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from replen_actors.errors import InputError
 from replen_actors.queue import journals
 from replen_actors.queue.manager import ENTRIES, START_SEC, Claim, entries, is_abandoned
-from replen_actors.settings.jobs import RunOptions
+from replen_actors.settings.jobs import DistributedJob, RunOptions
 from replen_actors.settings.queued import for_run
 from replen_actors.state.database import Database
 from replen_actors.state.lease import end_run
@@ -147,7 +147,7 @@ def _take_back(connection: sa.Connection, entry: sa.Row, path: Path, why: str, r
         job = None
     if job and 0 < job.timeout_min * 60 < now - (entry.started_at or now):
         return end_run(connection, entry.id, Outcome.timed_out(job.timeout_min, "interrupted"), now)
-    if not job or entry.lease >= job.max_attempts:
+    if not isinstance(job, DistributedJob) or entry.lease >= job.max_attempts:
         return end_run(connection, entry.id, _cut_short(entry, why), now)
     watched = {"owner": None, "expires_at": None} if entry.for_service else {"expires_at": now + START_SEC}
     connection.execute(queue.update().where(queue.c.run_id == entry.id), {"leased": False, **watched})

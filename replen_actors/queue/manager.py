@@ -15,7 +15,7 @@ from replen_actors.auth.users import user_names
 from replen_actors.base.channels import refuse_bad_address
 from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.settings.folder import Folder, Settings
-from replen_actors.settings.jobs import Job, Priority, RunOptions
+from replen_actors.settings.jobs import DistributedJob, Journal, Priority, RunOptions
 from replen_actors.settings.queued import as_stored
 from replen_actors.state.database import Database
 from replen_actors.state.lease import Lease, end_run
@@ -52,8 +52,9 @@ class Claim:
     report: dict[str, Any]
 
     @cached_property
-    def job(self) -> Job:
+    def job(self) -> DistributedJob:
         job = self.folder.settings.job(self.job_name)
+        assert isinstance(job, DistributedJob)  # a journal is never claimed
         group = self.options.group or job.group
         labels = self.folder.settings.groups[group].node_labels if group else {}
         return job.model_copy(update={"node_labels": labels | job.node_labels})
@@ -156,13 +157,13 @@ def add(
 def _holds(settings: Settings, name: str, options: RunOptions, is_step: bool) -> dict[str, int]:
     """A journal takes its steps' categories and groups with its own, so that two cannot wait for each other."""
     job = settings.job(name)
-    own = {} if job.kind == "journal" else {f"job {name}": 1} | ({STORE: 1} if settings.writes_store(job) else {})
+    own = {} if isinstance(job, Journal) else {f"job {name}": 1} | ({STORE: 1} if settings.writes_store(job) else {})
     family = {} if is_step else settings.family(name)
     chosen = options.group or job.group
     groups = {group for each in family.values() if (group := chosen or each.group)}
     return (
         own
-        | {f"job {each_name}": 1 for each_name, each in family.items() if each.kind == "journal"}
+        | {f"job {each_name}": 1 for each_name, each in family.items() if isinstance(each, Journal)}
         | {f"category {each.category.upper()}": 1 for each in family.values() if each.category}
         | {f"group {group}": limit for group in groups if (limit := settings.groups[group].concurrency)}
     )
@@ -172,17 +173,17 @@ def _refuse_unusable_options(settings: Settings, name: str, options: RunOptions)
     family = settings.family(name).values()
     if options.group and options.group not in settings.groups:
         raise InputError(f"group: '{options.group}' is not defined. {did_you_mean(options.group, settings.groups)}")
-    declared = {argument for job in family for argument in job.args}
+    declared = {argument for job in family for argument in job.named("args")}
     for argument in options.args.keys() - declared:
         raise InputError(f"args: job {name} declares no argument '{argument}'. {did_you_mean(argument, declared)}")
     for job in family:
-        job.arguments({key: value for key, value in options.args.items() if key in job.args})
+        job.arguments(options.args)
     usable = settings.usable(name, options)
     if options.items and not usable.items:
         raise InputError(f"items: job {name} has no linked_jobs to share items among.")
     if options.reconcile and not usable.reconcile:
         raise InputError(f"reconcile: job {name} has no subjobs.")
-    if options.dry_run and any(job.kind not in ("replicate", "journal") for job in family):
+    if options.dry_run and not all(job.can_dry_run for job in family):
         raise InputError(f"dry_run: only subjobs can be tried without changing anything, and job {name} does more.")
     if options.workers and not usable.workers:
         raise InputError(f"workers: job {name} lists its linked jobs, or has no linked_jobs.")

@@ -28,7 +28,7 @@ _DELETED = "entries_deleted"
 
 def store_source(context: Context) -> ports.Source:
     """The published tables as they are now."""
-    subjobs = [context.claim.folder.settings.subjobs[name] for name in context.claim.job.subjobs]
+    subjobs = [context.claim.folder.settings.subjobs[name] for name in context.claim.job.named("subjobs")]
     publication, manifests = None, {}
     for table in {rules.source.table for each in subjobs if not each.source.connection for rules in each.tables}:
         with suppress(NotFound):  # the subjob that wants it says so
@@ -125,7 +125,7 @@ class Filling:
 
     def _deserted(self, current: Mapping[str, Manifest]) -> list[str]:
         """Other tables with rows of subjobs that are gone. The ledger is left to a load, which has a guard."""
-        busy = {*self._context.claim.job.subjobs}
+        busy = {*self._context.claim.job.named("subjobs")}
         return [
             table
             for table, manifest in current.items()

@@ -1,10 +1,10 @@
 """The kinds of activity."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from replen_actors.settings.base import Section
+from replen_actors.settings.base import Call, Section
 
 RECALCULATE = "recalculate"
 """The built-in kind, and the job of the runs that serve it."""
@@ -12,7 +12,7 @@ _FOR_BUILT_IN = {"max_attempts", "max_queued"}
 
 
 class Activity(Section):
-    call: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    call: Call | None = None
     workers: int = Field(default=1, ge=1, le=256)
     drain: Literal["always", "job"] = "always"
     max_attempts: int = Field(default=3, ge=1, le=1_000_000)

@@ -1,6 +1,6 @@
 """What all settings share: strictness, and errors that name the key."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -18,11 +18,15 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
-            if key not in known:
-                raise ValueError(f"unknown key {key!r}. {did_you_mean(key, known)}")
+        if isinstance(given, dict):
+            refuse_unknown_keys(given, [field.alias or name for name, field in cls.model_fields.items()])
         return given
+
+
+def refuse_unknown_keys(given: Iterable[str], known: Collection[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise ValueError(f"unknown key {key!r}. {did_you_mean(key, known)}")
 
 
 def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
@@ -34,6 +38,8 @@ def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
 
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")]
+Call = Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
+"""A user's function, as `module:function`."""
 Formula = Annotated[str, _parsed_by(parse_formula)]
 FilterString = Annotated[str, _parsed_by(parse_filter)]
 S = TypeVar("S", bound=Section)

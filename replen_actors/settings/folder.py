@@ -20,7 +20,7 @@ from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.settings.activities import Activity, with_built_in
 from replen_actors.settings.base import Name, validate
 from replen_actors.settings.calculation import CalculationSettings
-from replen_actors.settings.jobs import Group, Job, RunOptions
+from replen_actors.settings.jobs import AnyJob, CalculateJob, Group, Job, RunOptions, family_of
 from replen_actors.settings.replication import Connection, Kind, Place, Subjob
 from replen_actors.settings.users import Entra, User, check_users
 
@@ -38,7 +38,7 @@ class Settings(CalculationSettings):
     keep_days: float = Field(default=14, ge=0)
     max_sessions: int = Field(default=10, ge=1)
     max_entries_per_user: int = Field(default=5, ge=1)
-    jobs: dict[Name, Job] = Field(default={}, validate_default=True)
+    jobs: dict[Name, AnyJob] = Field(default={}, validate_default=True)
     groups: dict[Name, Group] = {}
     activities: dict[Name, Activity] = Field(default={}, validate_default=True)
     connections: dict[Name, Connection] = {}
@@ -52,7 +52,7 @@ class Settings(CalculationSettings):
     @field_validator("jobs")
     @classmethod
     def _add_nightly(cls, jobs: dict[str, Job]) -> dict[str, Job]:
-        return {"nightly": Job()} | jobs
+        return {"nightly": CalculateJob()} | jobs
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
@@ -62,10 +62,10 @@ class Settings(CalculationSettings):
 
         for name, job in self.jobs.items():
             require(f"jobs.{name}.group", job.group, self.groups)
-            require(f"jobs.{name}.activity", job.activity, self.activities)
-            for step in job.jobs:
+            require(f"jobs.{name}.activity", getattr(job, "activity", None), self.activities)
+            for step in job.named("jobs"):
                 require(f"jobs.{name}.jobs", step, self.jobs)
-            for each in job.subjobs:
+            for each in job.named("subjobs"):
                 require(f"jobs.{name}.subjobs", each, self.subjobs)
         hidden = {name for name, each in self.connections.items() if each.url == HIDDEN_URL}
         for name, subjob in self.subjobs.items():
@@ -78,7 +78,7 @@ class Settings(CalculationSettings):
             if not one.to.connection and (one.source, one.to, one.filters) == (two.source, two.to, two.filters):
                 raise ValueError(f"subjobs {name} and {other} would put the same rows in the store twice")
         try:
-            TopologicalSorter({name: job.jobs for name, job in self.jobs.items()}).prepare()
+            TopologicalSorter({name: job.named("jobs") for name, job in self.jobs.items()}).prepare()
         except CycleError as error:
             raise ValueError(f"a journal holds itself: {' > '.join(reversed(error.args[1]))}") from None
         return self
@@ -90,23 +90,21 @@ class Settings(CalculationSettings):
         return connection.company or self.reading.company
 
     def writes_store(self, job: Job) -> bool:
-        return job.works_on_items or any(self.subjobs[name].to.connection is None for name in job.subjobs)
+        return job.works_on_items or any(self.subjobs[name].to.connection is None for name in job.named("subjobs"))
 
     def family(self, name: str) -> dict[str, Job]:
         """The job and, for a journal, all the jobs that it runs."""
-        found = {name: self.job(name)}
-        for step in dict.fromkeys(found[name].jobs):
-            found |= self.family(step)
-        return found
+        return {each: self.jobs[each] for each in family_of(name, lambda each: self.job(each).named("jobs"))}
 
     def usable(self, name: str, options: RunOptions) -> RunOptions:
         """The options without those that mean nothing to the job, or to any of a journal's."""
         jobs = self.family(name).values()
+        declared = {key for job in jobs for key in job.named("args")}
         own = {
             "items": options.items if any(job.works_on_items for job in jobs) else "",
             "workers": options.workers if any(job.takes_workers for job in jobs) else None,
-            "reconcile": options.reconcile and any(job.subjobs for job in jobs),
-            "args": {key: value for key, value in options.args.items() if any(key in job.args for job in jobs)},
+            "reconcile": options.reconcile and any(job.named("subjobs") for job in jobs),
+            "args": {key: value for key, value in options.args.items() if key in declared},
         }
         return options.model_copy(update=own)
 

@@ -8,6 +8,7 @@ from replen_actors.base.channels import scheme_of
 from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import Section
 
+ResultName = Literal["out_of_stock", "item_quantities", "proposals"]
 Ending = Literal["finished", "error", "timed_out", "cancelled"]
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "json", "jsonl")
 _one_or_more = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
@@ -19,8 +20,6 @@ def _looks_like_a_url(url: str) -> str:
 
 
 def _file_name(given: str) -> str:
-    from replen_actors.settings.jobs import ResultName  # that module imports this one
-
     table, _, ending = given.partition(".")
     if table not in get_args(ResultName):
         raise ValueError(f"'{table}' is not a result table. {did_you_mean(table, get_args(ResultName))}")

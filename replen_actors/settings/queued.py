@@ -9,6 +9,7 @@ import tomli_w
 
 from replen_actors.errors import InputError
 from replen_actors.settings.folder import HIDDEN_URL, Folder, hide_secrets, read_settings, tables_of
+from replen_actors.settings.jobs import JobKind, family_of
 
 Written = dict[str, Any]
 _PRIVATE = ("database", "users", "connections")
@@ -26,7 +27,8 @@ def for_run(path: Path, text: str, job: str) -> Folder:
     """The folder as a run of `job` sees it. A slip in today's file stops only a run that needs a secret from it."""
     stored = tomllib.loads(text)
     private = [key for key in _PRIVATE if stored.pop(key, None)]
-    jobs = _family(stored.get("jobs", {}), job)
+    defined = stored.get("jobs", {})
+    jobs = {name: defined.get(name, {}) for name in family_of(job, lambda each: defined.get(each, {}).get("jobs", ()))}
     subjobs = {name: stored["subjobs"][name] for each in jobs.values() for name in each.get("subjobs", ())}
     needed = _connections(subjobs)
 
@@ -36,7 +38,7 @@ def for_run(path: Path, text: str, job: str) -> Folder:
         then = {name: each for name, each in stored.get("subjobs", {}).items() if each not in now.values()}
         every = then | now | subjobs
         hints = {
-            name: {"kind": "replicate", "subjobs": each["subjobs"]}
+            name: {"kind": JobKind.REPLICATE, "subjobs": each["subjobs"]}
             for name, each in others.get("jobs", {}).items()
             if each.get("subjobs")
         }
@@ -63,13 +65,6 @@ def for_run(path: Path, text: str, job: str) -> Folder:
         if any(each.users for each in folder.settings.jobs.values()):
             raise
         return replace(folder, fault=str(error))
-
-
-def _family(jobs: Written, name: str) -> Written:
-    found = {name: jobs.get(name, {})}
-    for step in found[name].get("jobs", ()):
-        found |= _family(jobs, step)
-    return found
 
 
 def _connections(subjobs: Written) -> set[str]:

@@ -4,8 +4,10 @@ from importlib.resources import files
 import pytest
 
 from replen_actors.errors import InputError
+from replen_actors.jobs.plans import PLANS
 from replen_actors.settings.folder import Folder
-from replen_actors.settings.queued import as_stored
+from replen_actors.settings.jobs import JobKind
+from replen_actors.settings.queued import as_stored, for_run
 from tests.support.folders import with_text
 
 
@@ -22,6 +24,14 @@ from tests.support.folders import with_text
         ("jobs.a.disable_balancing = true", "each have a filter"),
         ("jobs.a.launch = 'rocket'", "not 'rocket'"),
         ("jobs.a.kind = 'python'", "call"),
+        ("jobs.a.call = 'm:f'", 'jobs.a: kind = "python" and call go together'),
+        ("jobs.a = {knd = 'python', call = 'm:f'}", "unknown key 'knd'. Did you mean 'kind'?"),
+        ("jobs.a = {kind = 'pyton', call = 'm:f'}", "jobs.a.kind: Input should be 'calculate', 'python', "),
+        ("jobs.a = {kind = 'python', call = 'm'}", "jobs.a.call: "),
+        ("jobs.a = {kind = 'journal', jobs = ['nightly'], launch = 'tier'}", "a journal has no launch of its own"),
+        ("jobs.a = {kind = 'activities', activity = 'b'}", "jobs.a.activity: 'b' is not defined"),
+        ("jobs.a.args = {n = 1}", 'only a job with kind = "python" takes args'),
+        ("jobs.a = 3", "jobs.a: Input should be a valid dictionary"),
         ("sales_profiles.A.lines = [{start = '-3X', end = '0D'}]", "lines.0.start"),
         ("defaults.sales_profile = 'FAST'", "no sales profile 'FAST'"),
         ("time_zone = 'Mars/Olympus'", "time_zone"),
@@ -57,3 +67,16 @@ def test_the_template_is_valid_as_it_is_and_uncommented(tmp_path):
     assert with_text(tmp_path, text).settings == with_text(tmp_path, "").settings
     settings = with_text(tmp_path, re.sub(r"(?m)^# ", "", text)).settings
     assert [linked.weight for linked in settings.job("nightly").linked_jobs] == [3, 1]
+
+
+def test_queued_settings_load_with_keys_that_their_kind_ignores(tmp_path):
+    stored = """
+        jobs.all = { kind = "journal", jobs = ["mine", "nightly"], cpus = 2, max_attempts = 1, node_labels.a = "b" }
+        jobs.mine = { kind = "python", call = "m:f", tables = ["proposals"], continue_on_error = true, jobs = [] }
+        jobs.nightly = { args = {}, subjobs = [] }"""
+    family = for_run(tmp_path, stored, "all").settings.family("all")
+    assert [job.kind for job in family.values()] == ["journal", "python", "calculate"]
+
+
+def test_every_kind_but_the_journal_has_a_plan():
+    assert set(JobKind) - PLANS.keys() == {JobKind.JOURNAL}

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from replen_actors.base.tasks import Chunk, Stage
 from replen_actors.engine import messages as m
 from replen_actors.engine.machine import RunMachine
-from replen_actors.settings.jobs import Job, LinkedJobSettings
+from replen_actors.settings.jobs import CalculateJob, LinkedJobSettings
 from replen_actors.state.outcome import Outcome
 
 
@@ -22,7 +22,7 @@ def ranges(*chunks_per_linked_job):
 
 def machine_of(*linked, **job):
     return RunMachine(
-        Job(**job), [LinkedJobSettings(id=f"j{n}", **each) for n, each in enumerate(linked)], started_at=0
+        CalculateJob(**job), [LinkedJobSettings(id=f"j{n}", **each) for n, each in enumerate(linked)], started_at=0
     )
 
 

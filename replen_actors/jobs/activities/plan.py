@@ -14,6 +14,7 @@ from replen_actors.jobs.activities.schema import UNFINISHED, activities, results
 from replen_actors.jobs.activities.worker import Worker
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.folder import Folder
+from replen_actors.settings.jobs import ActivitiesJob
 from replen_actors.state.database import Database
 
 _STRETCH_SEC = 1
@@ -48,7 +49,7 @@ class Drain:
 
 
 def drain(context: Context) -> Plan[None]:
-    claim, database, kind = context.claim, context.catalog.database, context.claim.job.activity or ""
+    claim, database, kind = context.claim, context.catalog.database, context.job_as(ActivitiesJob).activity
     if kind == RECALCULATE:
         raise InputError(f"The service serves {kind} as it arrives, so job {claim.job_name} has nothing to drain.")
     ours = (activities.c.kind == kind) & activities.c.status.in_(UNFINISHED)

@@ -16,7 +16,7 @@ from replen_actors.jobs.activities.sql import transaction
 from replen_actors.queue import manager
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.folder import Folder
-from replen_actors.settings.jobs import Job, RunOptions
+from replen_actors.settings.jobs import CalculateJob, RunOptions
 from replen_actors.state.database import Database
 from replen_actors.state.schema import runs
 
@@ -95,8 +95,8 @@ def _merge(due: Sequence[sa.Row]) -> tuple[list[int], str]:
 def _with_job(folder: Folder) -> Folder:
     """`nightly` under another name, so that its schedule, notifications, history and finished chunks stay its own."""
     nightly, jobs = folder.settings.job("nightly"), folder.written.get("jobs", {})
-    written = jobs.get("nightly", {}) if nightly.kind == "calculate" else {}
-    job = nightly.model_copy(update={"schedule": None, "notify": None}) if written else Job()
+    written = jobs.get("nightly", {}) if isinstance(nightly, CalculateJob) else {}
+    job = nightly.model_copy(update={"schedule": None, "notify": None}) if written else CalculateJob()
     written = {key: value for key, value in written.items() if key not in ("schedule", "notify")}
     settings = folder.settings.model_copy(update={"jobs": folder.settings.jobs | {RECALCULATE: job}})
     return replace(folder, written=folder.written | {"jobs": jobs | {RECALCULATE: written}}, settings=settings)
