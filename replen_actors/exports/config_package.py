@@ -13,7 +13,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import pyarrow as pa
 
 from replen_actors.errors import InputError
-from replen_actors.exports.workbooks import SHEET_ROWS, Column, open_workbook, rows_of
+from replen_actors.exports.workbooks import SHEET_ROWS, SheetColumn, open_workbook, rows_of
 
 _HEADER_ROW = 2
 _MAX_ROWS = SHEET_ROWS - _HEADER_ROW
@@ -35,7 +35,7 @@ def write_package(package: str, table_id: int, caption: str, rows: pa.Table, sin
             sheet.write_string(0, place, text)
         last = _HEADER_ROW + max(len(rows), 1)
         sheet.add_table(_HEADER_ROW, 0, last, len(titles) - 1, {"columns": [{"header": title} for title in titles]})
-        columns = [Column(title, max(len(title) + 6, 14)) for title in titles]
+        columns = [SheetColumn(title, max(len(title) + 6, 14)) for title in titles]
         workbook.fill(sheet, columns, rows.schema, rows_of(rows.to_batches()), _HEADER_ROW)
 
     record, fields = _element_name(caption), [(_element_name(each.name), _xsd_type(each.type)) for each in rows.schema]

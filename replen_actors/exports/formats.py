@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from replen_actors.exports.workbooks import SHEET_ROWS, Column, open_workbook
+from replen_actors.exports.workbooks import SHEET_ROWS, SheetColumn, open_workbook
 
 _ROWS = 1 << 16
 
@@ -96,7 +96,7 @@ def write_parquet(reader: pa.RecordBatchReader, sink: IO[bytes]) -> None:
 
 
 def write_workbook(reader: pa.RecordBatchReader, sink: IO[bytes], sheet_rows: int = SHEET_ROWS) -> None:
-    columns = [Column(name, max(len(name) + 4, 12)) for name in reader.schema.names]
+    columns = [SheetColumn(name, max(len(name) + 4, 12)) for name in reader.schema.names]
     with open_workbook(sink, sheet_rows) as workbook:
         workbook.add(columns, reader.schema, _batches(reader))
 

@@ -8,34 +8,34 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replen_actors.exports.config_package import write_package
-from replen_actors.exports.workbooks import SHEET_ROWS, Column, open_workbook
+from replen_actors.exports.workbooks import SHEET_ROWS, SheetColumn, open_workbook
 
 PACKAGE, TEMPLATE, BATCH = "REPLEN", "REQ.", "REPLEN"
 _LINE_STEP = 10_000
 _LAST_LINE = 2_000_000_000  # Line No. is a 32-bit integer
 _BATCH_ROWS = 1 << 14
 _ITEM = {
-    "item_no": Column("Item", 16),
-    "variant_code": Column("Variant", 13),
-    "description": Column("Description", 40),
+    "item_no": SheetColumn("Item", 16),
+    "variant_code": SheetColumn("Variant", 13),
+    "description": SheetColumn("Description", 40),
 }
 _DELIVERY = {
-    "base_unit_of_measure": Column("Unit", 10),
-    "location_code": Column("Deliver to", 15),
-    "due_date": Column("Due date", 14),
+    "base_unit_of_measure": SheetColumn("Unit", 10),
+    "location_code": SheetColumn("Deliver to", 15),
+    "due_date": SheetColumn("Due date", 14),
 }
-_ORDER = {**_ITEM, "quantity": Column("Quantity", 13), **_DELIVERY}
+_ORDER = {**_ITEM, "quantity": SheetColumn("Quantity", 13), **_DELIVERY}
 _ORDERS = {
-    "purchase": {"source": Column("Vendor", 14), **_ORDER},
-    "transfer": {"source": Column("Warehouse", 16), **_ORDER},
+    "purchase": {"source": SheetColumn("Vendor", 14), **_ORDER},
+    "transfer": {"source": SheetColumn("Warehouse", 16), **_ORDER},
 }
 _NOT_ORDERED = {
-    "kind": Column("Kind", 11),
-    "source": Column("From", 14),
+    "kind": SheetColumn("Kind", 11),
+    "source": SheetColumn("From", 14),
     **_ITEM,
-    "need": Column("Need", 11),
+    "need": SheetColumn("Need", 11),
     **_DELIVERY,
-    "reason": Column("Reason", 80),
+    "reason": SheetColumn("Reason", 80),
 }
 
 
@@ -44,7 +44,7 @@ def write_orders(proposals: pa.Table, items: pa.Table, sink: IO[bytes], sheet_ro
     orders, rest = _lines(proposals, items)
     with open_workbook(sink, sheet_rows) as workbook:
 
-        def add(name: str, columns: Mapping[str, Column], rows: pa.Table) -> None:
+        def add(name: str, columns: Mapping[str, SheetColumn], rows: pa.Table) -> None:
             shown = rows.select(list(columns))
             workbook.add(list(columns.values()), shown.schema, shown.to_batches(_BATCH_ROWS), name)
 

@@ -18,7 +18,7 @@ _HEADER = {"bold": True, "bottom": 1, "bg_color": "#F2F2F2"}
 
 
 @dataclass(frozen=True)
-class Column:
+class SheetColumn:
     title: str
     width: float
     number_format: str = "General"
@@ -31,7 +31,7 @@ class Workbook:
         self._style = cache(lambda **properties: book.add_format(properties))
 
     def add(
-        self, columns: Sequence[Column], schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str = ""
+        self, columns: Sequence[SheetColumn], schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str = ""
     ) -> None:
         """Rows under a frozen header with filters, set up for printing, on as many sheets as it takes."""
         rows = rows_of(batches)
@@ -65,7 +65,7 @@ class Workbook:
         return self._book.add_worksheet(name)
 
     def fill(
-        self, sheet: Any, columns: Sequence[Column], schema: pa.Schema, rows: Iterable[Sequence[Any]], top: int = 0
+        self, sheet: Any, columns: Sequence[SheetColumn], schema: pa.Schema, rows: Iterable[Sequence[Any]], top: int = 0
     ) -> int:
         """Write a header in row `top` and the rows under it, and return the last row."""
         cells, number = [], top

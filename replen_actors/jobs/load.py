@@ -13,7 +13,7 @@ from replen_actors.ingest.subjob_sources import how_to_run
 from replen_actors.settings.folder import Settings
 from replen_actors.store.compaction import MAX_SHRINK, Merging, refuse_mixed_zeros
 from replen_actors.store.load_tasks import FindRepeats, Pieces, ReadPart, Repeats
-from replen_actors.store.manifest import DataFile, Manifest, Source, Span, hull, meets
+from replen_actors.store.manifest import DataFile, Manifest, SourceState, Span, hull, meets
 from replen_actors.store.ownership import input_listing, present_owners, require_known_owners, yet_to_run
 from replen_actors.tables.inputs import LEDGER, TABLES
 
@@ -156,7 +156,7 @@ class _Change:
         return tuple(file for result in self.pieces for file in result.files)
 
     @property
-    def kept_sources(self) -> dict[str, Source]:
+    def kept_sources(self) -> dict[str, SourceState]:
         return {name: source for name, source in self.before.sources.items() if name not in self.gone}
 
     @property
@@ -197,7 +197,7 @@ class _Change:
         for file in self.to_read:
             span = hull(piece.entry_nos for piece in self.new if file.source in piece.sources)
             repeated = {other for result in self.repeats for one, other in result.repeated if one == file.source}
-            sources[file.source] = Source(file.version, span, tuple(sorted(repeated)), self.days_of(file))
+            sources[file.source] = SourceState(file.version, span, tuple(sorted(repeated)), self.days_of(file))
         return Manifest(self.merging.sorted_sets(merged), sources)
 
 

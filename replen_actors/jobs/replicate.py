@@ -13,15 +13,15 @@ from replen_actors.errors import InputError, ReplenError
 from replen_actors.replication.block_transfer import Block
 from replen_actors.replication.checkpoint import LOWEST, Checkpoint
 from replen_actors.replication.connections import connect, naming, origin_of, secrets_of
-from replen_actors.replication.ports import Counts, Source
-from replen_actors.replication.resuming import new_field_warnings, take_up
-from replen_actors.replication.store_commit import Filling, store_source
+from replen_actors.replication.ports import RowCounts, Source
+from replen_actors.replication.resuming import new_field_warnings, starting_point
+from replen_actors.replication.store_commit import StoreCommitter, store_source
 from replen_actors.replication.tasks import (
+    BlockStep,
     Cut,
     MarkSent,
     Move,
     Moved,
-    Step,
     Survey,
     Surveyed,
     Work,
@@ -101,7 +101,7 @@ class _Subjob:
         claim, settings = context.claim, context.claim.folder.settings
         subjob = settings.subjobs[name]
         self._context, self._subjob, to = context, subjob, subjob.to.connection
-        self._filling = None if to else Filling(context, name)
+        self._committer = None if to else StoreCommitter(context, name)
         targets = _targets(settings, subjob)
         others = {each for n, other in settings.subjobs.items() if n != name for each in _targets(settings, other)}
         self.targets = set(targets)
@@ -112,7 +112,7 @@ class _Subjob:
             subjob,
             source,
             origin_of(settings, subjob.source.connection),
-            self._filling.target() if self._filling else connect(claim.folder, to or ""),  # type: ignore[arg-type]
+            self._committer.target() if self._committer else connect(claim.folder, to or ""),  # type: ignore[arg-type]
             settings.kind_of(subjob.to),
             frozenset(targets[each] for each in self.targets & others),
             _secrets(context),
@@ -121,7 +121,7 @@ class _Subjob:
             claim.options.allow_shrink,
         )
         self._checkpoint = self._today = Checkpoint()
-        self._counts, self._rows_read, self._blocks_at_once = Counts(), 0, len(context.linked_jobs)
+        self._counts, self._rows_read, self._blocks_at_once = RowCounts(), 0, len(context.linked_jobs)
 
     def connecting(self) -> Stage:
         return self._stage("connecting", [Survey(self.work)])
@@ -129,18 +129,20 @@ class _Subjob:
     def plan(self) -> Plan[None]:
         surveyed: Surveyed
         (surveyed,) = yield self.connecting()
-        self._checkpoint, mends = take_up(self.work, surveyed, self._context.claim.options.reconcile)
+        self._checkpoint, reconciles = starting_point(self.work, surveyed, self._context.claim.options.reconcile)
         self._today = surveyed.now
-        self._context.warnings += [] if mends else new_field_warnings(self.work, surveyed)
+        self._context.warnings += [] if reconciles else new_field_warnings(self.work, surveyed)
         subjob, highest = self._subjob, surveyed.now.counter
         if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
             yield from self._mark_as_sent()  # in case the last master ended before it could
         is_unseeded = subjob.actions_table and surveyed.before.counted != surveyed.now.counted
-        if not surveyed.now.counted or is_unseeded or (mends and subjob.actions_table):
-            yield from self._commit([Block(mends=mends)])
-        if mends and subjob.counter and not subjob.actions_table:
+        if not surveyed.now.counted or is_unseeded or (reconciles and subjob.actions_table):
+            yield from self._commit([Block(reconciles=reconciles)])
+        if reconciles and subjob.counter and not subjob.actions_table:
             span = (LOWEST, LOWEST if highest is None else highest)
-            yield from self._through(span, True) if surveyed.mends_by_block else self._commit([Block((span,), True)])
+            yield from (
+                self._through(span, True) if surveyed.reconciles_by_block else self._commit([Block((span,), True)])
+            )
         elif surveyed.now.counted:
             if self._checkpoint.gaps:
                 yield from self._look_at_gaps()
@@ -161,17 +163,17 @@ class _Subjob:
             self._checkpoint, gaps=tuple(gap for gap in self._checkpoint.gaps if gap[2] > oldest)
         )
 
-    def _through(self, span: Span, mends: bool) -> Plan[None]:
+    def _through(self, span: Span, reconciles: bool) -> Plan[None]:
         first, last = span
         while first <= last:
             (ends,) = yield self._stage("finding blocks", [Cut(self.work, (first, last), _BLOCKS_PER_CUT)])
-            blocks = [Block(((end + 1, to),), mends, to == last) for end, to in pairwise([first - 1, *ends])]
+            blocks = [Block(((end + 1, to),), reconciles, to == last) for end, to in pairwise([first - 1, *ends])]
             for group in self._groups(blocks):
                 yield from self._commit(group)
             first = ends[-1] + 1
 
     def _groups(self, blocks: list[Block]) -> Iterator[list[Block]]:
-        is_append = self._filling and not (self._subjob.actions_table or self._subjob.mark_sent)
+        is_append = self._committer and not (self._subjob.actions_table or self._subjob.mark_sent)
         most = max(_ROWS_PER_COMMIT // self._subjob.counter_interval, 1) if is_append else 1
         while blocks:
             size, began = min(self._blocks_at_once, most), time.monotonic()
@@ -181,17 +183,17 @@ class _Subjob:
 
     def _commit(self, blocks: Sequence[Block]) -> Plan[None]:
         work, now = self.work, self._context.clock()
-        steps = [Step(block, self._token(block), self._today, now) for block in blocks]
+        steps = [BlockStep(block, self._token(block), self._today, now) for block in blocks]
         moved: list[Moved] = yield self._stage("moving", [Move(work, step, self._checkpoint) for step in steps], blocks)
         refusal = next((each.refusal for each in moved if each.refusal), None)
         moved = list(takewhile(lambda each: not each.refusal, moved))
         for step, each in zip(steps, moved, strict=False):
             self._checkpoint = each.committed or step.checkpoint_after(self._checkpoint, each.empty)
             self._counts, self._rows_read = self._counts + each.counts, self._rows_read + each.rows_read
-        if self._filling and moved:
+        if self._committer and moved:
             staged = [one for each in moved for one in each.staged]
             may_wait = not (blocks[len(moved) - 1].is_last or self._subjob.mark_sent)
-            self._counts += yield from self._filling.commit(staged, self._checkpoint, may_wait)
+            self._counts += yield from self._committer.commit(staged, self._checkpoint, may_wait)
         yield from self._mark_as_sent()
         self._report()
         if refusal:
@@ -212,7 +214,7 @@ class _Subjob:
             return f"{work.run_id} {block} {self._checkpoint.counter}"
         # A new master has a new snapshot, so the store gets a whole table again, unless its rows would be added twice.
         may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces("store", False)
-        return f"{work.run_id} {block} {work.lease if self._filling and may_repeat else ''}"
+        return f"{work.run_id} {block} {work.lease if self._committer and may_repeat else ''}"
 
     def _stage(self, name: str, tasks: Sequence[Task], blocks: Sequence[Block] = ()) -> Stage:
         labels = [f"{self.work.name} {block}" for block in blocks] or [self.work.name] * len(tasks)

@@ -13,21 +13,21 @@ from replen_actors.base.filters import range_filter
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError
 from replen_actors.replication.checkpoint import HIGHEST, without
-from replen_actors.replication.ports import Change, Counts, Query, Source, Transaction, find_name, require_name
+from replen_actors.replication.ports import Change, Query, RowCounts, Source, Transaction, find_name, require_name
 from replen_actors.replication.routes import Route
 from replen_actors.replication.selecting import all_counters, counters, exactly, lacking, refuse_endless_times
 from replen_actors.replication.sent import with_digests
 from replen_actors.settings.replication import Kind, Subjob
 from replen_actors.store.manifest import Span
 
-_MENDING = frozenset({"add", "update", "delete"})
+_ALL_VERBS = frozenset({"add", "update", "delete"})
 
 
 @dataclass(frozen=True)
 class Block:
     spans: tuple[Span, ...] = ()
     """Values of the counter. None of them is the whole table."""
-    mends: bool = False
+    reconciles: bool = False
     """Whether it makes the target equal to the source, whatever was sent before."""
     is_last: bool = True
 
@@ -59,7 +59,7 @@ def unsent_rows(subjob: Subjob, route: Route) -> Query:
     return Query(route.source, fields, route.filters, unsent=flag)
 
 
-def is_mended_by_block(route: Route, subjob: Subjob, target: Kind) -> bool:
+def reconciles_by_block(route: Route, subjob: Subjob, target: Kind) -> bool:
     """Only a target that has the source's counter can tell which of its rows belong to a block.
 
     A row whose counter is no part of its key may have moved to another block, and must not be deleted from this one.
@@ -73,7 +73,7 @@ def is_mended_by_block(route: Route, subjob: Subjob, target: Kind) -> bool:
 
 
 @dataclass
-class Mover:
+class BlockTransfer:
     subjob: Subjob
     routes: Sequence[Route]
     """The subjob's table, and then its linked ones."""
@@ -85,7 +85,7 @@ class Mover:
     allow_shrink: bool
     progress: Progress
     rows_read: int = 0
-    counts: Counts = field(default_factory=Counts)
+    counts: RowCounts = field(default_factory=RowCounts)
     empty: tuple[Span, ...] = ()
     """The parts of the block that had no row."""
     sent: list[pa.Table] = field(default_factory=list)
@@ -94,7 +94,7 @@ class Mover:
     def move(self, block: Block) -> None:
         subjob, route = self.subjob, self.routes[0]
         query, change = Query(route.source, filters=route.filters), self._change(route, block)
-        if subjob.mark_sent and not block.mends:
+        if subjob.mark_sent and not block.reconciles:
             query = replace(query, unsent=route.field(subjob.mark_sent))
         seen = np.zeros(0, np.int64)
         if block.spans and subjob.actions_table:
@@ -123,9 +123,9 @@ class Mover:
 
     def _change(self, route: Route, block: Block) -> Change:
         subjob, key = self.subjob, route.key
-        verbs = _MENDING if block.mends else subjob.verbs
+        verbs = _ALL_VERBS if block.reconciles else subjob.verbs
         is_plain = subjob.is_plain(self.target, bool(key))
-        replaces = subjob.replaces(self.target, bool(key)) or (block.mends and (is_plain or not key))
+        replaces = subjob.replaces(self.target, bool(key)) or (block.reconciles and (is_plain or not key))
         scope = None
         is_shared = route.target in self.shared
         replaces_lines = route is not self.routes[0] and not key and is_shared
@@ -155,14 +155,14 @@ class Mover:
         return filters
 
     def _covers_table(self, block: Block) -> bool:
-        is_one_of_many = is_mended_by_block(self.routes[0], self.subjob, self.target)
-        return not block.spans or (block.mends and not is_one_of_many)
+        is_one_of_many = reconciles_by_block(self.routes[0], self.subjob, self.target)
+        return not block.spans or (block.reconciles and not is_one_of_many)
 
     def _by_counter(self, change: Change, block: Block, counter: str) -> Change:
         route = self.routes[0]
-        if not block.mends:
+        if not block.reconciles:
             return replace(change, are_new=route.source_key in ((), (counter,)))
-        if not is_mended_by_block(route, self.subjob, self.target):
+        if not reconciles_by_block(route, self.subjob, self.target):
             return change
         span = (block.spans[0][0], HIGHEST if block.is_last else block.spans[0][1])
         scope = replace(change.scope or Query(route.target), counter=route.sent_as(counter), spans=(span,))
@@ -188,7 +188,9 @@ class Mover:
         log = log.rename_columns(dict(zip(key_names, (n for n, source in route.key.items() if source), strict=True)))
         for name in (name for name, source in route.key.items() if not source):
             log = log.append_column(name, pa.repeat(route.constants[name], len(log)))
-        is_new = block.mends and (self.source.highest(table, counter) or 0) < (self.transaction.checkpoint.counter or 0)
+        is_new = block.reconciles and (self.source.highest(table, counter) or 0) < (
+            self.transaction.checkpoint.counter or 0
+        )
         self.transaction.put(Change(table, log.schema, (counter,), replaces=is_new, may_empty=True), [log])
 
     def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:

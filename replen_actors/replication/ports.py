@@ -87,13 +87,13 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Counts:
+class RowCounts:
     added: int = 0
     updated: int = 0
     deleted: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(one + two for one, two in zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(*(one + two for one, two in zip(astuple(self), astuple(other), strict=True)))
 
 
 class Transaction(Protocol):
@@ -103,7 +103,7 @@ class Transaction(Protocol):
     def checkpoint(self) -> Checkpoint:
         """As it is now. Nobody else can move it until the transaction ends."""
 
-    def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
+    def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
         """It takes all of `rows`, in bounded memory."""
 
     def read(self, query: Query) -> Iterator[pa.Table]:

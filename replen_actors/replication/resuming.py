@@ -8,12 +8,12 @@ from replen_actors.replication.tasks import Surveyed, Work
 from replen_actors.settings.replication import Subjob
 
 
-def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Checkpoint, bool]:
+def starting_point(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Checkpoint, bool]:
     """The checkpoint to go on from, and whether the target is to be reconciled, as it is if that `is_asked`."""
     before, today, subjob = surveyed.before, surveyed.now, work.subjob
     # The store has only this subjob's rows, so it can follow changed settings unasked.
-    mends = is_asked or (work.target_kind == "store" and before.layout not in ("", today.layout))
-    if not mends and before.origin not in ("", today.origin) and not subjob.mirrors(work.target_kind):
+    reconciles = is_asked or (work.target_kind == "store" and before.layout not in ("", today.layout))
+    if not reconciles and before.origin not in ("", today.origin) and not subjob.mirrors(work.target_kind):
         raise InputError(
             f"connection {subjob.source.connection} has another address or company than at the last run, so its "
             "rows might be mixed with those of another source. To replace them, run with --reconcile."
@@ -24,12 +24,14 @@ def take_up(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Checkpoint,
             f"the counter {today.counted} has fallen from {before.counter:,} to {today.counter or 0:,}, as it "
             "does after a restore. If the source is right, run with --reconcile."
         )
-    if not mends:
+    if not reconciles:
         _refuse_outdated_checkpoint(work, surveyed)
     # A log that was emptied may count from the start again, but not beside the copy of its earlier rows.
-    is_emptied = today.counter is None and before.counter != LOWEST and (mends or not subjob.move_actions)
+    is_emptied = today.counter is None and before.counter != LOWEST and (reconciles or not subjob.move_actions)
     is_new_log = subjob.actions_table and (has_fallen or is_emptied)
-    return replace(before, counter=None, gaps=()) if before.counted != today.counted or is_new_log else before, mends
+    return replace(
+        before, counter=None, gaps=()
+    ) if before.counted != today.counted or is_new_log else before, reconciles
 
 
 def new_field_warnings(work: Work, surveyed: Surveyed) -> list[str]:

@@ -13,11 +13,11 @@ from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.store.source import StoreSource
 from replen_actors.replication.connectors.store.target import Staged, StoreTarget
-from replen_actors.replication.ports import Counts, Target, would_empty
-from replen_actors.replication.upsert import Applying
+from replen_actors.replication.ports import RowCounts, Target, would_empty
+from replen_actors.replication.upsert import TableUpsert
 from replen_actors.store.catalog import READ_SEC
 from replen_actors.store.compaction import MAX_SHRINK, refuse_mixed_zeros
-from replen_actors.store.manifest import Manifest, Source
+from replen_actors.store.manifest import Manifest, SourceState
 from replen_actors.store.ownership import input_listing, is_filled, present_owners, require_known_owners, yet_to_run
 from replen_actors.tables.inputs import LEDGER, TABLES
 
@@ -37,14 +37,14 @@ def store_source(context: Context) -> ports.Source:
     return StoreSource(context.catalog.store, manifests)
 
 
-class Filling:
+class StoreCommitter:
     def __init__(self, context: Context, subjob: str) -> None:
         self._context, self._subjob, self._owner = context, subjob, owner_name(subjob)
         self._settings = settings = context.claim.folder.settings
         self._stamp = settings.reading.model_dump_json(exclude_defaults=True, exclude={"files"})
         self._tried: dict[str, Manifest] = {}
         """What waits to be published, as all does in a dry run."""
-        self._counts, self._deleted, self._places = Counts(), 0, list[str]()
+        self._counts, self._deleted, self._places = RowCounts(), 0, list[str]()
         """Of the commits that wait."""
         current = context.catalog.current()
         require_known_owners(context.claim.folder, current)
@@ -61,17 +61,17 @@ class Filling:
         reading = settings.reading if is_export else settings.reading.model_copy(update={"decimal_separator": "."})
         return StoreTarget(self._context.catalog.store, reading, tuple(settings.sales_profiles), self._checkpoint)
 
-    def commit(self, staged: Sequence[Staged], checkpoint: Checkpoint, may_wait: bool = False) -> Plan[Counts]:
+    def commit(self, staged: Sequence[Staged], checkpoint: Checkpoint, may_wait: bool = False) -> Plan[RowCounts]:
         """Work the staged rows of one or more blocks into their tables, and publish those with the checkpoint.
 
         With `may_wait`, a commit that deletes ledger entries is published and counted with the subjob's last one,
         so that a run which deletes too many leaves them all.
         """
         if not staged and checkpoint == self._checkpoint:
-            return Counts()
+            return RowCounts()
         context, current = self._context, self._current()
         before = {table: current.get(table, Manifest()) for table in (*self._tables, *self._deserted(current))}
-        tables = [self._applying(table, manifest) for table, manifest in before.items()]
+        tables = [self._upsert(table, manifest) for table, manifest in before.items()]
         changed = {}
         for each in tables:
             own, had = [one for one in staged if one.rule.table == each.table], each.source.rows
@@ -98,7 +98,7 @@ class Filling:
         if not self._is_token_alone(changed, checkpoint):
             self._tried, self._checkpoint = self._tried | changed, checkpoint
         is_guarded = self._deleted and not context.claim.options.allow_shrink
-        return Counts() if may_wait and is_guarded else self._publish()
+        return RowCounts() if may_wait and is_guarded else self._publish()
 
     def _current(self) -> dict[str, Manifest]:
         return self._context.catalog.current() | self._tried
@@ -138,12 +138,12 @@ class Filling:
         others = (name for name, source in manifest.sources.items() if table in self._tables or source.is_subjob)
         return tuple(sorted(name for name in others if name not in present))
 
-    def _applying(self, table: str, manifest: Manifest) -> Applying:
-        source = manifest.sources.get(self._owner, Source(""))
+    def _upsert(self, table: str, manifest: Manifest) -> TableUpsert:
+        source = manifest.sources.get(self._owner, SourceState(""))
         store = self._context.catalog.store
-        return Applying(store, self._subjob, table, manifest.sorted_sets, source, self._gone(table, manifest))
+        return TableUpsert(store, self._subjob, table, manifest.sorted_sets, source, self._gone(table, manifest))
 
-    def _refuse_mixed_zeros(self, tables: Sequence[Applying]) -> None:
+    def _refuse_mixed_zeros(self, tables: Sequence[TableUpsert]) -> None:
         if self._settings.reading.leading_zeros_matter or not any(each.new for each in tables):
             return
         sorted_sets = {table: list(manifest.sorted_sets) for table, manifest in self._current().items()}
@@ -166,7 +166,7 @@ class Filling:
         published: int = context.summary.get(_DELETED, context.claim.report.get("summary", {}).get(_DELETED, 0))
         return published + self._deleted
 
-    def _add_deleted(self, ledger: Applying, old: Manifest, new: Manifest) -> None:
+    def _add_deleted(self, ledger: TableUpsert, old: Manifest, new: Manifest) -> None:
         deserted = old.rows + ledger.counts.added - ledger.counts.deleted - new.rows
         # A subjob that has yet to run, such as a renamed one, is about to bring such rows again.
         now = ledger.lost + (0 if yet_to_run(self._settings, LEDGER.name, old) else deserted)
@@ -201,7 +201,7 @@ class Filling:
         token_aside = replace(changed[first].sources[self._owner], checkpoint=self._checkpoint.to_json())
         return replace(changed[first], sources=changed[first].sources | {self._owner: token_aside}) == current[first]
 
-    def _publish(self) -> Counts:
+    def _publish(self) -> RowCounts:
         context, counts = self._context, self._counts
         if self._tried and not context.claim.options.dry_run:
             context.catalog.publish(context.lease, self._tried, context.clock())
@@ -210,5 +210,5 @@ class Filling:
             context.summary[_DELETED] = self._deleted_in_run
         for path in self._places:
             context.catalog.store.delete(path)
-        self._counts, self._deleted, self._places = Counts(), 0, []
+        self._counts, self._deleted, self._places = RowCounts(), 0, []
         return counts

@@ -9,12 +9,12 @@ import pyarrow as pa
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError, ReplenError
-from replen_actors.replication.block_transfer import Block, Mover, counter_of, is_mended_by_block, unsent_rows
+from replen_actors.replication.block_transfer import Block, BlockTransfer, counter_of, reconciles_by_block, unsent_rows
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.sql import SqlDatabase
 from replen_actors.replication.connectors.store.target import Staged, StoreTransaction
-from replen_actors.replication.ports import Counts, Source, Target
+from replen_actors.replication.ports import RowCounts, Source, Target
 from replen_actors.replication.routes import Route
 from replen_actors.settings.replication import Kind, Subjob
 from replen_actors.store.manifest import Span
@@ -50,7 +50,7 @@ class Surveyed:
     before: Checkpoint
     now: Checkpoint
     """What `counted`, `layout` and `fields` are today, with the source's highest `counter`."""
-    mends_by_block: bool
+    reconciles_by_block: bool
     lacking: tuple[str, ...]
     """The tables that an SQL target does not have."""
 
@@ -75,7 +75,7 @@ class Survey:
                 chosen=_digest(repr([(route.source, route.target, sorted(route.filters.items())) for route in routes])),
                 fields=tuple(f"'{name}' of {route.source}" for route in routes for name in route.copied.values()),
             )
-            target, by_block = work.target, is_mended_by_block(routes[0], subjob, work.target_kind)
+            target, by_block = work.target, reconciles_by_block(routes[0], subjob, work.target_kind)
             lacking = [r.target for r in routes if isinstance(target, SqlDatabase) and not target.find_target(r.target)]
             return Surveyed(target.checkpoint(work.name), now, by_block, tuple(lacking))
 
@@ -94,7 +94,7 @@ class Cut:
 
 
 @dataclass(frozen=True)
-class Step:
+class BlockStep:
     """A block, and all that the checkpoint after it depends on but the rows."""
 
     block: Block
@@ -106,19 +106,19 @@ class Step:
         block, counter = self.block, before.counter
         if block.spans:
             end = block.spans[-1][1]
-            counter = end if counter is None or (block.mends and block.is_last) else max(counter, end)
+            counter = end if counter is None or (block.reconciles and block.is_last) else max(counter, end)
         gaps = tuple(
             g for g in before.gaps_after(block.spans, empty, self.now) if counter is not None and g[1] <= counter
         )
-        # Until all blocks are mended, the next run must still find the old layout.
-        known = before if block.mends and not block.is_last else self.today
+        # Until all blocks are reconciled, the next run must still find the old layout.
+        known = before if block.reconciles and not block.is_last else self.today
         return replace(known, token=self.token, counted=self.today.counted, counter=counter, gaps=gaps)
 
 
 @dataclass(frozen=True)
 class Moved:
     rows_read: int = 0
-    counts: Counts = field(default_factory=Counts)
+    counts: RowCounts = field(default_factory=RowCounts)
     empty: tuple[Span, ...] = ()
     staged: tuple[Staged, ...] = ()
     """What the master is to work into the store."""
@@ -131,7 +131,7 @@ class Moved:
 @dataclass(frozen=True)
 class Move:
     work: Work
-    step: Step
+    step: BlockStep
     before: Checkpoint = field(repr=False)
 
     def run(self, progress: Progress) -> Moved:
@@ -153,7 +153,7 @@ class Move:
                     and transaction.checkpoint.token != self.before.token
                 ):
                     raise ReplenError("another run has written to the target meanwhile. Run it again.")
-                mover = Mover(
+                transfer = BlockTransfer(
                     work.subjob,
                     routes,
                     work.source,
@@ -163,13 +163,13 @@ class Move:
                     work.allow_shrink,
                     progress,
                 )
-                mover.move(self.step.block)
+                transfer.move(self.step.block)
                 if not work.is_dry:
                     if work.subjob.mark_sent:
-                        self._put_aside(mover.sent)
-                    transaction.commit(self.step.checkpoint_after(self.before, mover.empty))
+                        self._put_aside(transfer.sent)
+                    transaction.commit(self.step.checkpoint_after(self.before, transfer.empty))
             staged = tuple(transaction.staged) if isinstance(transaction, StoreTransaction) else ()
-            return Moved(mover.rows_read, mover.counts, mover.empty, staged)
+            return Moved(transfer.rows_read, transfer.counts, transfer.empty, staged)
 
     def _put_aside(self, sent: list[pa.Table]) -> None:
         """Before the commit, so that whoever finds the block's token also finds its rows."""

@@ -10,32 +10,32 @@ from replen_actors.ingest.files import BATCH_ROWS
 from replen_actors.ingest.subjob_sources import owner_name
 from replen_actors.replication.connectors.store.target import Staged
 from replen_actors.replication.connectors.store.tasks import (
-    Compare,
     Compared,
+    CompareRows,
     RefuseConflicts,
     RefuseRepeats,
     Strike,
     Struck,
 )
-from replen_actors.replication.ports import Counts
+from replen_actors.replication.ports import RowCounts
 from replen_actors.store.compaction import Merging, rows_in
-from replen_actors.store.manifest import DataFile, Manifest, SortedSet, Source, Span, hull, meets
+from replen_actors.store.manifest import DataFile, Manifest, SortedSet, SourceState, Span, hull, meets
 from replen_actors.tables.inputs import PARAMETERS, TABLES
 
 
 @dataclass
-class Applying:
+class TableUpsert:
     """One table on its way from one version to the next."""
 
     store: Storage
     subjob: str
     table: str
     sorted_sets: Sequence[SortedSet]
-    source: Source
+    source: SourceState
     """What is known of the subjob's rows in it."""
     gone: tuple[str, ...]
     """Other owners, whose rows are to go."""
-    counts: Counts = field(default_factory=Counts)
+    counts: RowCounts = field(default_factory=RowCounts)
     lost: int = 0
     """The rows that were deleted, and not merely replaced."""
     new: SortedSet = ()
@@ -92,13 +92,15 @@ class Applying:
         wanted = None if None in reaches else [span for each in reaches for span in each or ()]
         if old := self._meeting(wanted):
             within = hull(wanted or ())
-            tasks = [Compare(self.store, self.subjob, new, old, p, rule, scopes, voided, within) for p in _parts(new)]
+            tasks = [
+                CompareRows(self.store, self.subjob, new, old, p, rule, scopes, voided, within) for p in _parts(new)
+            ]
             compared: list[Compared] = yield from self._stage("comparing", tasks)
-            counts = sum((each.counts for each in compared), Counts())
+            counts = sum((each.counts for each in compared), RowCounts())
             new = yield from self._strike(old, new, [one for each in compared for one in each.struck])
         else:
             new = new if rule.replaces or "add" in rule.verbs else ()
-            counts = Counts(added=rows_in(new))
+            counts = RowCounts(added=rows_in(new))
 
         if rule.replaces and any(scope.counter or scope.keys for scope in scopes):
             yield from refuse_repeats(rule.key, new, self._meeting(reach(rule.key)), False)

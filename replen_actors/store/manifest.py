@@ -76,7 +76,7 @@ SortedSet = tuple[DataFile, ...]
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceState:
     """An input file as it was when it was loaded, or a subjob as it last committed."""
 
     stamp: str
@@ -119,7 +119,7 @@ class Basis:
 @dataclass(frozen=True)
 class Manifest:
     sorted_sets: Annotated[tuple[SortedSet, ...], Field(alias="runs")] = ()
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, SourceState] = field(default_factory=dict)
     work_date: date | None = None
     bases: tuple[Basis, ...] = ()
     """Of a result. An item's rows come from the first whose filter it matches."""

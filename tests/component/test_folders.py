@@ -12,7 +12,7 @@ import pytest
 from replen_actors.errors import InputError
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import connect
-from replen_actors.replication.ports import Change, Counts, Query
+from replen_actors.replication.ports import Change, Query, RowCounts
 from replen_actors.replication.selecting import exactly
 from replen_actors.settings.folder import Folder
 from tests.support import exports, in_process
@@ -117,7 +117,7 @@ def test_what_cannot_be_read_is_named(place, files, message):
 @pytest.mark.parametrize("format", ["csv", "tsv", "parquet", "json", "jsonl", "xlsx"])
 def test_each_format_comes_back_as_it_went(place, format):
     files = opened(place, more=f'format = "{format}"')
-    assert send(files, REPLACE, TABLE[:1], TABLE[1:]) == Counts(added=2)
+    assert send(files, REPLACE, TABLE[:1], TABLE[1:]) == RowCounts(added=2)
     assert (visible(place), read(files)) == ([f"T.{format}"], ROWS)
 
 
@@ -143,7 +143,7 @@ def test_blocks_are_files_that_a_retry_overwrites_and_a_replace_removes(place):
     for _ in range(2):
         send(files, replace(ADD, part=""), TABLE)
     (place / "T" / "theirs.csv").write_text(CLEAN)
-    assert send(files, REPLACE, TABLE) == Counts(added=2, deleted=6)
+    assert send(files, REPLACE, TABLE) == RowCounts(added=2, deleted=6)
     assert visible(place) == ["T.csv", "T/theirs.csv"]
 
 
@@ -153,7 +153,7 @@ def test_nothing_shows_before_the_commit(place):
         raise InputError("the source broke")
 
     files = opened(place)
-    assert send(files, REPLACE, TABLE, is_dry=True) == Counts(added=2)
+    assert send(files, REPLACE, TABLE, is_dry=True) == RowCounts(added=2)
     assert not list(place.iterdir())
     send(files, REPLACE, TABLE)
     with files.begin("job", False) as transaction:
@@ -171,7 +171,7 @@ def test_emptying_needs_leave(place):
     send(files, REPLACE, TABLE)
     with pytest.raises(InputError, match="would empty T"):
         send(files, REPLACE)
-    assert send(files, replace(REPLACE, may_empty=True)) == Counts(deleted=2)
+    assert send(files, replace(REPLACE, may_empty=True)) == RowCounts(deleted=2)
     assert (files.schema("T").names, read(files)) == (HEADERS, [])
 
 
@@ -191,7 +191,7 @@ def test_a_bucket_takes_and_gives_tables(place, monkeypatch):
         files = opened(place, "s3://exchange/out/")
         send(files, ADD, TABLE[:1])
         assert read(files) == ROWS[:1]
-        assert send(files, REPLACE, TABLE) == Counts(added=2, deleted=1)
+        assert send(files, REPLACE, TABLE) == RowCounts(added=2, deleted=1)
         assert (read(files), files.checkpoint("job").token) == (ROWS, "xx")
         assert files.storage.list() == [".replen-subjobs/job/mark.json", "T.csv"]
 

@@ -13,7 +13,7 @@ from cluster.cli import main
 from replen_actors.errors import InputError
 from replen_actors.exports.config_package import write_package
 from replen_actors.exports.order_files import write_orders, write_requisition
-from replen_actors.exports.workbooks import Column, open_workbook
+from replen_actors.exports.workbooks import SheetColumn, open_workbook
 from replen_actors.notifications.content import export
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
@@ -111,7 +111,7 @@ def test_finished_sheets_hold_no_file_open():
     with open_workbook(sink := io.BytesIO()) as workbook:
         before = len(process.open_files())
         for _ in range(50):
-            workbook.add([Column("a", 9)], rows.schema, rows.to_batches())
+            workbook.add([SheetColumn("a", 9)], rows.schema, rows.to_batches())
         assert len(process.open_files()) < before + 10
     assert list(sheets(sink).values()) == [[("a",), (1,)]] * 50
 

@@ -20,7 +20,7 @@ from replen_actors.replication.checkpoint import HIGHEST, LOWEST, Checkpoint
 from replen_actors.replication.connectors.sql import SqlDatabase, checkpoints
 from replen_actors.replication.connectors.sql.engines import Address
 from replen_actors.replication.connectors.sql.triggers import trigger_statements
-from replen_actors.replication.ports import Change, Counts, Query
+from replen_actors.replication.ports import Change, Query, RowCounts
 from replen_actors.replication.selecting import exactly, matching
 from replen_actors.settings.replication import Subjob
 from tests.support.servers import free_port
@@ -85,13 +85,13 @@ def test_values_and_odd_names_survive_a_new_table(db):
         "time": [time(1, 2, 3), None],
     }
     stored = rows | {"short": pa.array(rows["short"], pa.decimal64(18, 5))}
-    assert put(db, stored, name, key=(name,), verbs=ALL) == Counts(added=2)
-    assert put(db, stored, name, key=(name,), replaces=True) == Counts(2, 0, 2)
+    assert put(db, stored, name, key=(name,), verbs=ALL) == RowCounts(added=2)
+    assert put(db, stored, name, key=(name,), replaces=True) == RowCounts(2, 0, 2)
     assert read(db, name).sort_by([(name, "descending")]).to_pydict() == rows
-    assert put(db, rows, name, key=(name,), verbs=ALL) == Counts()
+    assert put(db, rows, name, key=(name,), verbs=ALL) == RowCounts()
     changed = rows | {"text %s": ["x", ""]}
     scope = Query(name, filters={name: ">0", "text %s": "*"})
-    assert put(db, changed, name, key=(name,), verbs=ALL, scope=scope) == Counts(updated=1)
+    assert put(db, changed, name, key=(name,), verbs=ALL, scope=scope) == RowCounts(updated=1)
     assert db.describe(name).primary_key == (name,)
     assert db.checkpoint("job").token == "done"
 
@@ -109,8 +109,8 @@ def test_postgresql_types_are_read_and_written_exactly(pg):
     moment = datetime(2026, 1, 1, tzinfo=UTC)
     expected = [Decimal(exact), Decimal("1e-30"), guid, "[1]", moment, 0.1, "ok", "{1}", 1]
     assert list(rows.to_pylist()[0].values()) == expected
-    assert put(pg, rows, key=("u",), verbs=ALL) == Counts(added=1)
-    assert put(pg, rows, key=("u",), verbs=ALL) == Counts()
+    assert put(pg, rows, key=("u",), verbs=ALL) == RowCounts(added=1)
+    assert put(pg, rows, key=("u",), verbs=ALL) == RowCounts()
     assert read(pg).to_pylist() == rows.to_pylist()
     with pytest.raises(InputError, match=r"field 'u'.*nonsense"):
         put(pg, {"u": ["nonsense"]})
@@ -178,7 +178,7 @@ def test_what_cannot_be_reached_says_why(pg, lite):
     with pytest.raises(InputError, match="there is no file"):
         lite.schema("t")
     assert (lite.checkpoint("job"), lite.match("t", ["a"])) == (Checkpoint(), {"a": "a"})
-    assert put(lite, {"a": [1]}, is_dry=True) == Counts(added=1)
+    assert put(lite, {"a": [1]}, is_dry=True) == RowCounts(added=1)
     assert lite.address.is_missing
 
 
@@ -219,7 +219,7 @@ def test_spans_and_blocks(db):
     assert ends[-1] == HIGHEST and sizes == [2000] * 4 + [1995]
     assert db.block_ends("t", "n", (1, 5000), 10, 2) == [10, 20]
     scope = Query("t", counter="n", spans=spans)
-    assert put(db, {"n": [1]}, replaces=True, scope=scope) == Counts(1, 0, len(wanted))
+    assert put(db, {"n": [1]}, replaces=True, scope=scope) == RowCounts(1, 0, len(wanted))
 
 
 TEXTS = [
@@ -290,23 +290,23 @@ def test_pushdown_loses_no_row_and_a_scope_is_exact(db):
 @pytest.mark.parametrize(
     ("change", "counts", "after"),
     [
-        ({"verbs": ALL}, Counts(1, 1, 1), {2: None, 3: "C", 4: "d"}),
-        ({"verbs": {"add"}}, Counts(1, 0, 0), {1: "a", 2: None, 3: "c", 4: "d"}),
-        ({"verbs": {"update"}}, Counts(0, 1, 0), {1: "a", 2: None, 3: "C"}),
-        ({"verbs": {"delete"}}, Counts(0, 0, 1), {2: None, 3: "c"}),
+        ({"verbs": ALL}, RowCounts(1, 1, 1), {2: None, 3: "C", 4: "d"}),
+        ({"verbs": {"add"}}, RowCounts(1, 0, 0), {1: "a", 2: None, 3: "c", 4: "d"}),
+        ({"verbs": {"update"}}, RowCounts(0, 1, 0), {1: "a", 2: None, 3: "C"}),
+        ({"verbs": {"delete"}}, RowCounts(0, 0, 1), {2: None, 3: "c"}),
         (
             {"verbs": ALL, "scope": Query("t", keys=pa.table({"k": [3]}))},
-            Counts(1, 1),
+            RowCounts(1, 1),
             {1: "a", 2: None, 3: "C", 4: "d"},
         ),
-        ({"replaces": True}, Counts(3, 0, 3), {2: None, 3: "C", 4: "d"}),
+        ({"replaces": True}, RowCounts(3, 0, 3), {2: None, 3: "C", 4: "d"}),
     ],
 )
 def test_a_dry_run_counts_what_a_real_one_does(db, change, counts, after):
     run(db, "create table t (k int, v text)", "insert into t values (1, 'a'), (2, null), (3, 'c')")
     rows, before = {"k": [2, 3, 4], "v": [None, "C", "d"]}, read(db)
     assert put(db, rows, key=("k",), is_dry=True, **change) == counts
-    assert put(db, rows, "missing", key=("k",), is_dry=True) == Counts(added=3)
+    assert put(db, rows, "missing", key=("k",), is_dry=True) == RowCounts(added=3)
     with db.address.reading() as connection:
         assert sa.inspect(connection).get_table_names() == ["t"] and read(db) == before
     assert put(db, rows, key=("k",), **change) == counts

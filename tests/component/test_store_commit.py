@@ -19,10 +19,10 @@ from replen_actors.planning.folder_check import FolderCheck
 from replen_actors.replication import upsert
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.store import target
-from replen_actors.replication.connectors.store.tasks import Compare, RefuseRepeats
-from replen_actors.replication.ports import Change, Counts, Query
+from replen_actors.replication.connectors.store.tasks import CompareRows, RefuseRepeats
+from replen_actors.replication.ports import Change, Query, RowCounts
 from replen_actors.replication.selecting import Unindexed, exactly
-from replen_actors.replication.store_commit import Filling, store_source
+from replen_actors.replication.store_commit import StoreCommitter, store_source
 from replen_actors.replication.tasks import Move
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.reading import Reading
@@ -135,7 +135,7 @@ def test_a_night_reads_no_stored_row_and_needs_no_input_folder(chain):
     assert chain.manifests()[LEDGER.name] == before
     ERP["ledger"] = entries(range(1, 104))
     assert chain.counts(before=tasks.append) == (3, 0, 0)
-    assert not any(isinstance(t, Compare | RefuseRepeats) or (isinstance(t, Merge) and t.kept) for t in tasks)
+    assert not any(isinstance(t, CompareRows | RefuseRepeats) or (isinstance(t, Merge) and t.kept) for t in tasks)
     assert chain.rows("entry_no", "quantity", "source") == [(n, n, "subjob ledger") for n in range(1, 104)]
     assert not list(chain.path.glob("store/*/*.arrow"))
     assert chain.run("nightly")["summary"]["entries"] == 103
@@ -376,9 +376,9 @@ def _modelled(old, new, change, in_scope):
         return None
     if change.replaces:
         kept = [row for row in old if not in_scope(row)]
-        rows, counts = kept + new, Counts(len(new), 0, len(old) - len(kept))
+        rows, counts = kept + new, RowCounts(len(new), 0, len(old) - len(kept))
     elif not change.key:
-        rows, counts = old + new, Counts(len(new))
+        rows, counts = old + new, RowCounts(len(new))
     else:
         sent, stored, verbs = {key(row): row for row in new}, {*map(key, old)}, change.verbs
         if "only" in verbs and stored & sent.keys():
@@ -387,7 +387,7 @@ def _modelled(old, new, change, in_scope):
         updated = [sent.get(key(row), row) if "update" in verbs else row for row in kept]
         added = [row for row in new if key(row) not in stored and "add" in verbs]
         differing = sum(one != other for one, other in zip(kept, updated, strict=True))
-        rows, counts = updated + added, Counts(len(added), differing, len(old) - len(kept))
+        rows, counts = updated + added, RowCounts(len(added), differing, len(old) - len(kept))
     return (rows, counts) if len({row[0] for row in rows}) == len(rows) else None
 
 
@@ -407,10 +407,10 @@ def test_changes_do_what_a_simple_model_does(chain, monkeypatch, seed):
         return entries((row[0] for row in rows), **{"Item No_": items, "Quantity": quantities})
 
     def plan(context):
-        filling = Filling(context, turn["owner"])
-        with filling.target().begin(turn["owner"], False) as transaction:
+        committer = StoreCommitter(context, turn["owner"])
+        with committer.target().begin(turn["owner"], False) as transaction:
             transaction.put(turn["change"], [raw(turn["new"][:6]), raw(turn["new"][6:])])
-        turn["counts"] = yield from filling.commit(
+        turn["counts"] = yield from committer.commit(
             transaction.staged, Checkpoint(token=context.claim.run_id, layout="any")
         )
 

@@ -49,7 +49,7 @@ def narrowest(kinds: Sequence[pa.DataType]) -> pa.DataType:
     return TEXT if tuple(kinds) == _ANY else kinds[0]
 
 
-class Typist(Cleaner):
+class TypeFinder(Cleaner):
     """Takes every column of a file under its own header. Without `types`, it can only `survey`."""
 
     def __init__(

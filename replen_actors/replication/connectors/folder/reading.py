@@ -13,7 +13,7 @@ from replen_actors.errors import InputError, ReplenError, did_you_mean
 from replen_actors.ingest import files
 from replen_actors.ingest.files import InputFile
 from replen_actors.ingest.names import table_named
-from replen_actors.replication.connectors.folder.columns import Typist, narrowest, shared
+from replen_actors.replication.connectors.folder.columns import TypeFinder, narrowest, shared
 from replen_actors.replication.connectors.folder.places import TablePlace, split_ending
 from replen_actors.replication.ports import find_name
 from replen_actors.settings.reading import Reading
@@ -61,8 +61,8 @@ class FileTable:
                 opened = pq.ParquetFile(source, page_checksum_verification=True)
                 yield from map(pa.table, opened.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False))
         else:
-            typist = Typist(self._known, file.source, self.reading, types, wanted)
-            yield from (typist.clean(*batch) for batch in files.raw_batches(self.storage, file, None, typist))
+            finder = TypeFinder(self._known, file.source, self.reading, types, wanted)
+            yield from (finder.clean(*batch) for batch in files.raw_batches(self.storage, file, None, finder))
 
     @cached_property
     def _known(self) -> InputTable:
@@ -117,8 +117,8 @@ class FileTable:
             with self.storage.open(file.name) as source:
                 schema = pq.read_schema(source)
             return {f.name: (value_type(f.type),) for f in schema}
-        typist = Typist(self._known, file.source, self.reading)
-        return typist.survey(files.raw_batches(self.storage, file, None, typist))
+        finder = TypeFinder(self._known, file.source, self.reading)
+        return finder.survey(files.raw_batches(self.storage, file, None, finder))
 
 
 def _is_parquet(file: InputFile) -> bool:

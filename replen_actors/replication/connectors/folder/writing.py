@@ -19,7 +19,7 @@ from replen_actors.errors import InputError, ReplenError
 from replen_actors.exports.formats import WRITERS
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.folder.places import overlap, split_ending, table_place
-from replen_actors.replication.ports import Change, Counts, Query, not_unique, would_empty
+from replen_actors.replication.ports import Change, Query, RowCounts, not_unique, would_empty
 
 _OWN = ".replen-subjobs"
 
@@ -81,7 +81,7 @@ class FolderTransaction:
     def read(self, query: Query) -> Iterator[pa.Table]:
         return iter(())
 
-    def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
+    def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
         place, storage = table_place(change.table), self._storage
         ending = place.ending or self._ending
         if ending.lower() not in WRITERS:
@@ -94,7 +94,7 @@ class FolderTransaction:
         batches = _unique(filter(None, rows), change.key)
         first = next(batches, None)
         if first is None and not change.replaces:
-            return Counts()
+            return RowCounts()
         if name in self._written:
             raise InputError(f"two of its tables would be written to {name}.")
         earlier = self._earlier(place.stem, name) if change.replaces else []
@@ -104,7 +104,7 @@ class FolderTransaction:
         added = self._write(aside, ending.lower(), change.schema, chain([first] if first else [], batches))
         self._written[name] = aside, added
         self._outdated |= {*earlier}
-        return Counts(added, deleted=sum(self._state.rows.get(each, 0) for each in earlier))
+        return RowCounts(added, deleted=sum(self._state.rows.get(each, 0) for each in earlier))
 
     def _earlier(self, stem: str, name: str) -> list[str]:
         """The table's file, and this subjob's other files for it. Those of anyone else stay."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from replen_actors.errors import InputError
 from replen_actors.replication.connectors.odata import conditions, metadata
-from replen_actors.replication.connectors.odata.client import Client, Refused, require_safe
+from replen_actors.replication.connectors.odata.client import ODataClient, Refused, require_safe
 from replen_actors.replication.connectors.odata.parsing import parse_page
 from replen_actors.replication.ports import Query
 from replen_actors.settings.folder import Folder
@@ -25,7 +25,7 @@ _ROOT = re.compile(r"(?P<service>.*?)(?P<company>/compan(?:y|ies)\(.*\))?/*", re
 
 @dataclass(frozen=True)
 class ODataService:
-    client: Client
+    client: ODataClient
     service: str
     company: str
     """The step of the path that follows `service`."""
@@ -42,7 +42,7 @@ class ODataService:
         assert root
         named = f"/Company({quote(conditions.text(connection.company), safe=chr(39))})" if connection.company else ""
         credentials = (connection.tenant or "", connection.client_id or "", connection.client_secret or "")
-        client = Client(name, urlsplit(address).netloc, authority, *credentials)
+        client = ODataClient(name, urlsplit(address).netloc, authority, *credentials)
         return cls(client, root["service"], root["company"] or named, options)
 
     def snapshot(self) -> AbstractContextManager[Self]:
@@ -53,20 +53,20 @@ class ODataService:
 
     def read(self, query: Query) -> Iterator[pa.Table]:
         schema = self.schema(query.table)
-        shares = conditions.shares(query, schema)
+        requests = conditions.requests(query, schema)
         narrowing = conditions.narrowing(query, schema)
         wanted = query.fields or tuple(schema.names)
-        for share in shares:
-            fields = tuple(dict.fromkeys((*wanted, *share.tested)))
-            pages = self._pages(query.table, fields, filter=" and ".join(filter(None, (share.condition, narrowing))))
+        for request in requests:
+            fields = tuple(dict.fromkeys((*wanted, *request.tested)))
+            pages = self._pages(query.table, fields, filter=" and ".join(filter(None, (request.condition, narrowing))))
             try:
                 first = next(pages)
             except Refused:  # a page cannot be filtered by a field that it computes
                 if not narrowing:
                     raise
-                pages, narrowing = self._pages(query.table, fields, filter=share.condition), ""
+                pages, narrowing = self._pages(query.table, fields, filter=request.condition), ""
                 first = next(pages)
-            yield from (share.own(rows).select(wanted) for rows in chain([first], pages))
+            yield from (request.own(rows).select(wanted) for rows in chain([first], pages))
 
     def highest(self, table: str, counter: str) -> int | None:
         return self._first(table, counter, orderby=f"{counter} desc")

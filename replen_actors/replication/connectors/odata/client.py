@@ -34,7 +34,7 @@ _ADVICE = {
     404: "Check the tenant, environment and company in the connection.",
 }
 T = TypeVar("T")
-_tokens: dict["Client", Token] = {}
+_tokens: dict["ODataClient", Token] = {}
 
 
 class Refused(InputError):
@@ -62,12 +62,12 @@ def _http() -> httpx.Client:
 
 
 @dataclass
-class _Appetite:
+class _PageSize:
     rows: int = PAGE_ROWS
 
 
 @dataclass(frozen=True)
-class Client:
+class ODataClient:
     connection: str
     host: str
     authority: str
@@ -82,10 +82,10 @@ class Client:
 
     def pages(self, address: str, parse: Callable[[bytes], tuple[T, str | None]]) -> Iterator[T]:
         """`parse` gives a page's content, and the link to the next."""
-        appetite, seen = _Appetite(), set()
+        size, seen = _PageSize(), set()
         while address:
             seen.add(address)
-            content, link = self.get(address, parse, "application/json", appetite)
+            content, link = self.get(address, parse, "application/json", size)
             following = urljoin(address, link) if link and not urlsplit(link).netloc else link or ""
             if following and _origin(following) != _origin(address):
                 raise InputError(
@@ -96,15 +96,15 @@ class Client:
             yield content
             address = following
 
-    def get(self, address: str, parse: Callable[[bytes], T], accept: str, appetite: _Appetite | None = None) -> T:
-        appetite, deadline, was_renewed = appetite or _Appetite(), time.monotonic() + self.patience_sec, False
+    def get(self, address: str, parse: Callable[[bytes], T], accept: str, size: _PageSize | None = None) -> T:
+        size, deadline, was_renewed = size or _PageSize(), time.monotonic() + self.patience_sec, False
         for tried in count(1):
             wait = self.first_wait_sec * 2 ** (tried - 1) * random.uniform(1, 1.25)
             try:
                 token = self._token()
                 headers = {"Authorization": f"Bearer {token}", "Accept": accept, "Data-Access-Intent": "ReadOnly"}
-                headers |= {"Prefer": f"odata.maxpagesize={appetite.rows}"} if appetite.rows < PAGE_ROWS else {}
-                with self._turn():
+                headers |= {"Prefer": f"odata.maxpagesize={size.rows}"} if size.rows < PAGE_ROWS else {}
+                with self._request_slot():
                     answer = _http().get(address, headers=headers)
                 status = answer.status_code
                 if status == 200:
@@ -123,7 +123,7 @@ class Client:
                 why, is_too_much = str(error).rstrip(".") or type(error).__name__, isinstance(error, httpx.ReadTimeout)
             if tried >= self.tries or time.monotonic() + wait > deadline:
                 break
-            appetite.rows, was_renewed = max(appetite.rows // 4, 1) if is_too_much else appetite.rows, False
+            size.rows, was_renewed = max(size.rows // 4, 1) if is_too_much else size.rows, False
             time.sleep(wait)
         raise ReplenError(f"connection {self.connection} ({self.host}) is down or busy, on try {tried}: {why}.")
 
@@ -144,7 +144,7 @@ class Client:
         return token.value
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _request_slot(self) -> Iterator[None]:
         """Locks on files, so that all linked jobs of a machine share the limit, and a killed one frees its turn."""
         (locks := Path(tempfile.gettempdir(), f"replen-odata-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
         name = hashlib.sha256(f"{self.tenant} {self.client_id}".encode()).hexdigest()[:16]

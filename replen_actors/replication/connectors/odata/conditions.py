@@ -27,7 +27,7 @@ _CODES = {simplify(c.name) for table in TABLES.values() for c in table.columns i
 
 
 @dataclass(frozen=True)
-class Share:
+class RequestFilter:
     """One request's part of a query. No row belongs to two."""
 
     condition: str = ""
@@ -42,26 +42,29 @@ class Share:
         return rows.filter(pc.is_in(rows[self.tested[0]], self.keys[0].combine_chunks())) if self.keys else rows
 
 
-def shares(query: Query, schema: pa.Schema) -> list[Share]:
+def requests(query: Query, schema: pa.Schema) -> list[RequestFilter]:
     if query.counter:
         return _covering(query.counter, schema.field(query.counter).type, query.spans)
     if query.keys is None:
-        return [Share()]
+        return [RequestFilter()]
     options = [_by_key(name, schema.field(name).type, query.keys[name]) for name in query.keys.column_names]
-    return max(options, key=lambda option: sum(len(share.condition) for share in option))
+    return max(options, key=lambda option: sum(len(request.condition) for request in option))
 
 
-def _by_key(name: str, kind: pa.DataType, keys: pa.ChunkedArray) -> list[Share]:
+def _by_key(name: str, kind: pa.DataType, keys: pa.ChunkedArray) -> list[RequestFilter]:
     values = keys.cast(kind).unique().drop_null()
     if pa.types.is_integer(kind):
         return _covering(name, kind, [(value, value) for value in sorted(values.to_pylist())])
     if kind != pa.string() or simplify(name) not in _CODES or len(values) > MAX_REQUESTS * TERMS_PER_REQUEST:
-        return [Share()]
+        return [RequestFilter()]
     parts = (values[start : start + TERMS_PER_REQUEST] for start in range(0, len(values), TERMS_PER_REQUEST))
-    return [Share(_any([f"{name} eq {text(v)}" for v in part.to_pylist()]), pa.table({name: part})) for part in parts]
+    return [
+        RequestFilter(_any([f"{name} eq {text(v)}" for v in part.to_pylist()]), pa.table({name: part}))
+        for part in parts
+    ]
 
 
-def _covering(name: str, kind: pa.DataType, spans: Sequence[Span]) -> list[Share]:
+def _covering(name: str, kind: pa.DataType, spans: Sequence[Span]) -> list[RequestFilter]:
     """Spans that lie closest are joined, until few are left."""
     lowest, highest = _limits(kind)
     if not (spans := [span for span in spans if span[0] <= highest and span[1] >= lowest]):
@@ -70,7 +73,10 @@ def _covering(name: str, kind: pa.DataType, spans: Sequence[Span]) -> list[Share
     cuts = sorted(np.argsort(apart, kind="stable")[1 - MAX_REQUESTS * TERMS_PER_REQUEST :].tolist())
     joined = zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(spans) - 1], strict=True)
     terms = [between(name, kind, (spans[first][0], spans[last][1])) for first, last in joined]
-    return [Share(_any(terms[start : start + TERMS_PER_REQUEST])) for start in range(0, len(terms), TERMS_PER_REQUEST)]
+    return [
+        RequestFilter(_any(terms[start : start + TERMS_PER_REQUEST]))
+        for start in range(0, len(terms), TERMS_PER_REQUEST)
+    ]
 
 
 def _limits(kind: pa.DataType) -> Span:

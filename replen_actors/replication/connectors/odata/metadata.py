@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.ingest.names import table_named
-from replen_actors.replication.connectors.odata.client import Client, CutShort
+from replen_actors.replication.connectors.odata.client import CutShort, ODataClient
 from replen_actors.replication.ports import find_name
 from replen_actors.settings.reading import Reading
 
@@ -35,14 +35,14 @@ _TYPES = {
     "Edm.DateTimeOffset": pa.timestamp("us", "UTC"),
 }
 _KEEP_SEC = 60
-_known: dict[tuple[Client, str], tuple[float, dict[str, pa.Schema]]] = {}
+_known: dict[tuple[ODataClient, str], tuple[float, dict[str, pa.Schema]]] = {}
 
 
 def forget() -> None:
     _known.clear()
 
 
-def find_page(client: Client, address: str, table: str) -> tuple[str, pa.Schema]:
+def find_page(client: ODataClient, address: str, table: str) -> tuple[str, pa.Schema]:
     """The page's name as the service spells it, and its fields."""
     until, pages = _known.get((client, address), (0, {}))
     if until < time.monotonic() or not (table in pages or find_name(table, list(pages))):

@@ -142,7 +142,7 @@ class SqlDatabase:
             if not is_dry:
                 checkpoints.create(connection)
                 if self.address.dialect == "postgresql":
-                    checkpoints.take_turn(connection, subjob)
+                    checkpoints.lock_subjob(connection, subjob)
             checkpoint = Checkpoint.from_json((checkpoints.stored if is_dry else checkpoints.lock)(connection, subjob))
             yield SqlTransaction(connection, subjob, self.company, is_dry, checkpoint)
 

@@ -56,7 +56,7 @@ def lock(connection: sa.Connection, name: str) -> str | None:
     return connection.scalar(sa.select(MARKS.c.mark).where(own))
 
 
-def take_turn(connection: sa.Connection, subjob: str) -> None:
+def lock_subjob(connection: sa.Connection, subjob: str) -> None:
     """A subjob has one writer at a time, so one that is still there was given up. PostgreSQL lets us end its session.
 
     No timeout of the server does that for a client that froze in the middle of a COPY.

@@ -22,7 +22,7 @@ from replen_actors.replication.connectors.sql.catalog import (
 from replen_actors.replication.connectors.sql.kinds import arrow_type, sql_type
 from replen_actors.replication.connectors.sql.pushdown import Condition, counter_column, exact, whole_number
 from replen_actors.replication.connectors.sql.spellings import respell
-from replen_actors.replication.ports import Change, Counts, Query, find_name, not_unique, shown_key, would_empty
+from replen_actors.replication.ports import Change, Query, RowCounts, find_name, not_unique, shown_key, would_empty
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class SqlTransaction:
     is_dry: bool
     checkpoint: Checkpoint
 
-    def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
+    def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
         connection = self.connection
         table = find_table(connection, change.table, self.company, to_write=True)
         adds = change.replaces or "add" in change.verbs
@@ -45,7 +45,7 @@ class SqlTransaction:
                 added = self._copy(table, change, rows)
                 if change.key:
                     connection.execute(sa.schema.AddConstraint(_definition(table, False).primary_key))
-                return Counts(added)
+                return RowCounts(added)
             connection.execute(creation(table, self.is_dry))
         elif may_copy and {*change.key} in (set(), {*table.primary_key}) and staging.takes_copy(connection, table):
             is_whole = change.replaces and not (change.scope and change.scope.tested)
@@ -54,7 +54,7 @@ class SqlTransaction:
                 added = self._copy(table, change, rows)
                 if deleted and not (added or change.may_empty):
                     raise would_empty(change.table)
-                return Counts(added, 0, deleted)
+                return RowCounts(added, 0, deleted)
         return _Put(connection, table, change, self.is_dry).run(rows)
 
     def read(self, query: Query) -> Iterator[pa.Table]:
@@ -123,7 +123,7 @@ class _Put:
         self._new = dict(zip(self._names, self._staged.c, strict=True))
         self._last = 0
 
-    def run(self, rows: Iterable[pa.Table]) -> Counts:
+    def run(self, rows: Iterable[pa.Table]) -> RowCounts:
         table, change = self._table, self._change
         fields = _fields(table, self._names, change.key)
         parts = (part.select(self._names) for part in rows)
@@ -138,14 +138,14 @@ class _Put:
 
         verbs = {"add"} if change.replaces else change.verbs
         if _is_empty(self._connection, table):
-            counts = Counts(added=self._add(count, []) if "add" in verbs else 0)
+            counts = RowCounts(added=self._add(count, []) if "add" in verbs else 0)
         else:
             counts = self._merge(count, verbs)
         if self._counter and not self._is_dry:
             checkpoints.store(self._connection, counter_name, str(self._last))
         return counts
 
-    def _merge(self, count: int, verbs: Collection[str]) -> Counts:
+    def _merge(self, count: int, verbs: Collection[str]) -> RowCounts:
         table, change = self._table, self._change
         same = [table.column(name) == self._new[name] for name in change.key]
         is_held: Condition = sa.exists().where(*same).correlate(self._staged)
@@ -171,7 +171,7 @@ class _Put:
         if change.replaces and scope and same and not self._is_dry:
             self._refuse_held(is_held)
         added = self._add(count, [~is_held] if same and not change.replaces else []) if "add" in verbs else 0
-        return Counts(added, updated, deleted)
+        return RowCounts(added, updated, deleted)
 
     def _refuse_repeats(self) -> None:
         key = [self._new[name] for name in self._change.key]

@@ -16,7 +16,7 @@ from replen_actors.ingest.streams import StreamCleaner
 from replen_actors.ingest.subjob_sources import owner_name, table_to_fill
 from replen_actors.planning.parameters import refuse_bad_rows
 from replen_actors.replication.checkpoint import Checkpoint
-from replen_actors.replication.ports import Change, Counts, Query, Transaction
+from replen_actors.replication.ports import Change, Query, RowCounts, Transaction
 from replen_actors.settings.reading import Reading
 from replen_actors.store.files import put_aside, write_file
 from replen_actors.store.manifest import DataFile, Span
@@ -90,7 +90,7 @@ class StoreTransaction:
         self.checkpoint = target.found_checkpoint
         self.staged: list[Staged] = []
 
-    def put(self, change: Change, rows: Iterable[pa.Table]) -> Counts:
+    def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
         """Nothing is counted until the master has the rows compared."""
         store, table = self._target.store, table_to_fill(change.table)
         cleaner = StreamCleaner(table, self._owner, self._target.reading, change.schema.names, change.key)
@@ -114,7 +114,7 @@ class StoreTransaction:
         scope = self._scope(cleaner, change.scope) if change.scope and rule.removes else Scope()
         void = put_aside(store, table.name, [pa.concat_tables(voided)]) if any(voided) else None
         self.staged.append(Staged(rule, tuple(files), scope, change.may_empty, is_numbered, void))
-        return Counts()
+        return RowCounts()
 
     def read(self, query: Query) -> Iterator[pa.Table]:
         return iter(())

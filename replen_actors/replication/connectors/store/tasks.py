@@ -15,7 +15,7 @@ from replen_actors.ingest.streams import shown
 from replen_actors.ingest.subjob_sources import owner_name
 from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.store.target import Rule, Scope
-from replen_actors.replication.ports import Counts, Query
+from replen_actors.replication.ports import Query, RowCounts
 from replen_actors.replication.selecting import matching
 from replen_actors.store.files import put_aside, read_aside, read_file, read_rows, write_file
 from replen_actors.store.key_lookup import Keys, in_part, occurrences
@@ -95,13 +95,13 @@ class Struck:
 
 @dataclass(frozen=True)
 class Compared:
-    counts: Counts
+    counts: RowCounts
     struck: tuple[Struck, ...]
     places: str
 
 
 @dataclass(frozen=True)
-class Compare(_Sides):
+class CompareRows(_Sides):
     """Strike the stored rows that go, and the new ones that are not needed. An equal row stays where it is."""
 
     rule: Rule
@@ -195,12 +195,12 @@ class _Pairing:
             return occurrences(ids) < self._equal[ids]
         return np.where(self._exists, (self._equal > 0) | ("update" not in verbs), "add" not in verbs)[ids]
 
-    def counts(self) -> Counts:
+    def counts(self) -> RowCounts:
         if self._rule.replaces:
-            return Counts(len(self._keys.ids), 0, self._going + int(self._equal.sum()))
+            return RowCounts(len(self._keys.ids), 0, self._going + int(self._equal.sum()))
         wanted, exists = ~self.unwanted(), self._exists[self._keys.ids]
         updated = int((wanted & exists).sum())
-        return Counts(int(wanted.sum()) - updated, updated, self._going - updated)
+        return RowCounts(int(wanted.sum()) - updated, updated, self._going - updated)
 
 
 def _in_scope(rows: pa.Table, scope: Scope, among: Keys | None) -> np.ndarray:
