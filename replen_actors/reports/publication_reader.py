@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import TypeVar
@@ -9,13 +10,11 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 
 from replen_actors.base.arrays import numbers, plain, whole
 from replen_actors.base.filters import parse_filter
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, NotFound
-from replen_actors.state.schema import publications
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.files import read_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
@@ -29,22 +28,30 @@ _READERS = ThreadPoolExecutor(2, "report")
 
 @dataclass(frozen=True)
 class PublicationReader:
+    """Reads a result table and its related tables from one publication, so that a report is consistent.
+
+    `open_publication` makes one for each request, and keeps clean-up away from its files for a minute.
+    """
+
     store: Storage
     table: str
     """The result table that the report is about."""
     manifests: Mapping[str, Manifest]
     work_date: date
-    run_id: str | None
-    """The run that last wrote `table`."""
+
+    @property
+    def run_id(self) -> str:
+        """The run that last wrote `table`."""
+        return self.manifests[self.table].bases[0].run_id
 
     def each_file(self, work: Callable[[DataFile, Selection], T], items: str) -> list[T]:
-        """The results in key order, for the files of `table` that may hold some of `items`."""
+        """Call `work` in parallel on each file of `table` that may match `items`. Results are in item order."""
         filters = (items,) if items.strip() else ()
         files = sorted(self.manifests[self.table].touching(Selection(filters=filters)), key=lambda file: file.first)
         return list(_READERS.map(lambda file: work(file, Selection(file.first, f"{file.last}\0", filters)), files))
 
     def read(self, table: str, columns: Sequence[str], selection: Selection = EVERYTHING) -> pa.Table:
-        """Some columns, one file after another. A table that was never published has no rows."""
+        """Read some columns of any of the tables. One that was never published has no rows."""
         files = sorted(self.manifests.get(table, Manifest()).touching(selection), key=lambda file: file.first)
         parts = [rows for file in files if (rows := read_file(self.store, file, selection, columns))]
         return pa.concat_tables(parts).combine_chunks() if parts else SCHEMAS[table].empty_table().select(columns)
@@ -54,22 +61,21 @@ class PublicationReader:
 
 
 def open_publication(catalog: Catalog, table: str, others: Iterable[str], now: float) -> PublicationReader | None:
-    """The latest `table`, with those of `others` that are published beside it."""
+    """Open the latest publication for a report on `table` that also reads `others`. None if it has no `table`."""
     try:
         number, manifest = catalog.pin(table, now, for_sec=_PIN_SEC)
     except NotFound:
         return None
-    with catalog.database.read() as connection:
-        held_by = connection.execute(
-            sa.select(publications.c.manifests).where(publications.c.id == number)
-        ).scalar_one()
-        run_id = connection.scalar(sa.select(publications.c.run_id).where(publications.c.id == held_by[table]))
-    beside = {name: catalog.pin(name, now, publication=number, for_sec=0)[1] for name in others if name in held_by}
+    manifests = {table: manifest}
+    for name in others:
+        with suppress(NotFound):
+            manifests[name] = catalog.pin(name, now, publication=number, for_sec=0)[1]
     assert manifest.work_date
-    return PublicationReader(catalog.store, table, {table: manifest, **beside}, manifest.work_date, run_id)
+    return PublicationReader(catalog.store, table, manifests, manifest.work_date)
 
 
 def check_filters(**texts: str) -> None:
+    """Refuse a bad filter string, naming the field that it was typed into."""
     for name, text in texts.items():
         try:
             parse_filter(text)
