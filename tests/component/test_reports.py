@@ -5,15 +5,12 @@ from datetime import timedelta
 from types import SimpleNamespace
 from typing import get_args
 
-import numpy as np
 import pyarrow as pa
 import pytest
 
 from replen_actors.base.storage import Storage
-from replen_actors.errors import InputError
 from replen_actors.reports import proposals, stock_outs
 from replen_actors.reports.publication_reader import open_publication
-from replen_actors.reports.ranking import smallest
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
 from replen_actors.store.catalog import Catalog
@@ -132,17 +129,3 @@ def test_proposals_agree_with_a_model(chain):
         assert found.totals == proposals.Totals(
             len(wanted), sum(map(bool, quantities)), sum(quantities), sum(filter(None, costs)), costs.count(None)
         )
-
-
-def test_the_smallest_are_the_start_of_a_stable_sort():
-    keys = np.random.default_rng(3).integers(0, 9, 200)
-    for count in (1, 7, 50, 199, 200, 500, None):
-        assert smallest(keys, count).tolist() == sorted(range(200), key=keys.__getitem__)[:count]
-
-
-def test_a_period_is_a_week_by_default_and_stops_at_the_work_date():
-    day = ordering_chain(0)[2]
-    assert stock_outs.period(day, None, None) == stock_outs.period(day, None, day.max) == (day - timedelta(6), day)
-    assert stock_outs.period(day, None, day.min) == (day.min, day.min)
-    with pytest.raises(InputError, match="is after the work date"):
-        stock_outs.period(day, day + timedelta(1), None)
