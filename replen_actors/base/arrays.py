@@ -1,4 +1,8 @@
-"""The in-memory forms of codes and quantities, and the cheap ways between Arrow and NumPy."""
+"""How codes, quantities and dates are held in memory, and how to move them between Arrow and NumPy cheaply.
+
+A code is dictionary-encoded text: each row holds an id, which is a position in the column's dictionary. A quantity is a
+decimal with five places, which NumPy sees as a whole number of 0.00001. A date is a number of days since 1970.
+"""
 
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -9,6 +13,7 @@ import pyarrow.compute as pc
 
 SKU = ("item_no", "variant_code", "location_code")
 SCALE = 100_000
+"""A quantity times this is the whole number that NumPy works with."""
 CODE = pa.dictionary(pa.int32(), pa.string())
 QUANTITY = pa.decimal64(18, 5)
 EPOCH = date(1970, 1, 1)
@@ -23,7 +28,7 @@ def day_from_number(number: int) -> date:
 
 
 def cached_slices(count: int) -> list[slice]:
-    """Parts so small that they stay in the processor's cache from one NumPy call to the next."""
+    """Slices of `count` rows, each small enough to stay in the processor's cache between NumPy calls."""
     return [slice(start, min(start + 32_768, count)) for start in range(0, count, 32_768)]
 
 
@@ -37,7 +42,7 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 def numbers(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A view of the integers behind a column: dictionary ids, day numbers or scaled quantities.
 
-    What stands in the place of a null is undefined.
+    The value at a null is undefined.
     """
     array = whole(column)
     if pa.types.is_dictionary(array.type):
@@ -65,14 +70,17 @@ def product(one: np.ndarray, other: np.ndarray, unit: int) -> tuple[np.ndarray, 
 
 
 def flags(column: pa.Array | pa.ChunkedArray, blank: bool = False) -> np.ndarray:
+    """A boolean column as a NumPy mask, with `blank` in place of each null."""
     return whole(column).fill_null(blank).to_numpy(zero_copy_only=False)
 
 
 def coded(ids: np.ndarray, names: pa.Array) -> pa.DictionaryArray:
+    """A code column in which each row holds the one of `names` that its id points to."""
     return pa.DictionaryArray.from_arrays(from_numbers(ids, pa.int32()), names, safe=False)
 
 
 def repeated(name: str, count: int) -> pa.DictionaryArray:
+    """A code column that holds `name` in each of its `count` rows."""
     return coded(np.zeros(count, np.int32), pa.array([name]))
 
 
@@ -84,7 +92,7 @@ def is_any(column: pa.Array | pa.ChunkedArray, *names: str) -> np.ndarray:
 
 
 def rank(dictionaries: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
-    """The distinct codes of all `dictionaries` in order, and where each one's codes stand among them."""
+    """Merge dictionaries into one sorted dictionary. Also return, for each of them, the new id of each old id."""
     distinct = pc.dictionary_encode(pa.concat_arrays([pa.array([], pa.string()), *dictionaries]))
     order = pc.sort_indices(distinct.dictionary)
     places = np.empty(len(order), np.int32)
@@ -106,7 +114,10 @@ def ranked(column: pa.Array | pa.ChunkedArray) -> pa.DictionaryArray:
 
 
 def with_own_codes(rows: pa.Table, name: str) -> pa.Table:
-    """Rows that are sorted by a `ranked` column, with its dictionary cut down to them."""
+    """Drop the codes that these rows do not need from the dictionary of column `name`.
+
+    The rows must be sorted by that column, and it must be `ranked`.
+    """
     codes = whole(rows[name])
     ids = numbers(codes)
     first, last = int(ids[0]), int(ids[-1])
@@ -131,7 +142,7 @@ def sort_rows(rows: pa.Table, keys: Sequence[str]) -> pa.Table:
 
 
 def reordered(column: pa.Array, order: pa.Array) -> pa.Array:
-    """The column in another `order` of all its rows. One that holds a single code or flag needs no work."""
+    """The column's rows in the given `order`. A column that holds one value throughout is returned as it is."""
     if pa.types.is_boolean(column.type):
         is_constant = len(column) in (column.null_count, column.false_count)
     else:
@@ -140,7 +151,10 @@ def reordered(column: pa.Array, order: pa.Array) -> pa.Array:
 
 
 def sort_order(keys: Sequence[np.ndarray]) -> pa.Array:
-    """A stable sort's row numbers. Keys and row number are packed into one integer, as NumPy sorts those with SIMD."""
+    """The row numbers of a stable sort by `keys`, of which the first matters most.
+
+    Where they fit, the keys and the row number are packed into one integer, because NumPy sorts those with SIMD.
+    """
     count = len(keys[0])
     row_bits = count.bit_length()
     lows = [int(key.min()) for key in keys]
@@ -171,9 +185,10 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:
-    """The schema with the types that every reader knows."""
+    """The schema with strings for codes and 128-bit decimals for quantities, which other programs can read."""
     return pa.schema([field.with_type(plain_type(field.type)) for field in schema])
 
 
 def plain(rows: pa.Table) -> pa.Table:
+    """The rows, cast to their `plain_schema`."""
     return rows.cast(plain_schema(rows.schema))

@@ -1,4 +1,4 @@
-"""Apprise, behind errors that never show an address: any part of one may be its secret."""
+"""Sends messages through Apprise. Errors never show an address, because any part of one may be a secret."""
 
 import logging
 import re
@@ -35,7 +35,7 @@ def _open(url: str) -> "NotifyBase":
 
 
 def refuse_bad_address(url: str, origin: str = "--notify") -> None:
-    """An address with a `${NAME}` passes, as it is read where it is sent."""
+    """Raise if Apprise cannot use the address. One with a `${NAME}` passes, as that is only filled in on sending."""
     try:
         if not re.search(r"\$\{\w+\}", url):
             _open(url)
@@ -44,10 +44,12 @@ def refuse_bad_address(url: str, origin: str = "--notify") -> None:
 
 
 def takes_files(url: str) -> bool:
+    """Whether the address's service accepts attachments."""
     return bool(_open(url).attachment_support)
 
 
 def send(url: str, event: str, title: str, body: str, files: Sequence[Path] = ()) -> None:
+    """Send one message, or raise a `ReplenError` that says why it was not delivered."""
     channel = _open(url)
     from apprise import Apprise
 

@@ -31,7 +31,7 @@ def _in_month(year: int, months_after_january: int, day: int) -> date:
 
 @dataclass(frozen=True)
 class Offset:
-    """`3W`: so many units on or back."""
+    """A term such as `3W` or `-1M`, which moves a number of units forward or back."""
 
     unit: str
     count: int
@@ -44,7 +44,7 @@ class Offset:
 
 @dataclass(frozen=True)
 class Edge:
-    """`CM` and `-CM`: the last and the first day of the current unit."""
+    """The term `CM` or `-CM`, which moves to the last or the first day of the current month, or other unit."""
 
     unit: str
     last: bool
@@ -60,7 +60,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Seek:
-    """`WD2` and `-WD2`: the nearest Tuesday strictly after and strictly before."""
+    """A term such as `WD2` or `-WD2`, which moves to the nearest Tuesday strictly after or strictly before."""
 
     unit: str
     number: int

@@ -37,7 +37,7 @@ _WILDCARD = re.compile(r"[*?]")
 
 
 class _Column:
-    """Values to test, with the means to read a filter's literals as the same type."""
+    """The values that a filter is tested on. It converts the filter's literals to their type."""
 
     def __init__(self, values: pa.Array) -> None:
         import pyarrow as pa
@@ -78,14 +78,14 @@ class _Column:
 
 
 class Filter(ABC):
-    """A parsed filter string."""
+    """A parsed filter string, from `parse_filter`. Connectors also translate this tree into SQL and OData."""
 
     def mask(self, values: pa.Array) -> Mask:
         """Which of `values` match. Text must be trimmed and upper-cased; a null is the blank value."""
         return self._test(_Column(values))
 
     def bounds(self) -> Bounds:
-        """Codes that no match lies below or above; None for an open end."""
+        """A lower and an upper bound on the codes that match, used to skip files. None leaves that end open."""
         return None, None
 
     @abstractmethod
@@ -94,6 +94,8 @@ class Filter(ABC):
 
 @dataclass(frozen=True)
 class OneOf(Filter):
+    """`A|B`: equal to one of the values."""
+
     values: tuple[str, ...]
 
     def bounds(self) -> Bounds:
@@ -105,6 +107,8 @@ class OneOf(Filter):
 
 @dataclass(frozen=True)
 class Inequality(Filter):
+    """`<A`, `<=A`, `>A` or `>=A`. A range is two of these."""
+
     operator: str
     value: str
 
@@ -117,11 +121,13 @@ class Inequality(Filter):
 
 @dataclass(frozen=True)
 class Like(Filter):
+    """A pattern in which `*` stands for any text and `?` for one character."""
+
     pattern: str
 
     def bounds(self) -> Bounds:
         prefix = _WILDCARD.split(self.pattern, maxsplit=1)[0]
-        # These two characters are not followed by one that UTF-8 can hold.
+        # The upper bound raises the last character by one, which for these two gives no valid character.
         stem = prefix.rstrip("\ud7ff\U0010ffff")
         return prefix or None, (stem[:-1] + chr(ord(stem[-1]) + 1) if stem else None)
 
@@ -137,6 +143,8 @@ class Like(Filter):
 
 @dataclass(frozen=True)
 class Not(Filter):
+    """`<>A`: whatever its part does not match."""
+
     part: Filter
 
     def _test(self, column: _Column) -> Mask:
@@ -145,6 +153,8 @@ class Not(Filter):
 
 @dataclass(frozen=True)
 class AllOf(Filter):
+    """Conditions joined by `&`. With no parts it matches everything."""
+
     parts: tuple[Filter, ...]
 
     def bounds(self) -> Bounds:
@@ -162,6 +172,8 @@ class AllOf(Filter):
 
 @dataclass(frozen=True)
 class AnyOf(Filter):
+    """Alternatives joined by `|`."""
+
     parts: tuple[Filter, ...]
 
     def bounds(self) -> Bounds:
@@ -182,6 +194,8 @@ def _code(text: str) -> str:
 
 
 class _Parser:
+    """A recursive-descent parser, in which `&` binds tighter than `|`. `at` is its position in the text."""
+
     def __init__(self, text: str) -> None:
         self.text, self.at = text, 0
 

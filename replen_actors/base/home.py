@@ -1,4 +1,4 @@
-"""A folder's `.replen`, which holds what only its owner may read."""
+"""The `.replen` subfolder of a Replen folder. It holds files that only the folder's owner may read."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""One integer per SKU that sorts as the SKU does, across all the tables of a chunk."""
+"""Gives each SKU one integer key, so that tables can be joined and sorted by SKU in NumPy."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,12 @@ from replen_actors.base.arrays import SKU, coded, numbers, rank, whole
 
 
 class KeySpace:
+    """The SKU keys of several tables. Equal SKUs get equal keys, and keys sort as the SKUs do.
+
+    Keys from different key spaces cannot be compared. `more_locations` are codes that need an id though no row has
+    them.
+    """
+
     def __init__(self, tables: Sequence[pa.Table], more_locations: Sequence[pa.Array] = ()) -> None:
         self.names: dict[str, pa.Array] = {}
         """By SKU column, its codes in order. The blank code is always there, and so has id 0."""
@@ -24,6 +30,7 @@ class KeySpace:
                 keys += lookup.take(numbers(array))
 
     def skus(self, keys: np.ndarray) -> pa.Table:
+        """The item, variant and location that each key stands for."""
         rest, location = np.divmod(keys, len(self.names["location_code"]))
         item, variant = np.divmod(rest, len(self.names["variant_code"]))
         ids = (item, variant, location)
@@ -31,6 +38,7 @@ class KeySpace:
 
 
 def distinct(ordered: np.ndarray) -> np.ndarray:
+    """A sorted array without its repeats."""
     first = np.ones(len(ordered), bool)
     first[1:] = ordered[1:] != ordered[:-1]
     return ordered[first]

@@ -1,6 +1,7 @@
-"""Rows that wait between the two passes of a sort: grouped by item, and in as few bytes as will hold them.
+"""The compact form in which rows wait between the two passes of a load's sort.
 
-Narrow columns are quicker to reorder, as they fit in the processor's cache, and quicker to put aside.
+The rows are grouped by item, and each column has the narrowest type that holds its values. Narrow columns are quicker
+to reorder, because they fit in the processor's cache, and quicker to write.
 """
 
 import json
@@ -23,25 +24,25 @@ from replen_actors.base.arrays import (
 
 
 def pack(rows: pa.Table, leading: str) -> pa.Table:
-    """The rows sorted by their `leading` column, which is `ranked`."""
+    """The rows in narrow columns, sorted by the code column `leading`."""
     codes = ranked(rows[leading])
     order = sort_order([numbers(codes)])
     columns, lows = {}, {}
-    for name in rows.column_names:  # one at a time, so that each is joined up in the memory of the one before
+    for name in rows.column_names:  # one at a time, so that each reuses the memory that the last one freed
         narrow, lows[name] = _narrow(codes if name == leading else whole(rows[name]))
         columns[name] = reordered(narrow, order)
     return pa.table(columns, metadata={"lows": json.dumps(lows)})
 
 
 def unpack(packed: pa.Table, fields: Sequence[pa.Field], leading: str) -> pa.Table:
-    """Some columns of a slice of packed rows, as they were."""
+    """Restore the given columns of packed rows, or of a slice of them, to their original types."""
     lows = json.loads(packed.schema.metadata[b"lows"])
     rows = pa.table([_widen(packed[f.name], lows[f.name], f.type) for f in fields], schema=pa.schema(fields))
     return with_own_codes(rows, leading) if leading in rows.column_names else rows
 
 
 def _narrow(column: pa.Array) -> tuple[pa.Array, int | None]:
-    """The column in the fewest whole bytes, and what was subtracted to get there."""
+    """The column in its narrowest integer type, and the minimum that was subtracted from it, if any."""
     if column.type == CODE:
         ids = pa.from_numpy_dtype(np.min_scalar_type(-len(column.dictionary)))
         return column.cast(pa.dictionary(ids, pa.string()), safe=False), None

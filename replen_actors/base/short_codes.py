@@ -5,8 +5,9 @@ import pyarrow as pa
 from numba import njit
 
 _LONGEST = 15
-"""With its length, such a text fits in two machine words."""
+"""The longest text, in bytes, that fits in two 64-bit words together with its length."""
 _BITS = 17
+"""The hash table has 2 ** _BITS slots, and is never more than half full."""
 _MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -14,7 +15,12 @@ _MASKS = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 def _assign_ids(
     offsets: np.ndarray, words: np.ndarray, table: np.ndarray, firsts: np.ndarray, found: int, ids: np.ndarray, row: int
 ) -> int:
-    """Give each text its id, and note the row of each new one. Returns their count, or -1 if it cannot."""
+    """Write the id of each text of one chunk into `ids`, starting at `row`.
+
+    `table` is an open-addressing hash table whose slots hold a text's two words and its id. `firsts` gets the row in
+    which each text first occurs. Returns the number of distinct texts `found` so far, or -1 if a text is too long or
+    the table is full.
+    """
     for place in range(len(offsets) - 1):
         start, length = np.uint64(offsets[place] - offsets[0]), np.uint64(offsets[place + 1] - offsets[place])
         if length > _LONGEST:
@@ -38,7 +44,7 @@ def _assign_ids(
 
 
 def encode(column: pa.ChunkedArray) -> tuple[pa.Array, pa.Array] | None:
-    """The distinct texts in order of first use, and each row's place among them. None if they are long or many."""
+    """The distinct texts in order of first use, and each row's id. None if the texts are too long or too many."""
     table, firsts = np.zeros((1 << _BITS, 3), np.uint64), np.empty(1 << (_BITS - 1), np.int64)
     ids, found, row = np.empty(len(column), np.int32), 0, 0
     for chunk in filter(len, column.chunks):

@@ -36,6 +36,11 @@ def _s3_region() -> str:
 
 @dataclass(frozen=True)
 class Storage:
+    """A local path, or an `s3://` or `az://` address. The input folder and the store are both reached through this.
+
+    Files are named relative to it, with `/`. It holds no connection, so a task can carry it to another process.
+    """
+
     uri: str
 
     @property
@@ -44,6 +49,7 @@ class Storage:
 
     @property
     def delta_options(self) -> dict[str, str]:
+        """The storage options that the `deltalake` library needs to reach this folder."""
         if not self.uri.startswith("s3://"):
             return {}
         plain_http = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
@@ -64,7 +70,7 @@ class Storage:
         return sorted(info.path[len(path) + 1 :] for info in found if info.type != pafs.FileType.Directory)
 
     def stamp(self, name: str) -> str:
-        """A value that changes whenever the file does. Size and modification time alone can be kept."""
+        """A value that changes whenever the file does, even if a copy keeps its size and modification time."""
         if self.is_local:
             stat = os.stat(self._locate(name)[1])
             return f"{stat.st_size}:{stat.st_mtime_ns}:{stat.st_ctime_ns}:{stat.st_ino}"
@@ -80,7 +86,7 @@ class Storage:
         return filesystem.open_input_file(path)
 
     def map(self, name: str) -> pa.NativeFile:
-        """Open a file that never changes, so that reading it copies nothing where that is possible."""
+        """Open an immutable file. A local one is memory-mapped, so that reading it copies nothing."""
         return pa.memory_map(self._locate(name)[1]) if self.is_local else self.open(name)
 
     def read(self, name: str) -> pa.Buffer:
@@ -89,7 +95,7 @@ class Storage:
 
     @contextmanager
     def create(self, name: str) -> Iterator[pa.NativeFile]:
-        """Write a file that outlasts a power cut once this returns."""
+        """Open a new file for writing. It is safely on disk once the block ends, and is deleted if the block fails."""
         filesystem, path = self._locate(name)
         if self.is_local:
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -103,6 +109,7 @@ class Storage:
             raise
 
     def sync(self, name: str) -> None:
+        """Flush a local file and its folder's entry to the disk."""
         if self.is_local:
             path = self._locate(name)[1]
             for target in (path, os.path.dirname(path)):
@@ -113,7 +120,7 @@ class Storage:
                     os.close(descriptor)
 
     def move(self, name: str, new_name: str) -> None:
-        """Readers of `new_name` see the old file or the whole new one."""
+        """Rename a file atomically: readers of `new_name` see either the old file or the whole new one."""
         (filesystem, path), new_path = self._locate(name), self._locate(new_name)[1]
         if self.is_local:
             os.makedirs(os.path.dirname(new_path), exist_ok=True)

@@ -1,17 +1,18 @@
-"""The unit of work that a linked job is handed."""
+"""How a job describes its work to the engine: a plan yields stages of chunks, each with a task."""
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 Progress = Callable[[int], None]
-"""Told how many of the task's items are done. Every call also says that the task is not stuck."""
+"""A task calls this with the number of its items that are done. Each call also shows that it is not stuck."""
 
 
 class Task(Protocol):
-    """A frozen dataclass whose `repr` says all that its result depends on.
+    """The work of one chunk, which may run in another process and may be tried more than once.
 
-    Its result is recorded as JSON, by the return annotation of `run`, so that a run can be resumed.
+    A task is a frozen dataclass whose `repr` shows everything that its result depends on. The result is stored as JSON,
+    in the type that `run` is annotated to return, so that a resumed run need not repeat the task.
     """
 
     def run(self, progress: Progress) -> Any: ...
@@ -19,9 +20,11 @@ class Task(Protocol):
 
 @dataclass(frozen=True)
 class Chunk:
+    """A task, with the sizes and the label by which its progress is shown."""
+
     task: Task
     owner: int | None = None
-    """The linked job whose range it is in. Without one, whoever is free takes it."""
+    """The linked job whose item range holds the chunk. If this is None, any free linked job takes it."""
     items: int = 0
     rows: int = 0
     label: str = ""
@@ -29,11 +32,14 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Stage:
+    """Chunks that may run in parallel. The plan goes on only when all of them are done."""
+
     name: str
     chunks: tuple[Chunk, ...]
     filters: tuple[str, ...] | None = None
-    """For the stage that works through the items: each linked job's range."""
+    """Each linked job's item range as a filter string, if this stage is split by item ranges."""
 
 
 T = TypeVar("T")
 Plan = Generator[Stage, list[Any], T]
+"""A generator that yields stages. For each it is sent the results of the tasks, in the order of the chunks."""

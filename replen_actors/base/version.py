@@ -1,4 +1,4 @@
-"""Which code is running."""
+"""Identifies the version of the source code that is running."""
 
 import hashlib
 from functools import cache

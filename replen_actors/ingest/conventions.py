@@ -1,4 +1,4 @@
-"""How a column writes its numbers and dates. That is decided once for the column, never cell by cell."""
+"""Detects how a column writes its numbers and dates. That is decided once for the column, never cell by cell."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _GROUP_SEPARATORS = " \u00a0\u202f'\u2019"
 _MARKS = {".": "decimal point", ",": "decimal comma"}
 _TIME = r"(?:[T ,]+\d{1,2}[:.]\d\d.*)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}|(\d{{4}})(\d\d)(\d\d)")
-# With dashes, a short year could also come first.
+# A two-digit year is refused after a dash, because 26-09-18 could also begin with its year.
 _YEAR_LAST = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{{4}}|(?<!-)\d\d){_TIME}")
 _DAY_NAME = re.compile(rf"(\d\d?)[-. ]+([a-z]{{3,9}})[-., ]+(\d{{4}}){_TIME}", re.IGNORECASE)
 _NAME_DAY = re.compile(rf"([a-z]{{3,9}})\.? (\d\d?),? (\d{{4}}){_TIME}", re.IGNORECASE)
@@ -23,11 +23,12 @@ _MONTHS = "january february march april may june july august september october n
 
 
 def _signed(text: pa.Array) -> pa.Array:
-    """With the minus in front, where accountants put it behind or use brackets."""
+    """Move the minus sign to the front, for numbers that are written as `5-` or `(5)`."""
     return pc.replace_substring_regex(text, "^(?:\u2212(.*)|(.*)-|\\((.*)\\))$", r"-\1\2\3")
 
 
 def _fits(text: pa.Array, mark: str, whole_only: bool) -> pa.Array:
+    """Which texts are valid numbers if `mark` is the decimal separator."""
     group = "," if mark == "." else "."
     digits = rf"(\d+|[1-9]\d{{0,2}}([{group}{_GROUP_SEPARATORS}]\d{{3}})+)"
     rest = rf"([{mark}]0+)?" if whole_only else rf"([{mark}]\d*)?([eE][+-]?\d{{1,3}})?"
@@ -36,18 +37,27 @@ def _fits(text: pa.Array, mark: str, whole_only: bool) -> pa.Array:
 
 @dataclass
 class Convention:
+    """The decimal separator or the date order of one column of one source.
+
+    The column's own values decide. The settings only apply if all of them are ambiguous, such as 1,250 or 3/4/2026.
+    """
+
     reading: Reading
     all_values: Callable[[], pa.Array]
-    """The distinct text of the whole column."""
+    """Reads the distinct texts of the whole column."""
     in_order: bool = False
-    """Whether one reader sees every value. It may then settle on the first that can only be read one
-    way, as any later value that contradicts it is refused."""
+    """Whether this one object sees every batch of the column.
+
+    It can then decide on the first unambiguous batch, without reading ahead, because it will refuse any later value
+    that contradicts the decision.
+    """
     point_is_usual: bool = True
-    """Whether 1.250 may be taken at its word: not so where the format is that of decimal-comma countries."""
+    """Whether an ambiguous 1.250 means one and a quarter. False for formats that decimal-comma countries use."""
     chosen: str = field(default="", init=False)
+    """The decision in words, such as "decimal comma" or "day-first". It is empty until one is needed."""
 
     def standard_numbers(self, text: pa.Array, whole_only: bool) -> pa.Array:
-        """Trimmed text as plain numbers with a decimal point."""
+        """Rewrite trimmed texts as numbers with a decimal point and no thousands separators."""
         text = _signed(text)
         either = pc.or_(*(_fits(text, mark, whole_only) for mark in _MARKS))
         refuse(pc.invert(either), "it is not a whole number" if whole_only else "it is not a number")
@@ -75,7 +85,7 @@ class Convention:
         return (decide(seen) if self.in_order else "") or decide(self.all_values())
 
     def standard_dates(self, text: pa.Array) -> list[tuple[int, int, int] | None]:
-        """Trimmed text as year, month and day. A time is dropped: the date counts as it is written."""
+        """Parse trimmed texts as year, month and day. A time of day is dropped, and no time zone is applied."""
         values = text.to_pylist()
         parts = [value and _date_parts(value) for value in values]
         refuse(

@@ -1,4 +1,4 @@
-"""A posted drop shipment moves the stock like any entry, but its goods never came from the shelf."""
+"""Keeps drop shipments out of demand. They move the ledger's stock, but their goods never came from the shelf."""
 
 import numpy as np
 import pyarrow as pa

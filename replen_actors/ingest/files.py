@@ -28,6 +28,7 @@ _DELIMITED, _JSON, _WORKBOOKS = ("csv", "tsv", "txt"), ("json", "jsonl", "ndjson
 ENDINGS = (*_DELIMITED, *_JSON, *_WORKBOOKS, "parquet")
 _UNFINISHED = ("part", "partial", "crdownload", "tmp", "filepart")
 _sheets_by_stamp: dict[str, tuple[str, dict[str, str | None]]] = {}
+"""By workbook, the version that was last opened and the table that each of its sheets holds."""
 
 
 def name_parts(name: str) -> tuple[str, str, bool]:
@@ -39,22 +40,24 @@ def name_parts(name: str) -> tuple[str, str, bool]:
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file, or one sheet of a workbook."""
+    """A file, or one sheet of a workbook, with the input table that it holds."""
 
     name: str
     """The path inside the input folder."""
     table: str
     stamp: str
+    """Its `Storage.stamp` when it was listed."""
     reading: Reading
     sheet: str | None = None
 
     @property
     def source(self) -> str:
+        """The name that its rows carry in their `source` column, and that messages use."""
         return self.name if self.sheet is None else f"{self.name} [{self.sheet}]"
 
     @property
     def version(self) -> str:
-        """Changes with the file, with the settings by which it is read, and with the columns that its table has."""
+        """Differs whenever the file must be loaded again: if it, the reading settings or its table's columns change."""
         columns = zlib.crc32(" ".join(TABLES[self.table].schema.names).encode()) if self.table else ""
         return f"{self.stamp} {columns} {self.reading.model_dump_json(exclude_defaults=True)}"
 
@@ -67,14 +70,16 @@ class InputFile:
 
 @dataclass(frozen=True)
 class Listing:
+    """What an input folder holds. The `warnings` name the files and sheets that are not read."""
+
     files: tuple[InputFile, ...]
     warnings: tuple[str, ...]
     problems: tuple[str, ...]
-    """Why files could not be looked into."""
+    """The errors of files that could not be opened."""
 
 
 def is_hidden(name: str) -> bool:
-    """Lock files, and the bookkeeping of other programs."""
+    """Whether this is a lock file or another program's bookkeeping, which is never input."""
     parts = PurePosixPath(name.lower()).parts
     return any(part.startswith((".", "_", "~$")) for part in parts) or name.lower().endswith(
         ("thumbs.db", "desktop.ini")
@@ -82,10 +87,12 @@ def is_hidden(name: str) -> bool:
 
 
 def is_unfinished(name: str) -> bool:
+    """Whether the file's ending shows that it is still being downloaded or written."""
     return name_parts(name)[1] in _UNFINISHED
 
 
 def list_input(folder: Storage, reading: Reading) -> Listing:
+    """Match each file to an input table, by its own name or that of a folder above it."""
     # A missing folder must never read as one whose files were all removed.
     if not folder.exists():
         raise no_input_folder(folder.uri)
@@ -121,7 +128,10 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
 
 
 def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:
-    """The file or its sheets, and the sheets that hold no table."""
+    """The inputs that a file holds, and the names of any sheets that match no table.
+
+    `table` is the one that the file's name stands for, if there is one.
+    """
     with refusing_damaged(name):
         file = InputFile(name, table or "", folder.stamp(name), reading)
         if name_parts(name)[1] not in _WORKBOOKS:
@@ -136,12 +146,12 @@ def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -
 
 
 def filled_sheets(folder: Storage, name: str) -> list[str] | None:
-    """None if the file is not a workbook."""
+    """The names of a workbook's sheets that are not empty, or None if the file is not a workbook."""
     return cells.filled_sheets(_content(folder, name), name) if name_parts(name)[1] in _WORKBOOKS else None
 
 
 def split_file(folder: Storage, file: InputFile) -> list[tuple[int, int] | None]:
-    """Parts that can be read side by side. None is the whole file."""
+    """Ranges of Parquet row groups that can be read in parallel. Other formats give one None, for the whole file."""
     if name_parts(file.name)[1:] != ("parquet", False):
         return [None]
     with refusing_damaged(file.name), folder.open(file.name) as source:
@@ -178,6 +188,7 @@ def _content(folder: Storage, name: str) -> bytes:
 
 
 def raw_batches(folder: Storage, file: InputFile, part: tuple[int, int] | None, cleaner: Cleaner) -> Batches:
+    """Read a file with the reader for its format. The rows are not cleaned yet."""
     _, ending, is_gzipped = name_parts(file.name)
     if file.sheet is not None:
         yield from cells.read_sheet(_content(folder, file.name), file.sheet, cleaner)
@@ -195,6 +206,7 @@ def raw_batches(folder: Storage, file: InputFile, part: tuple[int, int] | None, 
 
 @contextmanager
 def refusing_damaged(name: str) -> Iterator[None]:
+    """Turn the errors of reading a damaged file into an `InputError`. Others pass through, to be retried."""
     damaged = (pa.ArrowInvalid, pa.ArrowNotImplementedError, json.JSONDecodeError, zipfile.BadZipFile, CalamineError)
     try:
         yield
@@ -206,7 +218,7 @@ def refusing_damaged(name: str) -> Iterator[None]:
 
 
 def _is_transient(error: Exception) -> bool:
-    """Whether the disk or network failed. Arrow reports damaged Parquet as an OSError too, without a number."""
+    """Whether the disk or the network failed. Arrow also raises OSError for damaged Parquet, but with no errno."""
     if not isinstance(error, OSError) or isinstance(error, FileNotFoundError | PermissionError):
         return False
     return error.errno is not None or "AWS Error" in str(error) or "Azure Error" in str(error)

@@ -1,4 +1,4 @@
-"""What a Python caller may give as a table: a pandas frame, an Arrow table or a path."""
+"""Reads the tables that are passed to `calculate()`: pandas frames, Arrow tables and paths."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -22,7 +22,7 @@ Reader = Callable[[], Iterable[pa.Table]]
 
 
 def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
-    """Readers of clean rows, which may run side by side."""
+    """Split a given table into parts that can be cleaned in parallel. Each is a function that gives clean rows."""
     if given is None:
         return []
     if isinstance(given, str | os.PathLike):

@@ -1,4 +1,4 @@
-"""Which table a file stands for, and which column a header."""
+"""Matches the names of files and sheets to input tables, and headers to columns."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES, Column, InputTable, simplify
 
 COMPANY = "$Company"
+"""The header under which the bc2adls exporter names each row's company."""
 TABLE_NUMBERS = {
     14: "locations",
     27: "items",
@@ -20,6 +21,7 @@ TABLE_NUMBERS = {
     5404: "item_units_of_measure",
     5741: "transfer_lines",
 }
+"""Business Central's table numbers, by which a configuration package identifies its sheets."""
 _TABLES = {simplify(each): name for name in TABLES for each in (name, f"{name} list", f"{name[:-1]} list")} | {
     simplify("Item Unit of Measure"): "item_units_of_measure",
     simplify("Assembly Orders"): "assembly_headers",
@@ -28,11 +30,13 @@ _TABLES = {simplify(each): name for name in TABLES for each in (name, f"{name} l
     simplify("Transfer Order Lines"): "transfer_lines",
 }
 _SQL_NAME = re.compile(r"(?P<company>[^$]+)\$(?P<table>[^$]+)(\$.*)?")
+"""Matches a table name in Business Central's SQL database, such as `CRONUS$Item$<app id>`."""
 _DECORATION = re.compile(r"^[\W\d_]+|(?:[\W\d_]|\bcopy\b)+$", re.IGNORECASE)
-"""Table numbers, dates, and the "(1)" of a second download."""
+"""Matches what is ignored around a name: table numbers, dates, and the "(1)" of a second download."""
 
 
 def refuse_unknown_targets(reading: Reading) -> None:
+    """Refuse a mapping in `reading.files` or `reading.columns` to a table or column that does not exist."""
     columns = {column.name for table in TABLES.values() for column in table.columns}
     for setting, targets, known in (("files", reading.files, set(TABLES)), ("columns", reading.columns, columns)):
         for target in set(targets.values()) - known:
@@ -40,7 +44,7 @@ def refuse_unknown_targets(reading: Reading) -> None:
 
 
 def table_named(name: str, reading: Reading) -> str | None:
-    """`name` is that of a folder or a sheet, or a file's without its ending."""
+    """The input table that the name of a folder, a sheet or a file (without its ending) stands for, if any."""
     mapped = {simplify(own): table for own, table in reading.files.items()}
     core = _DECORATION.sub("", sql["table"] if (sql := _SQL_NAME.fullmatch(name)) else name)
     return mapped.get(simplify(name)) or mapped.get(simplify(core)) or _TABLES.get(simplify(core))
@@ -55,6 +59,7 @@ def _bare(header: str) -> str:
 
 
 def _candidates(column: Column, headers: Sequence[str], reading: Reading) -> list[str]:
+    """The headers that match a column: by `reading.columns`, or else by its name, or else by an alias."""
     mapped = {simplify(own): name for own, name in reading.columns.items()}
     if found := [header for header in headers if mapped.get(simplify(header)) == column.name]:
         return found
@@ -65,14 +70,14 @@ def _candidates(column: Column, headers: Sequence[str], reading: Reading) -> lis
 
 
 def count_known(table: InputTable, cells: Sequence[str], reading: Reading) -> int:
-    """How many of the table's columns a row names. The header is the row that names most."""
+    """How many of the table's columns these cells name. The row that names most is taken as the header."""
     return sum(bool(_candidates(column, cells, reading)) for column in table.columns)
 
 
 def _refuse_misspelt(
     table: InputTable, unread: Sequence[str], matches: dict[str, str], source: str, mapper: str
 ) -> None:
-    """Columns that people type are optional, so a slip in a header would quietly change the orders."""
+    """Refuse a header that nearly names a hand-typed column. Those are optional, so a typo would go unnoticed."""
     typed = (column.name for column in table.columns if table is PARAMETERS or column.name == "replenish_from")
     absent = {simplify(name): name for name in typed if name not in matches}
     for header in unread:
@@ -86,7 +91,7 @@ def _refuse_misspelt(
 
 
 def unread_headers(headers: Sequence[str], matches: dict[str, str]) -> list[str]:
-    """Those that stand for no column, and are not marked as a note."""
+    """The headers that match no column, other than blank ones and those that a leading # marks as notes."""
     read = {*matches.values(), COMPANY}
     return [header for header in headers if header not in read and header.strip()[:1] not in ("", "#")]
 

@@ -1,4 +1,4 @@
-"""Clean rows that arrive in batches, where nobody ever sees a whole column."""
+"""Cleans the rows that replication delivers, a batch at a time, with no way to read a whole column first."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,17 +15,22 @@ from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import InputTable
 
 _IDENTIFYING_FIELDS = 4
-"""Without a key, this many fields stand for a row in a message."""
+"""How many fields identify a row in a message, if it has no key."""
 
 
 def shown(values: Mapping[str, object]) -> str:
+    """Fields and their values, as a message shows them."""
     return ", ".join(
         f"{name} {'(blank)' if value in ('', None) else str(value)[:60]}" for name, value in values.items()
     )
 
 
 class StreamCleaner(Cleaner):
-    """Numbers and dates are read as the settings say, never as a batch suggests. Errors name a row by its key."""
+    """A `Cleaner` for a subjob that fills an input table.
+
+    Numbers and dates are read as the settings say, because batches might suggest different formats. Errors name a row
+    by its key, because a database has no row numbers.
+    """
 
     may_end_in_total = False
 
@@ -40,14 +45,14 @@ class StreamCleaner(Cleaner):
         self._batch, self._first_row = pa.table({}), 1
 
     def columns_for(self, headers: Sequence[str]) -> tuple[str, ...]:
-        """The company is left out, as the rows of only one are kept."""
+        """The table's columns that these headers match. The company has none, as only one company's rows are kept."""
         return tuple(name for header in headers for name, own in self.matches.items() if own == header != COMPANY)
 
     def place(self, row_number: int) -> str:
         return f"{self.table.name}, row {self.known_by(row_number)}"
 
     def known_by(self, row_number: int) -> str:
-        """Of a row in the latest batch."""
+        """Words that identify a row of the latest batch, such as "with Entry No. 7"."""
         (row,) = self._batch.select(self._identifying_headers).slice(row_number - self._first_row, 1).to_pylist()
         return f"with {shown(row)}"
 
@@ -66,7 +71,7 @@ class StreamCleaner(Cleaner):
         return rows, raw.filter(left_out)
 
     def clean_keys(self, raw: pa.Table) -> pa.Table:
-        """Some columns alone. A row that cannot be cleaned is left out, as no stored row equals it."""
+        """Clean a batch that holds only key columns. A key that cannot be cleaned is dropped: no stored row has it."""
         raw = raw.filter(self.of_our_company(raw)) if COMPANY in raw.column_names else raw
         columns = [column for column in self.table.columns if self.matches.get(column.name) in raw.column_names]
         while raw:

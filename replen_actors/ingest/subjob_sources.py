@@ -1,4 +1,4 @@
-"""Which subjobs fill which input tables. Their rows name them where other rows name a file."""
+"""Finds the subjobs that fill input tables by replication."""
 
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.settings.folder import Settings
@@ -6,6 +6,7 @@ from replen_actors.tables.inputs import TABLES, InputTable
 
 
 def owner_name(subjob: str) -> str:
+    """What a subjob's rows hold in their `source` column, where rows from a file hold the file's name."""
     return f"subjob {subjob}"
 
 
@@ -24,5 +25,6 @@ def subjobs_filling(settings: Settings, table: str) -> list[str]:
 
 
 def how_to_run(settings: Settings, subjob: str) -> str:
+    """A sentence that tells the user how to run this subjob."""
     jobs = [name for name, job in settings.jobs.items() if subjob in job.named("subjobs")]
     return f"Run `replen run {jobs[0]}` first." if jobs else 'Add it to a job with kind = "replicate", and run that.'

@@ -36,6 +36,7 @@ BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "
 
 
 def clean(raw: pa.ChunkedArray, column: Column, convention: Convention) -> pa.Array:
+    """Convert a raw column to the type of its kind, or raise `BadValue` for a row that cannot be read."""
     if raw.null_count == len(raw):
         raw = repeated("", len(raw))
     if pa.types.is_nested(raw.type) or pa.types.is_duration(raw.type):
@@ -58,10 +59,10 @@ def clean(raw: pa.ChunkedArray, column: Column, convention: Convention) -> pa.Ar
 
 
 def _encoded(raw: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
-    """The distinct values, and each row's place among them."""
+    """The column's distinct values, and each row's id among them."""
     if isinstance(raw, pa.ChunkedArray) and not pa.types.is_dictionary(raw.type):
         if len(raw) > _LONG_COLUMN and raw.type in (pa.string(), pa.large_string()) and not raw.null_count:
-            from replen_actors.base import short_codes  # and with it Numba, which a small file is not worth
+            from replen_actors.base import short_codes  # imports Numba, which only pays for long columns
 
             if found := short_codes.encode(raw):
                 return found
@@ -74,6 +75,7 @@ def _encoded(raw: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:
 def _convert_distinct(
     distinct: pa.Array, ids: np.ndarray, convert: Callable[[pa.Array], pa.Array]
 ) -> tuple[pa.Array, np.ndarray]:
+    """Convert each distinct value once, and return those with the rows' ids. An error points at a row."""
     try:
         return convert(distinct), ids
     except BadValue:
@@ -197,7 +199,7 @@ def _date(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
 
 
 def _local_days(moments: pa.Array, utc_days: pa.Array, zone: ZoneInfo | None) -> pa.Array:
-    """UTC is how databases and lakes keep any zone's times. Midnight exactly is how they keep a date."""
+    """The local dates of UTC timestamps. Exact midnight keeps its date, as that is how databases store a date."""
     is_moment = pc.not_equal(moments, utc_days.cast(moments.type))
     if zone is None:
         refuse(is_moment, "it is a moment in UTC, whose day depends on the place. Set reading.time_zone in replen.toml")
@@ -207,6 +209,7 @@ def _local_days(moments: pa.Array, utc_days: pa.Array, zone: ZoneInfo | None) ->
 
 
 def _quantity(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
+    """Round to five places, half away from zero. Floats do the easy rows, and exact decimals do the rest."""
     if pa.types.is_decimal(raw.type) and raw.type.scale <= 5:
         _refuse_too_large(raw.cast(pa.float64()))
         return raw.cast(QUANTITY)
@@ -234,7 +237,7 @@ def _quantity(raw: pa.Array, column: Column, convention: Convention) -> pa.Array
 
 
 def _as_floats(decimals: pa.Array) -> np.ndarray:
-    """Wide decimals as floats, from their two words. Arrow's own cast divides each in 128 bits."""
+    """Approximate 128-bit decimals from their two words. Arrow's cast is slower, as it divides in 128 bits."""
     words = np.frombuffer(decimals.buffers()[1], np.int64, 2 * len(decimals), 16 * decimals.offset)
     low, high = words[::2], words[1::2]
     values = ((high + (low < 0)) * 2.0**64 + low) / 10.0**decimals.type.scale
@@ -242,6 +245,7 @@ def _as_floats(decimals: pa.Array) -> np.ndarray:
 
 
 def _exact_quantity(raw: pa.Array, convention: Convention) -> pa.Array:
+    """Round each value by way of its text, which is exact but slow."""
     text = _matching(
         _number_text(raw, convention), r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$", "it is not a number"
     )

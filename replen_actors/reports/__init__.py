@@ -1,1 +1,1 @@
-"""What planners ask of the published tables."""
+"""The reports that are made from published tables: proposals, stock-outs, and a comparison with LS Central."""

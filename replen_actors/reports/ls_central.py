@@ -1,4 +1,4 @@
-"""Set LS Central's Replen. Item Quantity beside ours, and give each difference a cause."""
+"""Compares LS Central's Replen. Item Quantity table with `item_quantities`, and names a cause for each difference."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -42,11 +42,13 @@ _THEIRS = InputTable(
     key=SKU,
 )
 _ROUNDING = Decimal("0.005")
-"""Pages show two decimals."""
+"""Differences up to this are ignored, because LS Central's pages export two decimals."""
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The `columns` that were compared, the number of SKUs that are `equal` in them, and the SKUs that are not."""
+
     columns: list[str]
     equal: int
     differences: pa.Table
@@ -65,6 +67,7 @@ def _read(path: Path, reading: Reading) -> tuple[pa.Table, list[str]]:
 
 
 def compare(path: Path, ours: pa.Table, reading: Reading) -> Comparison:
+    """Compare the export at `path` with our `item_quantities`."""
     theirs, columns = _read(path, reading)
     for kind in () if reading.leading_zeros_matter else ("item_no", "location_code"):
         codes = {path.name: theirs[kind].unique(), "item_quantities": ours[kind].unique()}

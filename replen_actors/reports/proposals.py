@@ -1,4 +1,4 @@
-"""Proposals, filtered, summed and sorted."""
+"""The proposals report: published proposals, filtered, summed and sorted."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,28 +40,32 @@ _SCHEMA = schema_of("proposals")
 
 @dataclass(frozen=True)
 class ProposalQuery:
+    """Which proposals to show, and in what order. `items`, `locations` and `sources` are filter strings."""
+
     items: str = ""
     locations: str = ""
     kind: Kind = ""
     sources: str = ""
     only: Only = ""
-    """`attention` is both `short` and `by_hand`."""
+    """`short` rows get less than they need, `by_hand` rows need a planner, and `attention` selects both."""
     sort: Column = "item_no"
     descending: bool = False
 
 
 @dataclass(frozen=True)
 class Totals:
+    """Sums over all the rows that match, not only one page."""
+
     lines: int
     to_order: int
-    """The lines with a quantity."""
+    """How many lines have a quantity other than 0."""
     quantity: Decimal
     cost: Decimal
     without_cost: int
 
 
 class Proposals:
-    """The rows that a query asks for. Equal ones stay in key order, and empty values come last."""
+    """The proposals that match a query. Rows that sort equally stay in SKU order, and empty values come last."""
 
     def __init__(self, published: PublicationReader, query: ProposalQuery) -> None:
         check_filters(items=query.items, locations=query.locations, sources=query.sources)
@@ -98,6 +102,7 @@ class Proposals:
         return Totals(len(quantity), to_order, sums[0], sums[1], cost.null_count)
 
     def _order(self, count: int | None) -> np.ndarray:
+        """The row numbers of the first `count` rows in the query's order, or of all rows."""
         if not self._parts:
             return np.empty(0, np.int64)
         if self._query.sort == "description":
@@ -120,6 +125,7 @@ class Proposals:
         return with_descriptions(pick(self._parts, self._order(span.stop)[span], _SCHEMA), self._items), span.start
 
     def described(self) -> Iterator[pa.Table]:
+        """All the rows in the query's order, in batches, with their descriptions."""
         order = self._order(None)
         return (with_descriptions(pick(self._parts, rows, _SCHEMA), self._items) for rows in batches(order))
 

@@ -1,4 +1,4 @@
-"""Rows in the order of a number, from tables that are never put together."""
+"""Sorts and pages rows that are spread over several tables, without joining the tables into one."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +21,7 @@ def smallest(keys: np.ndarray, count: int | None) -> np.ndarray:
 
 
 def pick(parts: Sequence[pa.Table], rows: np.ndarray, schema: pa.Schema) -> pa.Table:
-    """The `rows`, which are counted through all `parts`, in plain types."""
+    """Take `rows`, which are numbered as if the `parts` were one table, and return them in plain types."""
     starts, order = np.cumsum([0, *map(len, parts)]), np.argsort(rows)
     by_part = np.split(rows[order], np.searchsorted(rows[order], starts[1:-1]))
     taken = [
@@ -31,11 +31,11 @@ def pick(parts: Sequence[pa.Table], rows: np.ndarray, schema: pa.Schema) -> pa.T
 
 
 def batches(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """At least one, so that no rows still have a header."""
+    """Split row numbers into batches. There is always at least one, so that an empty download has a header."""
     return (rows[start : start + _BATCH_ROWS] for start in range(0, len(rows) or 1, _BATCH_ROWS))
 
 
 def page_span(page: int, size: int, count: int) -> slice:
-    """A page past the end is the last one: a link may be older than tonight's run."""
+    """The rows of a page. A page past the end gives the last one, as a link may be older than the latest run."""
     start = min(page - 1, max(count - 1, 0) // size) * size
     return slice(start, start + size)

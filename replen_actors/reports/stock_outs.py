@@ -34,6 +34,8 @@ _TOTALS = pa.schema(
 
 @dataclass(frozen=True)
 class StockOutQuery:
+    """Which stock-outs to show: those ongoing on day `last`, or started or ended from `first` to `last`."""
+
     view: View
     first: date
     last: date
@@ -42,7 +44,7 @@ class StockOutQuery:
 
 
 def period(work_date: date, first: date | None, last: date | None) -> tuple[date, date]:
-    """Nothing is known of the days after the work date, so the period stops there."""
+    """Fill in the ends of a period that the user left open. It never goes past the work date."""
     last = min(last or work_date, work_date)
     first = first or last - min(timedelta(DEFAULT_DAYS - 1), last - date.min)
     if first > last:
@@ -53,16 +55,19 @@ def period(work_date: date, first: date | None, last: date | None) -> tuple[date
 
 @dataclass(frozen=True)
 class StockOuts:
+    """One page of the report, with totals over all its pages."""
+
     counts: dict[str, int]
     """How many there are in each view."""
     by_location: pa.Table
-    """`count`, how many of them are `costed`, `lost_sales` and `lost_cost`; the largest loss first."""
+    """Each location's `count`, `lost_sales` and `lost_cost`, largest loss first. `costed` rows have a cost."""
     rows: pa.Table
     start: int
     """How many rows come before these."""
 
 
 def stock_outs(published: PublicationReader, query: StockOutQuery, page: int, size: int) -> StockOuts:
+    """One page of the report. Pages are numbered from 1."""
     parts = _LossEstimator(published, query, page * size).parts()
     counts = Counter(dict.fromkeys(("ongoing", "started", "ended"), 0))
     for part in parts:
@@ -76,6 +81,7 @@ def stock_outs(published: PublicationReader, query: StockOutQuery, page: int, si
 
 
 def all_stock_outs(published: PublicationReader, query: StockOutQuery) -> Iterator[pa.Table]:
+    """All the rows of the report in batches, for a download."""
     tables = [part.rows for part in _LossEstimator(published, query, None).parts() if part.rows]
     items = published.items("description")
     return (with_descriptions(pick(tables, rows, _SCHEMA), items) for rows in batches(_ranking(tables, None)))
@@ -103,7 +109,10 @@ class _FileLosses:
 
 
 class _LossEstimator:
-    """Each file gives its totals and only its `keep` largest losses, so that a long period needs little memory."""
+    """Estimates a stock-out's lost sales as the SKU's daily sales times its open days within the period.
+
+    Each file gives its totals and only its `keep` largest losses, so that a long period needs little memory.
+    """
 
     def __init__(self, published: PublicationReader, query: StockOutQuery, keep: int | None) -> None:
         check_filters(items=query.items, locations=query.locations)
@@ -136,6 +145,7 @@ class _LossEstimator:
         return counts, pa.Table.from_batches(chosen).combine_chunks() if counts[self.query.view] else None
 
     def _ends(self, periods: pa.Table | pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+        """Each stock-out's first day, and the day it ended. An ongoing one ends just after the period."""
         back = periods["date_in_stock"]
         return numbers(periods["date_out_of_stock"]), np.where(flags(back.is_valid()), numbers(back), self.last + 1)
 

@@ -1,4 +1,4 @@
-"""What stored rows hold in a column that their table gained after they were written."""
+"""Fills in a column for stored rows that were written before their table had it."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,10 @@ from replen_actors.tables.results import RESULTS
 
 
 def fill_column(table: str, name: str, rows: pa.Table) -> pa.Array:
-    """`rows` have all the columns that were stored. An input column is as if its file had lacked it."""
+    """The values of the new column `name` for `rows`, which must hold all the columns that were stored.
+
+    An input column is filled as if the input file had lacked it. A result column is blank, unless it can be derived.
+    """
     if table in TABLES:
         return missing(next(column for column in TABLES[table].columns if column.name == name), len(rows))
     if (table, name) == ("proposals", "reason_code"):
@@ -20,7 +23,7 @@ def fill_column(table: str, name: str, rows: pa.Table) -> pa.Array:
 
 
 def reason_codes(proposals: pa.Table) -> pa.Array:
-    """For proposals that were stored with a reason in words only. The first code that fits a row is its own."""
+    """Derive `reason_code` for proposals that were stored without it. A row gets the first code that fits."""
     reason, need = whole(proposals["reason"]), numbers(proposals["need"])
 
     def says(pattern: str) -> np.ndarray:

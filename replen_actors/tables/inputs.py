@@ -1,4 +1,4 @@
-"""The input tables: their columns, keys and order."""
+"""Declares the input tables. Reading, checking, storing and exporting all follow these declarations."""
 
 import re
 from collections.abc import Mapping
@@ -25,13 +25,18 @@ TYPES: dict[Kind, pa.DataType] = {
 
 @lru_cache(maxsize=4096)
 def simplify(name: str) -> str:
-    """A name without its case, spacing, punctuation, plural, XML escapes or usual abbreviations."""
+    """The form in which names are matched: without case, spacing, punctuation, plural or XML escapes.
+
+    Usual abbreviations are applied too, so that "Item No." and "itemNumber" match.
+    """
     letters = re.sub(r"_x[0-9a-f]{4}_|[\W_]", "", name.casefold())
     return re.sub(r"ies$", "y", letters).removesuffix("s").replace("quantity", "qty").replace("number", "no")
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of an input table. Its `kind` decides how values are cleaned and which Arrow type they get."""
+
     name: str
     kind: Kind
     required: bool = False
@@ -39,36 +44,44 @@ class Column:
     never_blank: bool = False
     """Whether each row must have a value."""
     options: Mapping[int, str] = field(default_factory=dict)
-    """Captions by Business Central's option number."""
+    """For an option column, the allowed captions by Business Central's option number."""
     default: str = ""
-    """The option that a missing column stands for."""
+    """The caption that an option column gets if the file lacks the column."""
     may_be_negative: bool = True
     aliases: tuple[str, ...] = ()
-    """Headers that stand for it where its own name does not occur, in order of preference."""
+    """Other headers that are accepted if none matches `name`, in order of preference."""
 
 
 @dataclass(frozen=True)
 class InputTable:
+    """One table that users supply, as files, as frames or by replication."""
+
     name: str
     columns: tuple[Column, ...]
     order: tuple[str, ...] = ("item_no",)
-    """The sort order in the store. Files are cut and pruned by the first of these."""
+    """The sort order in the store. Data files are split, and skipped on reading, by the first of these."""
     key: tuple[str, ...] = ()
-    """Rows that agree on these are one row."""
+    """Rows with the same key count once, and must agree in their other columns."""
 
     @property
     def has_document_lines(self) -> bool:
+        """Whether its rows are open purchase, sales, transfer or assembly lines."""
         return UNIT_COLUMNS[0] in self.columns
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """The clean form. Each row also says which file it came from and, unless it is a merged entry, which row."""
+        """The schema of cleaned rows: the declared columns, and then those that say where a row came from.
+
+        `source` names the file or subjob, and `source_row` the row, which a daily total of ledger entries lacks. On
+        document lines, `variant_shown` says whether the source had a variant column.
+        """
         fields = [pa.field(c.name, TYPES[c.kind], TYPES[c.kind] != CODE and not c.never_blank) for c in self.columns]
         fields += [pa.field("variant_shown", pa.bool_(), False)] if self.has_document_lines else []
         return pa.schema([*fields, pa.field("source", CODE, False), pa.field("source_row", pa.int64())])
 
 
 def _required(name: str, kind: Kind, *aliases: str) -> Column:
+    """A column that every file must have, with a value in every row."""
     return Column(name, kind, required=True, never_blank=True, aliases=aliases)
 
 
@@ -94,7 +107,7 @@ UNIT_COLUMNS = (
     Column("unit_of_measure_code", "code", aliases=("Unit of Measure",)),
     Column("qty_per_unit_of_measure", "quantity", may_be_negative=False),
 )
-"""Kept only where a line's quantities are not in base units."""
+"""The unit of a document line. They are left blank if the line's quantities are already in base units."""
 _LINE = (Column("document_no", "code"), Column("line_no", "integer"), *UNIT_COLUMNS)
 _OUTSTANDING = _required("outstanding_qty_base", "quantity", "Outstanding Quantity")
 _REMAINING = _required("remaining_qty_base", "quantity", "Remaining Quantity")
@@ -132,6 +145,7 @@ LEDGER = InputTable(
     key=("entry_no",),
 )
 SCOPE = (*SKU, "item_category_code")
+"""The columns of `parameters` that say which SKUs a row applies to."""
 PARAMETER_VALUES = (
     *_optional("code", "sales_profile", "replenish_from", "vendor_no"),
     *_optional("boolean", "exclude_from_replenishment", "exclude_from_out_of_stock"),
@@ -142,6 +156,7 @@ PARAMETER_VALUES = (
     *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", may_be_negative=False),
     *_optional("quantity", "order_multiple", "transfer_multiple", "rounding_precision_percent", may_be_negative=False),
 )
+"""The columns of `parameters` that set a value. `[defaults]` in replen.toml has a setting for each."""
 PARAMETERS = InputTable(
     "parameters", (*_optional("code", *SCOPE), *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES)
 )
@@ -224,6 +239,6 @@ TABLES = {
 
 
 def missing(column: Column, count: int) -> pa.Array:
-    """What stands for a column that a file does not have."""
+    """The values that a column gets when a file does not have it: its default, blanks or nulls."""
     kind = TYPES[column.kind]
     return repeated(column.default, count) if pa.types.is_dictionary(kind) else pa.nulls(count, kind)

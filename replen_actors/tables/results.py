@@ -1,4 +1,4 @@
-"""The result tables, and the few numbers that sum up a calculation."""
+"""Declares the result tables, and the counts that sum up a calculation."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ class ReasonCode(StrEnum):
 
 
 FOR_A_PERSON = (ReasonCode.OVERDUE_SUPPLY, ReasonCode.MISSING_PARAMETER, ReasonCode.DECIDE_BY_HAND)
-"""The rows that order nothing, because only a person can tell what is right."""
+"""The reason codes of rows that order nothing, because only a planner can tell what is right."""
 
 
 def _fields(kind: pa.DataType, *names: str) -> list[pa.Field]:
@@ -69,6 +69,8 @@ RESULT_ORDER = {"out_of_stock": (*SKU, "date_out_of_stock"), "item_quantities": 
 
 @dataclass(frozen=True)
 class Summary:
+    """The counts of one calculation, or of one chunk of it. `periods` counts out-of-stock periods."""
+
     skus: int = 0
     out_of_stock_now: int = 0
     periods: int = 0

@@ -12,6 +12,7 @@ ORDERS = RESULT_ORDER | {name: table.order for name, table in TABLES.items()}
 
 
 def schema_of(table: str) -> pa.Schema:
+    """A table's schema as users see it, in plain types."""
     if table not in SCHEMAS:
         raise NotFound(f"There is no table '{table}'. {did_you_mean(table, SCHEMAS)}")
     return plain_schema(SCHEMAS[table])

@@ -1,4 +1,4 @@
-"""What only shows when tables are set side by side: lost zeros, hidden variants and units of measure."""
+"""Checks that compare tables: codes that lost their leading zeros, missing variant columns, and units of measure."""
 
 from collections.abc import Callable, Mapping
 
@@ -14,7 +14,7 @@ LOCATION_COLUMNS = ("location_code", "transfer_from_code", "transfer_to_code", "
 
 
 def codes_in(tables: Mapping[str, pa.Table], *columns: str) -> dict[str, pa.Array]:
-    """By table, the codes of those of the `columns` that it has."""
+    """By table, the codes in whichever of these `columns` it has."""
     found = {
         name: [chunk.dictionary for column in columns if column in rows.schema.names for chunk in rows[column].chunks]
         for name, rows in tables.items()
@@ -24,7 +24,10 @@ def codes_in(tables: Mapping[str, pa.Table], *columns: str) -> dict[str, pa.Arra
 
 
 def refuse_lost_zeros(kind: str, codes_by_place: Mapping[str, pa.Array]) -> None:
-    """Refuse codes that differ only in leading zeros, unless one place has them all and so means it."""
+    """Refuse codes that differ only in leading zeros, such as 007 in one table and 7 in another.
+
+    If a single table holds all the spellings, they are taken to be different codes.
+    """
     if len(codes_by_place) < 2 or not any(pc.any(pc.starts_with(own, "0")).as_py() for own in codes_by_place.values()):
         return
     codes = pc.unique(pa.concat_arrays(list(codes_by_place.values())))
@@ -52,6 +55,7 @@ def items_with_variants(skus: pa.Table) -> pa.Array:
 
 
 def refuse_hidden_variants(lines: pa.Table, variant_items: Callable[[], pa.Array]) -> None:
+    """Refuse lines that were exported without a variant column, if their item is kept by variant."""
     hidden = ~flags(lines["variant_shown"])
     if hidden.any() and (bad := hidden & (ids_among(lines["item_no"], variant_items()) >= 0)).any():
         line = lines.slice(int(bad.argmax()), 1).to_pylist()[0]
@@ -62,7 +66,10 @@ def refuse_hidden_variants(lines: pa.Table, variant_items: Callable[[], pa.Array
 
 
 def in_base_units(lines: pa.Table, quantity: str, tables: Mapping[str, pa.Table]) -> pa.Array:
-    """A quantity column of lines. Those that have a unit or a factor are in their own unit."""
+    """The lines' column `quantity`, converted to base units.
+
+    A line's factor is its own, or else that in `item_units_of_measure`, or else 1 if it has no unit or the base unit.
+    """
     quantities, given = whole(lines[quantity]), whole(lines["qty_per_unit_of_measure"])
     factors = np.where(flags(given.is_valid()), numbers(given), 0)
     has_unit = ~is_any(lines["unit_of_measure_code"], "")

@@ -1,4 +1,4 @@
-"""What the ledger as a whole says about its dates: how fresh it is, and which locations are behind."""
+"""Checks how recent the ledger is, and finds the locations whose latest sales have not arrived yet."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from replen_actors.errors import InputError
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 
 BUSY_SALES, BUSY_DAYS = 1000, 28
+"""A location is busy if it has this many sales entries in this many days up to its last sale."""
 TRADING_DAYS = pa.schema([("location_code", CODE), ("day", pa.int32()), ("sales", pa.int64())])
 
 
@@ -34,7 +35,7 @@ def trading_days(ledger: pa.Table) -> pa.Table:
 
 
 def add_up_days(rows: pa.Table) -> pa.Table:
-    """Several tables of `trading_days`, one after another, as one."""
+    """Merge concatenated tables of `trading_days`, so that each location and day has one row."""
     return _count(ranked(rows["location_code"]), numbers(rows["day"]), numbers(rows["sales"]))
 
 
@@ -59,10 +60,14 @@ def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) ->
 
 @dataclass(frozen=True)
 class LedgerDates:
+    """How far the ledger reaches, in day numbers. `review_trading` works it out."""
+
     last_posting_day: int | None
+    """The last day with an entry, up to the work date."""
     reported_until: dict[str, int]
+    """The day of the last sale, for each busy location that has no sale on the work date."""
     latest_day: int
-    """The ledger's last posting even if that is after the work date, or else the work date."""
+    """The work date or the ledger's last posting date, whichever is later."""
 
 
 def review_trading(parts: Sequence[pa.Table], work_date: date) -> LedgerDates:
@@ -85,7 +90,7 @@ def review_trading(parts: Sequence[pa.Table], work_date: date) -> LedgerDates:
 
 
 def refuse_stale(trading: LedgerDates, work_date: date, max_age_days: int, option: str) -> None:
-    """An old ledger would read as a chain that has stopped selling."""
+    """Refuse a ledger that ends too long before the work date, as it would look like a chain that stopped selling."""
     if trading.last_posting_day is None:
         raise InputError(f"The ledger has no entry up to today, {work_date}. Choose a day with {option}.")
     if (age := day_number(work_date) - trading.last_posting_day) > max_age_days:

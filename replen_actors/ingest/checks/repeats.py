@@ -1,4 +1,4 @@
-"""Rows that say the same thing twice, and rows that contradict each other."""
+"""Finds rows that repeat a key, and refuses those that contradict each other."""
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ from replen_actors.tables.inputs import PARAMETER_VALUES, PARAMETERS, SCOPE, Inp
 
 
 def place(rows: pa.Table, index: int) -> str:
+    """How a message names one clean row: by its source and row number."""
     source, row = rows["source"][index].as_py(), rows["source_row"][index].as_py()
     return source if row is None else f"{source}, row {row}"
 
@@ -24,7 +25,7 @@ def repeated_numbers(entry_nos: np.ndarray) -> np.ndarray:
 
 
 def find_repeats(table: InputTable, rows: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that repeat an earlier row's key, and that earlier row. A contradiction is an error."""
+    """The rows that repeat an earlier row's key, and for each that earlier row. Raises if the two differ."""
     if table is PARAMETERS:
         _refuse_conflicting_parameters(rows)
     if table.name in ("unposted_sales", "sales_adjustments"):
@@ -52,7 +53,7 @@ def has_key(table: InputTable, rows: pa.Table) -> np.ndarray:
 
 
 def _refuse_second_export(table: InputTable, rows: pa.Table, keyless: np.ndarray, share: float) -> None:
-    """Refuse two files if over `share` of one's rows equal rows of the other, and lack a key."""
+    """Refuse two files if more than `share` of the smaller one's rows are also in the other, without a key."""
     sources = ranked(rows["source"])
     ids, count = numbers(sources).astype(np.int64), len(sources.dictionary)
     if count < 2 or not keyless.any():
@@ -94,6 +95,7 @@ def comparable(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def _pair_up(keys: list[np.ndarray], among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Within the mask `among`, the rows whose keys equal an earlier row's, and for each the first such row."""
     chosen = np.flatnonzero(among)
     order = chosen[np.lexsort([key[chosen] for key in reversed(keys)])]
     again = np.ones(len(order), bool)

@@ -1,4 +1,4 @@
-"""A second export of the same rows, where no key could tell them apart from new ones."""
+"""Detects ledger entries that were exported twice, when they have no entry numbers to show it."""
 
 import zlib
 from collections import Counter
@@ -24,7 +24,7 @@ def second_export_error(one: str, other: str, detail: str, key: str) -> InputErr
 
 
 def day_digests(ledger: pa.Table) -> Digests:
-    """Of the entries that have no number. It does not depend on their order."""
+    """Digests of the entries that have no entry number. They do not depend on the order of the rows."""
     if not ledger["entry_no"].null_count:
         return {}
     rows = ledger.filter(ledger["entry_no"].is_null())
@@ -49,6 +49,7 @@ def add_digests(parts: Iterable[Digests]) -> Digests:
 
 
 def refuse_doubled_days(by_source: Mapping[str, Digests]) -> None:
+    """Refuse two sources that hold exactly the same entries for some days."""
     first_with: dict[tuple[int, tuple[int, int]], str] = {}
     shared: Counter[tuple[str, str]] = Counter()
     for source, digests in by_source.items():

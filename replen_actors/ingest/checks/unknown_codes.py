@@ -1,4 +1,4 @@
-"""Codes that people typed, and that the ERP's own tables lack. Such a code may be new, so it is not refused."""
+"""Warns of hand-typed codes that the ERP's own tables lack. Such a code may be new, so it is not refused."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,12 +14,17 @@ TYPED = {
 }
 """By table, the columns that people type codes into, each with the table that lists those codes."""
 KEYS = {"items": "item_no", "locations": "location_code"}
+"""The tables that list codes, each with the column that holds them."""
 
 
 def unknown_codes(
     tables: Mapping[str, pa.Table], known: Mapping[str, Sequence[pa.Array]], default_warehouse: str | None
 ) -> Iterator[str]:
-    """Warnings. `known` has, by listing table, its codes and the ledger's. Other columns are not checked."""
+    """One warning for each column in `TYPED` that has unknown codes.
+
+    `known` gives the valid codes under "items" and "locations": those in that table and those in the ledger. If it
+    lacks one of the two, codes of that kind are not checked.
+    """
 
     def among(cards: str) -> pa.Array:
         return pc.unique(pa.chunked_array(known[cards], pa.string()))

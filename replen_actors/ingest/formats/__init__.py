@@ -1,4 +1,4 @@
-"""One reader per file format. Each starts the `Cleaner`, and yields raw batches with their row numbers."""
+"""One reader for each file format. Each calls `Cleaner.begin`, and yields raw batches with their row numbers."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,17 +12,20 @@ from replen_actors.tables.inputs import InputTable
 
 Batches = Iterator[tuple[pa.Table, np.ndarray]]
 TITLE_ROWS = 30
-"""How far down a header is looked for."""
+"""How many rows at the top of a file are searched for the header."""
 
 
 def find_header(table: InputTable, rows: Sequence[Sequence[object]], reading: Reading) -> tuple[float, int]:
-    """How many columns the likeliest header names, and its position. If none is named, a score below one."""
+    """The score and the position of the row that is most likely the header.
+
+    The score is the number of the table's columns that the row names. If no row names any, it is below 1.
+    """
     counts = [count_known(table, [cell for cell in row if isinstance(cell, str)], reading) for row in rows]
     return (max(counts), counts.index(max(counts))) if any(counts) else _header_by_shape(rows)
 
 
 def _header_by_shape(rows: Sequence[Sequence[object]]) -> tuple[float, int]:
-    """The first row of words that spans the table. It scores by how many rows below it are as long."""
+    """Guess that the header is the first row that spans the table. More rows of its length score higher."""
     filled = [[place for place, cell in enumerate(row, 1) if str(cell).strip()] for row in rows]
     widths = Counter(places[-1] for places in filled if len(places) > 1)
     usual = max(widths, key=lambda width: (widths[width], width), default=1)

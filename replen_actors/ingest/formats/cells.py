@@ -1,4 +1,4 @@
-"""Workbooks and JSON, whose cells each have a type of their own."""
+"""Reads workbooks and JSON. Their cells can differ in type within a column, so all are first turned into text."""
 
 import json
 import zipfile
@@ -35,7 +35,7 @@ def _text(cell: Any, is_number: bool) -> str | None:
 
 
 def _batch(cleaner: Cleaner, headers: Sequence[str], column: Any, row_numbers: np.ndarray, **style: bool) -> Batches:
-    """`column` gives the cells under a header."""
+    """The whole sheet or document as one batch. `column` is a function that gives the cells under a header."""
 
     def text(header: str) -> pa.Array:
         kinds = {each.name: each.kind for each in cleaner.table.columns}
@@ -92,7 +92,10 @@ def read_sheet(content: bytes, sheet: str, cleaner: Cleaner) -> Batches:
 
 
 def read_json(source: pa.NativeFile, cleaner: Cleaner, as_lines: bool, is_alone: bool) -> Batches:
-    """A list of objects, an OData page, or an object on each line."""
+    """Read a list of objects, an OData page, or one object on each line.
+
+    `is_alone` says that the file is not in a subfolder, where further OData pages could be.
+    """
     name, content = cleaner.source, source.read(MAX_JSON_BYTES + 1)
     if len(content) > MAX_JSON_BYTES:
         raise InputError(f"{name} is over {MAX_JSON_BYTES >> 20} MiB. Split it, or export it as CSV.")

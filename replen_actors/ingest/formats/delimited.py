@@ -1,4 +1,4 @@
-"""CSV and its kin, read as a stream."""
+"""Reads CSV and other delimited text as a stream, after detecting its encoding, delimiter and header."""
 
 import re
 from collections import deque
@@ -22,13 +22,13 @@ _BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 _END = "\x1e"
-"""Appended to the file as a last line. A quote that never closes swallows it, and is noticed by that."""
+"""Appended to the file as a last line. If it is never read as a line, a quote was left open."""
 
 
 def _encoding(open_bytes: Callable[[], pa.NativeFile], name: str) -> str:
     with open_bytes() as source:
         sample = source.read(_HEAD_BYTES)
-        # The one character that tells may be near the end, so the sample is the start and what is not ASCII.
+        # The only character that shows the encoding may be near the end, so lines that are not ASCII are sampled.
         is_wide = b"\0" in sample
         sample = sample if is_wide else b"".join(islice(_non_ascii_lines(sample, source), 2000))
     known = ["utf_8", "cp1252", *["utf_16", "utf_16_le"] * is_wide]
@@ -71,7 +71,10 @@ class _WithEndMarker:
 
 
 def _drained_on_exit(reader: csv.CSVStreamingReader, source: _WithEndMarker) -> Iterator[pa.RecordBatch]:
-    """Arrow reads ahead on a thread that calls Python, and a process that exits under that thread hangs."""
+    """Yield the batches, and stop the reader however the loop ends.
+
+    Arrow reads ahead on a thread that calls Python, and a process hangs if it exits while that thread is working.
+    """
     try:
         for batch in reader:  # noqa: UP028
             yield batch

@@ -1,4 +1,4 @@
-"""Parquet input."""
+"""Reads Parquet files, a row group at a time."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ from replen_actors.ingest.formats import Batches
 
 
 def split(source: pa.NativeFile, part_rows: int) -> list[tuple[int, int]]:
-    """Spans of row groups that can be read side by side."""
+    """Ranges of row groups, of about `part_rows` rows each, that can be read in parallel."""
     metadata, parts = pq.read_metadata(source), []
     first = rows = 0
     for group in range(metadata.num_row_groups):
