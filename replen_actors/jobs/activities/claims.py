@@ -1,8 +1,10 @@
 """An activity's life after it is queued: claimed, renewed, and ended or taken back."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,7 +14,9 @@ from replen_actors.queue.manager import has_died
 from replen_actors.settings.activities import Activity
 from replen_actors.state.database import Database
 from replen_actors.state.outcome import storable
+from replen_actors.state.statuses import Status
 
+logger = logging.getLogger(__name__)
 LAST_ID = 2**63 - 1
 FORGET_AT_ONCE = 2000
 _MESSAGE_LENGTH = 4000
@@ -20,31 +24,35 @@ _DAY_SEC = 86_400
 _READ_SEC = 60
 """However short `keep_days` is, a caller has this long to fetch a result."""
 
-_PICK = """
-    UPDATE activities
-    SET status = 'running', attempts = attempts + 1, worker = :worker, started_at = :now, expires_at = :expires_at
-    WHERE id = (
-        SELECT id FROM activities WHERE status = 'ready' AND kind = :kind AND id <= :last_id
-        ORDER BY id LIMIT 1 /* unclaimed */)
-    RETURNING id, attempts, key, payload"""
-_CURRENT = "id = :id AND attempts = :attempt AND worker = :worker"
-_REMOVE = f"DELETE FROM activities WHERE {_CURRENT} RETURNING kind, queued_at, started_at"
-_RENEW = f"UPDATE activities SET expires_at = :expires_at, error = :error WHERE {_CURRENT}"
+_FIRST_READY = (
+    sa.select(activities.c.id)
+    .where(sa.text("status = 'ready' AND kind = :kind AND id <= :last_id"))
+    .order_by(activities.c.id)
+    .limit(sa.literal_column("1"))
+    .with_for_update(skip_locked=True)  # SQLAlchemy leaves this out for SQLite, which has one writer at a time
+)
+_CLAIMED: dict[str, Any] = {name: sa.bindparam(name) for name in ("status", "worker", "started_at", "expires_at")}
+_PICK = (
+    activities.update()
+    .values(attempts=activities.c.attempts + 1, **_CLAIMED)
+    .where(activities.c.id == _FIRST_READY.correlate(None).scalar_subquery())
+    .returning(*activities.c["id", "attempts", "key", "payload", "worker"])
+)
+_CURRENT = "id = :id AND attempts = :attempts AND worker = :worker"
+_REMOVE = sa.text(f"DELETE FROM activities WHERE {_CURRENT} RETURNING kind, queued_at, started_at")
+_RENEW = sa.text(f"UPDATE activities SET expires_at = :expires_at, error = :error WHERE {_CURRENT}")
 _UNCLAIMED = "status = 'ready', worker = NULL, started_at = NULL, expires_at = NULL, error = NULL"
-_RELEASE = f"UPDATE activities SET {_UNCLAIMED} WHERE {_CURRENT}"
-_RELEASE_UNHEARD = f"""
+_RELEASE = sa.text(f"UPDATE activities SET {_UNCLAIMED} WHERE {_CURRENT}")
+_RELEASE_UNHEARD = sa.text(f"""
     UPDATE activities SET {_UNCLAIMED}, attempts = attempts - 1
-    WHERE status = 'running' AND worker = :worker AND id <> :id"""
-_RECORD = """
-    INSERT INTO activity_results
-        (id, kind, key, payload, status, attempts, queued_at, started_at, ended_at, result, error)
-    VALUES (:id, :kind, :key, :payload, :status, :attempt, :queued_at, :started_at, :now, :result, :error)"""
-_NEXT_OF_KEY = """
+    WHERE status = 'running' AND worker = :worker AND id <> :id""")
+_RECORD = results.insert()
+_NEXT_OF_KEY = sa.text("""
     UPDATE activities SET status = CASE status WHEN 'waiting' THEN 'ready' ELSE status END
-    WHERE id = (SELECT id FROM activities WHERE key = :key ORDER BY id LIMIT 1)"""
-_TALLY = """
+    WHERE id = (SELECT id FROM activities WHERE key = :key ORDER BY id LIMIT 1)""")
+_TALLY = sa.text("""
     INSERT INTO activity_tallies (kind, status, shard, number) VALUES (:kind, :status, :shard, :number)
-    ON CONFLICT (kind, status, shard) DO UPDATE SET number = activity_tallies.number + excluded.number"""
+    ON CONFLICT (kind, status, shard) DO UPDATE SET number = activity_tallies.number + excluded.number""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +67,11 @@ class ActivityClaim:
     def of(cls, row: sa.Row) -> "ActivityClaim":
         return cls(row.id, row.attempts, row.key, row.payload, row.worker)
 
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The values that match the activity's row for as long as this claim is the current one."""
+        return {"id": self.id, "attempts": self.attempt, "worker": self.worker}
+
 
 @dataclass(frozen=True, slots=True)
 class Ending:
@@ -69,20 +82,22 @@ class Ending:
 def pick(
     sql: Sql, kind: str, worker: str, now: float, lease_sec: float, last_id: int = LAST_ID
 ) -> ActivityClaim | None:
-    found = sql.run(_PICK, kind=kind, worker=worker, now=now, expires_at=now + lease_sec, last_id=last_id).fetchall()
-    return ActivityClaim(*found[0], worker=worker) if found else None  # type: ignore[misc]
+    """Claim the oldest activity of the kind that is ready, if there is one."""
+    claimed = {"status": Status.RUNNING, "worker": worker, "started_at": now, "expires_at": now + lease_sec}
+    found = sql.run(_PICK, kind=kind, last_id=last_id, **claimed).fetchall()
+    return ActivityClaim(*found[0]) if found else None
 
 
 def end(sql: Sql, claims: Sequence[ActivityClaim], ending: Ending, now: float) -> int:
     """Record the ending of those claims that are still current, and return how many were. They have one kind."""
     sql.lock(claim.key for claim in claims)
-    status, error = ("finished", None) if ending.error is None else ("error", storable(ending.error[:_MESSAGE_LENGTH]))
-    number, kind = 0, None
+    status = Status.FINISHED if ending.error is None else Status.ERROR
+    error = ending.error and storable(ending.error[:_MESSAGE_LENGTH])
+    number, kind, ended = 0, None, {"status": status, "result": ending.result, "error": error, "ended_at": now}
     for claim in claims:
-        held = {"id": claim.id, "attempt": claim.attempt}
-        for kind, queued_at, started_at in sql.run(_REMOVE, **held, worker=claim.worker).fetchall():
-            what = {"kind": kind, "key": claim.key, "payload": claim.payload, "status": status, "error": error}
-            sql.run(_RECORD, **held, **what, queued_at=queued_at, started_at=started_at, now=now, result=ending.result)
+        for kind, queued_at, started_at in sql.run(_REMOVE, **claim.identity).fetchall():
+            what = {"id": claim.id, "kind": kind, "key": claim.key, "payload": claim.payload, "attempts": claim.attempt}
+            sql.run(_RECORD, **what, **ended, queued_at=queued_at, started_at=started_at)
             if claim.key:
                 sql.run(_NEXT_OF_KEY, key=claim.key)
             number += 1
@@ -92,7 +107,7 @@ def end(sql: Sql, claims: Sequence[ActivityClaim], ending: Ending, now: float) -
 
 
 def release(sql: Sql, claim: ActivityClaim) -> None:
-    sql.run(_RELEASE, id=claim.id, attempt=claim.attempt, worker=claim.worker)
+    sql.run(_RELEASE, **claim.identity)
 
 
 def release_unheard(sql: Sql, worker: str, held: ActivityClaim | None) -> None:
@@ -103,13 +118,12 @@ def release_unheard(sql: Sql, worker: str, held: ActivityClaim | None) -> None:
 def renew(database: Database, claim: ActivityClaim, expires_at: float, error: str | None = None) -> bool:
     """Returns whether the claim is still the current one."""
     with transaction(database) as sql:
-        held = {"id": claim.id, "attempt": claim.attempt, "worker": claim.worker}
-        return bool(sql.run(_RENEW, **held, expires_at=expires_at, error=error).rowcount)
+        return bool(sql.run(_RENEW, **claim.identity, expires_at=expires_at, error=error).rowcount)
 
 
 def running(database: Database) -> Sequence[sa.Row]:
     """The activities that workers hold."""
-    held = sa.select(activities).where(activities.c.status == "running", activities.c.expires_at.is_not(None))
+    held = sa.select(activities).where(activities.c.status == Status.RUNNING, activities.c.expires_at.is_not(None))
     with database.read() as connection:
         return connection.execute(held).all()
 
@@ -126,15 +140,13 @@ def take_back(
             kill(row.worker)
         else:
             continue
+        logger.warning("Activity %d of %s, attempt %d: %s", row.id, row.kind, row.attempts, row.error or why)
         with transaction(database) as sql:
             if row.attempts < kinds.get(row.kind, Activity()).max_attempts:
                 release(sql, ActivityClaim.of(row))
             else:
-                end(sql, [ActivityClaim.of(row)], Ending(error=gave_up(row.attempts, row.error or why)), now)
-
-
-def gave_up(attempts: int, why: str) -> str:
-    return f"Gave up after {attempts} attempt{'s' * (attempts > 1)}: {why}"
+                error = f"Gave up after {row.attempts} attempt{'s' * (row.attempts > 1)}: {row.error or why}"
+                end(sql, [ActivityClaim.of(row)], Ending(error=error), now)
 
 
 def note_trouble(database: Database, kind: str, message: str | None) -> None:

@@ -16,6 +16,7 @@ from replen_actors.jobs.activities.sql import Sql, transaction
 from replen_actors.settings.activities import RECALCULATE, Activity
 from replen_actors.settings.base import Name, Section
 from replen_actors.state.database import Database
+from replen_actors.state.statuses import Status
 
 MAX_PER_REQUEST = 10_000
 MAX_DEPTH = 100
@@ -96,7 +97,7 @@ def add(
         in_use = sa.select(activities.c.key).where(activities.c.key.in_(keys)).distinct()
         taken = set(sql.connection.scalars(in_use)) if keys else set()
         for row in rows:
-            row |= {"status": "waiting" if row["key"] and row["key"] in taken else "ready"}
+            row |= {"status": Status.WAITING if row["key"] and row["key"] in taken else Status.READY}
             row |= {"attempts": 0, "queued_at": now}
             taken.add(row["key"])
         ids = sorted(sql.connection.scalars(activities.insert().returning(activities.c.id), rows))

@@ -16,6 +16,7 @@ from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import ActivitiesJob
 from replen_actors.state.database import Database
+from replen_actors.state.statuses import Status
 
 _STRETCH_SEC = 1
 _POLL_SEC = 0.1
@@ -33,7 +34,7 @@ class Drain:
 
     def run(self, progress: Progress) -> None:
         kinds = self.folder.settings.activities
-        due = activities.c.status.in_(("ready", "running")) & (activities.c.kind == self.kind)
+        due = activities.c.status.in_((Status.READY, Status.RUNNING)) & (activities.c.kind == self.kind)
         any_due = sa.select(activities.c.id).where(due, activities.c.id <= self.last_id).limit(1)
         with closing(Database.existing(self.folder)) as database:
             worker = Worker(database, str(self.folder.path), self.kind, lambda: progress(0))
@@ -66,10 +67,10 @@ def drain(context: Context) -> Plan[None]:
     since = (results.c.ended_at >= claim.started_at) & (results.c.queued_at <= claim.started_at)
     ended = sa.select(results.c.status, sa.func.count()).where(since, results.c.kind == kind).group_by(results.c.status)
     with database.read() as connection:
-        tally = {"finished": 0, "error": 0} | {status: count for status, count in connection.execute(ended)}
+        tally = {Status.FINISHED: 0, Status.ERROR: 0} | {status: count for status, count in connection.execute(ended)}
         left = connection.execute(waiting).one()[1]
     context.summary["activities"] = tally
-    if tally["error"]:
+    if tally[Status.ERROR]:
         context.warnings.append(f"{tally['error']:,} of {kind} failed. `replen activities` shows why.")
     if left:
         context.warnings.append(f"{left:,} of {kind} were left behind activities of another kind with the same key.")

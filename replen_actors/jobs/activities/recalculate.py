@@ -19,18 +19,19 @@ from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import CalculateJob, RunOptions
 from replen_actors.state.database import Database
 from replen_actors.state.schema import runs
+from replen_actors.state.statuses import Cause, Status
 
 _MERGE_AT_MOST = 10_000
 _OURS = activities.c.kind == RECALCULATE
-_RUNNING = sa.select(activities).where(activities.c.status == "running", _OURS).order_by(activities.c.id)
-_OPEN = sa.select(activities.c.worker).where(activities.c.status == "running", _OURS).limit(1)
+_RUNNING = sa.select(activities).where(activities.c.status == Status.RUNNING, _OURS).order_by(activities.c.id)
+_OPEN = sa.select(activities.c.worker).where(activities.c.status == Status.RUNNING, _OURS).limit(1)
 _other = activities.alias()
 _BEHIND_ANOTHER_KIND = sa.exists().where(
     _other.c.key == activities.c.key, _other.c.id < activities.c.id, _other.c.kind != RECALCULATE
 )
 _DUE = (
     sa.select(activities.c.id, activities.c.payload)
-    .where(activities.c.status.in_(("waiting", "ready")), _OURS, ~_BEHIND_ANOTHER_KIND)
+    .where(activities.c.status.in_((Status.WAITING, Status.READY)), _OURS, ~_BEHIND_ANOTHER_KIND)
     .order_by(activities.c.id)
     .limit(_MERGE_AT_MOST)
 )
@@ -53,13 +54,18 @@ def is_settled(database: Database, max_attempts: int, now: float) -> bool:
         if (run_id := connection.scalar(_OPEN)) is None:
             return True
         run = connection.execute(sa.select(*runs.c["status", "error", "cause", "ended_at"]).where(runs.c.id == run_id))
-        status, error, cause, ended_at = run.first() or ("error", "Its run is past keep_days.", "interrupted", now)
+        status, error, cause, ended_at = run.first() or (
+            Status.ERROR,
+            "Its run is past keep_days.",
+            Cause.INTERRUPTED,
+            now,
+        )
     if ended_at is None:
         return False
     with transaction(database) as sql:
         held = [ActivityClaim.of(row) for row in sql.connection.execute(_RUNNING.where(activities.c.worker == run_id))]
-        may_retry = status in ("error", "timed_out") and cause != "bad_input"
-        failure = None if status == "finished" else f"Run {run_id}: {error or status}"
+        may_retry = status in (Status.ERROR, Status.TIMED_OUT) and cause != Cause.BAD_INPUT
+        failure = None if status == Status.FINISHED else f"Run {run_id}: {error or status}"
         over = [claim for claim in held if not may_retry or claim.attempt >= max_attempts]
         claims.end(sql, over, Ending(json.dumps({"run_id": run_id}), failure), now)
         for claim in held if may_retry else ():
@@ -74,7 +80,7 @@ def start(database: Database, folder: Folder, now: float) -> str | None:
             return None
         ids, items = _merge(due)
         run_id = manager.add(connection, _with_job(folder), RECALCULATE, RunOptions(items=items), now)
-        claimed = {"status": "running", "worker": run_id, "started_at": now, "attempts": activities.c.attempts + 1}
+        claimed = {"status": Status.RUNNING, "worker": run_id, "started_at": now, "attempts": activities.c.attempts + 1}
         connection.execute(activities.update().where(activities.c.id.in_(ids)).values(claimed))
         return run_id
 

@@ -3,26 +3,35 @@
 import sqlalchemy as sa
 
 from replen_actors.state.schema import metadata
+from replen_actors.state.statuses import Status
 
-UNFINISHED = ("waiting", "ready", "running")
+UNFINISHED = (Status.WAITING, Status.READY, Status.RUNNING)
 """One is `waiting` while an earlier one has its key."""
 _ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _KEYED, _FAILED = sa.text("key IS NOT NULL"), sa.text("status = 'error'")
+
+
+def _shared_columns() -> list[sa.Column]:
+    """What an activity takes with it from `activities` to `activity_results` when it ends."""
+    return [
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("key", sa.String),
+        sa.Column("payload", sa.Text, nullable=False),
+        sa.Column("status", sa.String, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("queued_at", sa.Double, nullable=False),
+        sa.Column("started_at", sa.Double),
+    ]
+
 
 activities = sa.Table(
     "activities",
     metadata,
     sa.Column("id", _ID, primary_key=True),
-    sa.Column("kind", sa.String, nullable=False),
-    sa.Column("key", sa.String),
-    sa.Column("payload", sa.Text, nullable=False),
-    sa.Column("status", sa.String, nullable=False),
-    sa.Column("attempts", sa.Integer, nullable=False),
-    sa.Column("queued_at", sa.Double, nullable=False),
-    sa.Column("started_at", sa.Double),
+    *_shared_columns(),
     sa.Column("worker", sa.String),  # the process that claimed it; for a recalculation, the run
     sa.Column("expires_at", sa.Double),
-    sa.Column("error", sa.Text),  # why its worker is about to end itself
+    sa.Column(Status.ERROR, sa.Text),  # why its worker is about to end itself
     sa.Index("ix_activities_turn", "status", "kind", "id"),
     sa.Index("ix_activities_key", "key", "id", sqlite_where=_KEYED, postgresql_where=_KEYED),
     sqlite_autoincrement=True,
@@ -32,16 +41,10 @@ results = sa.Table(
     "activity_results",
     metadata,
     sa.Column("id", _ID, primary_key=True, autoincrement=False),
-    sa.Column("kind", sa.String, nullable=False),
-    sa.Column("key", sa.String),
-    sa.Column("payload", sa.Text, nullable=False),
-    sa.Column("status", sa.String, nullable=False),
-    sa.Column("attempts", sa.Integer, nullable=False),
-    sa.Column("queued_at", sa.Double, nullable=False),
-    sa.Column("started_at", sa.Double),
+    *_shared_columns(),
     sa.Column("ended_at", sa.Double, nullable=False, index=True),
     sa.Column("result", sa.Text),
-    sa.Column("error", sa.Text),
+    sa.Column(Status.ERROR, sa.Text),
     sa.Index("ix_activity_results_failed", "status", "ended_at", sqlite_where=_FAILED, postgresql_where=_FAILED),
 )
 

@@ -4,7 +4,6 @@ Statements go straight to the driver: SQLAlchemy's work for each would be done w
 """
 
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,24 +17,29 @@ from replen_actors.state.database import Database, begin_in_sqlite
 _KEY_LOCKS = 64
 """Keys share these, as PostgreSQL has room for only so many locks."""
 _SHARDS = 64
-_LOCK = """
+_LOCK = sa.text("""
     SELECT set_config('idle_in_transaction_session_timeout', '10s', true), pg_advisory_xact_lock(1094931542, number)
-    FROM unnest(CAST(:numbers AS integer[])) AS number"""
+    FROM unnest(CAST(:numbers AS integer[])) AS number""")
 
 
 @cache
-def _for_postgresql(statement: str) -> str:
-    return re.sub(r":(\w+)", r"%(\1)s", statement).replace("/* unclaimed */", "FOR UPDATE SKIP LOCKED")
+def _compiled(statement: sa.ClauseElement, dialect: Any) -> tuple[str, dict[str, Any]]:
+    """The statement's text for the driver of that dialect class, and the values of the constants in it."""
+    compiled: Any = statement.compile(dialect=dialect(paramstyle="named" if dialect.name == "sqlite" else "pyformat"))
+    return str(compiled), {name: value for name, value in compiled.params.items() if value is not None}
 
 
 class Sql:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection, self.is_sqlite = connection, connection.dialect.name == "sqlite"
         self.shard = 0 if self.is_sqlite else os.getpid() % _SHARDS
+        self._dialect: Any = type(connection.dialect)
         self._cursor: Any = connection.connection.cursor()
 
-    def run(self, statement: str, **values: Any) -> Any:
-        return self._cursor.execute(statement if self.is_sqlite else _for_postgresql(statement), values)
+    def run(self, statement: sa.ClauseElement, **values: Any) -> Any:
+        """Execute a statement and return the driver's cursor. Pass a constant, as each is compiled once and kept."""
+        text, constants = _compiled(statement, self._dialect)
+        return self._cursor.execute(text, constants | values)
 
     def lock(self, keys: Iterable[str | None]) -> None:
         """Wait for others who add or end activities with these keys. Call it once, before touching a row."""

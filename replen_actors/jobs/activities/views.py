@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 from replen_actors.errors import NotFound
 from replen_actors.jobs.activities.schema import UNFINISHED, activities, results, tallies, troubles
 from replen_actors.state.database import Database
+from replen_actors.state.statuses import Status
 
-STATUSES = (*UNFINISHED, "finished", "error")
+STATUSES = (*UNFINISHED, Status.FINISHED, Status.ERROR)
 
 
 class ActivityView(BaseModel):
@@ -37,7 +38,7 @@ def get_activity(database: Database, activity_id: int) -> dict[str, Any]:
     with database.read() as connection:
         for table in (activities, results):  # the way that a row moves, so it is never missed
             if row := connection.execute(sa.select(table).where(table.c.id == activity_id)).mappings().first():
-                if row["status"] not in ("waiting", "ready"):
+                if row["status"] not in (Status.WAITING, Status.READY):
                     return _view(row)
                 trouble = sa.select(troubles.c.message).where(troubles.c.kind == row["kind"])
                 return _view(row) | {"error": connection.scalar(trouble)}
@@ -81,7 +82,7 @@ def held_up(database: Database) -> dict[str, str]:
 def undefined(counts: Mapping[str, Mapping[str, int]], defined: Container[str]) -> dict[str, str]:
     """The kinds that are held up because the settings have lost them. `counts` are by kind."""
     why = "It is no longer defined in replen.toml. Its activities, and later ones of their keys, wait until it is."
-    return {kind: why for kind, numbers in counts.items() if kind not in defined and numbers["ready"]}
+    return {kind: why for kind, numbers in counts.items() if kind not in defined and numbers[Status.READY]}
 
 
 def ready(database: Database, at_most: Mapping[str, int]) -> dict[str, int]:

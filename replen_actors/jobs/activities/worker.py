@@ -3,13 +3,15 @@
 import asyncio
 import inspect
 import json
+import logging
 import os
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import chdir, suppress
 from typing import Any
+
+from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
 from replen_actors.errors import describe
 from replen_actors.jobs.activities import claims
@@ -21,6 +23,7 @@ from replen_actors.queue.manager import new_owner
 from replen_actors.settings.activities import Activity
 from replen_actors.state.database import Database, DatabaseDown
 
+logger = logging.getLogger(__name__)
 _WATCH_SEC = 0.1
 _RETRY_SEC = 0.5
 # The table is often empty when a plan is made and full when it is used, so the planner gets no choice.
@@ -44,7 +47,7 @@ def _load_handler(folder: str, call: str) -> Handler:
             result: Any = function(json.loads(claim.payload), **({"activity_id": claim.id} if wants_id else {}))
             result = asyncio.run(result) if inspect.iscoroutine(result) else result
         except BaseException as error:
-            traceback.print_exc()
+            logger.exception("Activity %d failed in %s", claim.id, call)
             return Ending(error=describe(error))
         try:
             return Ending(None if result is None else as_json(result))
@@ -67,17 +70,15 @@ class Worker:
     def work(self, activity: Activity, for_sec: float, last_id: int = claims.LAST_ID) -> bool:
         """Returns when none is ready, or with True between two activities after `for_sec`."""
         handle, until = _load_handler(self._folder, activity.call or ""), time.monotonic() + for_sec
-        over, was_cut_off = threading.Event(), False
+        over = threading.Event()
         threading.Thread(target=self._keep_claim, args=(activity, over), daemon=True).start()
         try:
-            while True:
-                try:
-                    with self._database.read() as connection, direct(connection) as sql, chdir(self._folder):
-                        self._prepare(sql, was_cut_off)
-                        return self._serve(sql, handle, activity, until, last_id)
-                except DatabaseDown:  # a result outlasts an outage
-                    was_cut_off = True
-                    time.sleep(_RETRY_SEC)
+            # It waits out any outage of the database, so that a result in hand is not lost.
+            for attempt in Retrying(retry=retry_if_exception_type(DatabaseDown), wait=wait_fixed(_RETRY_SEC)):
+                with attempt, self._database.read() as connection, direct(connection) as sql, chdir(self._folder):
+                    self._prepare(sql, was_cut_off=attempt.retry_state.attempt_number > 1)
+                    has_more = self._serve(sql, handle, activity, until, last_id)
+            return has_more
         finally:
             over.set()
 
