@@ -1,5 +1,6 @@
 """Keep the workers of each kind of activity going."""
 
+import logging
 import secrets
 import threading
 import time
@@ -17,6 +18,7 @@ from replen_actors.settings.activities import RECALCULATE, Activity
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
 
+logger = logging.getLogger(__name__)
 _PAUSE_SEC = 1
 """Between tries of a worker that cannot start, or cannot load its handler."""
 _FORGET_SEC = 60
@@ -89,6 +91,7 @@ class ActivityPool:
 
     def _note(self, kind: str, trouble: str | None) -> None:
         if self._troubles.get(kind, "") != (trouble or ""):
+            logger.warning("Activities of %s: %s", kind, trouble or "no longer held up")
             claims.note_trouble(self._database, kind, trouble)
             self._troubles[kind] = trouble or ""
 

@@ -1,8 +1,10 @@
 """The actor that serves one kind of activity. Between calls it does nothing at all."""
 
+from pathlib import Path
+
 import ray
 
-from replen_actors.actors.process import prepare_process
+from replen_actors.actors.process import prepare_process, start_logging
 from replen_actors.errors import InputError
 from replen_actors.jobs.activities.worker import Worker
 from replen_actors.settings.activities import Activity
@@ -16,6 +18,7 @@ _STRETCH_SEC = 3
 class ActivityWorker:
     def __init__(self, database_url: str, folder: str, kind: str) -> None:
         prepare_process()
+        start_logging(Path(folder), is_service=True)
         self._kind, self._worker = kind, Worker(Database(database_url), folder, kind)
 
     def __repr__(self) -> str:

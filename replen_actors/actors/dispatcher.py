@@ -1,5 +1,6 @@
 """Give each queue entry that may start to a master, and watch that master's lease."""
 
+import logging
 import secrets
 import threading
 import time
@@ -16,6 +17,7 @@ from replen_actors.errors import StartOver, describe
 from replen_actors.queue import leasing, manager
 from replen_actors.state.database import Database
 
+logger = logging.getLogger(__name__)
 POLL_SEC = 0.2
 _OVERRUN_SEC = 30
 """How long past the run's timeout, or a cancel, a master may stay stuck in one step before it is ended."""
@@ -53,17 +55,11 @@ class Dispatcher:
     """The service has one for its entries, and a command without the service has one for its own."""
 
     def __init__(
-        self,
-        path: Path,
-        database_url: str,
-        database: Database,
-        owner: str,
-        is_service: bool,
-        service_url: str | None = None,
+        self, path: Path, database_url: str, database: Database, owner: str, is_service: bool, url: str | None = None
     ) -> None:
-        self._service_url = service_url
+        """`url` is that of the API, if it is up."""
         self._path, self._url, self._database = path, database_url, database
-        self._owner, self._is_service = owner, is_service
+        self._owner, self._is_service, self._service_url = owner, is_service, url
         self._running: list[_Running] = []
         self.idle_masters = [self._new_master()]
         self.wake = threading.Event()
@@ -78,6 +74,7 @@ class Dispatcher:
         entries = {entry.run_id: entry for entry in manager.entries(self._database)}
         for running in list(self._running):
             if why := running.trouble(entries.get(running.claim.run_id), now):
+                logger.warning("%s, so its lease is taken back", why, extra={"run_id": running.claim.run_id})
                 ray.kill(running.master)  # first, as a frozen master may be holding the database's lock
                 leasing.revoke(self._database, running.claim, why, now)
                 self._running.remove(running)
@@ -88,7 +85,7 @@ class Dispatcher:
         if entries.keys() - watched:
             for claim in leasing.claim(self._database, self._path, self._owner, self._is_service, now, watched):
                 master = self.idle_masters.pop() if self.idle_masters else self._new_master()
-                call = master.run.options(name=claim.job_name).remote(claim).future()
+                call = master.run.options(name=claim.job_name).remote(claim, self._is_service).future()
                 call.add_done_callback(self._announce)
                 self._running.append(_Running(claim, master, call))
             if len(manager.entries(self._database)) < len(entries):  # as when a journal ends

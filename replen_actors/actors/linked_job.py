@@ -1,22 +1,25 @@
 """The actor that does a linked job's work."""
 
+import logging
 import os
 import socket
 import threading
-import traceback
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import ray
 
 from replen_actors.actors.allocator import reuse_freed_memory
-from replen_actors.actors.process import preload, prepare_process, whereabouts
+from replen_actors.actors.process import preload, prepare_process, start_logging, whereabouts
 from replen_actors.base.tasks import Task
 from replen_actors.engine import messages as m
 from replen_actors.errors import InputError
 from replen_actors.jobs.user_code import forget_user_code
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Briefing:
     beat_sec: float
     must_see: tuple[tuple[str, str], ...]
     """Places, each with a name in it, that the work needs."""
+    log: tuple[Path, bool]
+    """The folder, and whether the run belongs to the service. Together they name the log file."""
 
 
 # Three threads: one works, while the others answer a new master and a release.
@@ -66,7 +71,8 @@ class LinkedJobActor:
         self._released.set()
         self._briefing, self._released = briefing, threading.Event()
         threading.Thread(target=self._beat, args=(briefing, self._released), daemon=True).start()
-        print(f"Run {briefing.run_id}: {title}")
+        start_logging(*briefing.log, briefing.run_id)
+        logger.info("Run %s: %s", briefing.run_id, title)
         return m.Started(briefing.assignment, **whereabouts())
 
     def work(self, assignment: m.Assignment, chunk: int, task: Task) -> m.ChunkDone | m.Failed:
@@ -75,7 +81,7 @@ class LinkedJobActor:
             return m.ChunkDone(assignment, chunk, self._worker.submit(task.run, self._progress).result())
         except (Exception, SystemExit) as error:
             if not isinstance(error, InputError):
-                traceback.print_exc()
+                logger.exception("Chunk %d failed", chunk)
             return m.Failed.of(assignment, error)
         finally:
             self._chunk = None
@@ -100,7 +106,8 @@ class LinkedJobActor:
             except ray.exceptions.RayError:
                 break
         if self._chunk is not None and not released.is_set():
-            # Its master has gone, so nobody would end it, and it would work on beside its own retry.
+            # Otherwise nobody would end it, and it would go on working beside its own retry.
+            logger.warning("The master has gone, so this process ends")
             os._exit(1)
 
 

@@ -1,14 +1,17 @@
 """What every actor's process needs before it starts work."""
 
 import gc
+import logging
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import ray
 
+from replen_actors.base.logs import log_to
 from replen_actors.base.version import code_version
 from replen_actors.engine.messages import NODE_LABEL
 
@@ -20,6 +23,14 @@ def prepare_process() -> None:
     if REAL_HOME in os.environ:
         os.environ["HOME"] = os.environ[REAL_HOME]
     code_version()  # taken now, while the files on disk are still the ones that were imported
+
+
+def start_logging(folder: Path, is_service: bool, run_id: str = "-") -> None:
+    """Log to the folder's file. Tracebacks and the line that opens a run also go to the actor's own log in Ray."""
+    log_to(folder, is_service, run_id)
+    to_ray = logging.StreamHandler()
+    to_ray.addFilter(lambda record: bool(record.exc_info) or record.module in ("master", "linked_job"))
+    logging.getLogger("replen_actors").addHandler(to_ray)
 
 
 def preload(modules: Iterable[str]) -> None:

@@ -1,7 +1,7 @@
 """The Ray side of a run's linked jobs: start their actors, hand them chunks, end them."""
 
+import logging
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
@@ -20,8 +20,10 @@ from replen_actors.queue.manager import Claim
 from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.state.database import Database
 from replen_actors.state.outcome import Outcome
+from replen_actors.state.statuses import Status
 from replen_actors.store.catalog import MARKER
 
+logger = logging.getLogger(__name__)
 START_SEC = 600
 """A new actor may have to wait for a node, or for its runtime environment to be installed."""
 _ANSWER_SEC = 3
@@ -30,16 +32,11 @@ _SETTLE_SEC = 2
 
 class RayWorkerPool:
     def __init__(
-        self,
-        claim: Claim,
-        post: Callable[[m.Event], None],
-        warm: dict[str, Any],
-        database: Database,
-        service_url: str | None,
+        self, claim: Claim, warm: dict[str, Any], database: Database, url: str | None, is_service: bool, post: m.Post
     ) -> None:
-        """`warm` holds the tiers that this master has used before, by name."""
+        """`warm` holds the tiers that this master has used before, by name. `url` is that of the API, if it is up."""
         self._claim, self._post, self._warm = claim, post, warm
-        self._database, self._service_url = database, service_url
+        self._database, self._service_url, self._is_service = database, url, is_service
         self._listeners: dict[str, Any] = {}
         self._master = ray.get_runtime_context().current_actor
         self._nodes = [node for node in ray.nodes() if node["Alive"]]
@@ -73,7 +70,7 @@ class RayWorkerPool:
     def _listener_ended(self, call: Future[str | None]) -> None:
         error = call.exception()
         if why := f"A listener failed: {_reason(error)}" if error else call.result():
-            self._post(m.Ended(Outcome("error", why)))
+            self._post(m.Ended(Outcome(Status.ERROR, why)))
 
     def start(self, assignment: m.Assignment, linked: LinkedJobSettings, tier: str | None) -> None:
         self._tiers[assignment] = tier
@@ -88,7 +85,8 @@ class RayWorkerPool:
                 with suppress(ray.exceptions.RayError):
                     if answer := self._begin(assignment, linked, found, self._patience(found)):
                         return answer
-                ray.kill(found)  # dead, frozen or busy: not this linked job's fault, so not an attempt
+                logger.warning("%s is dead, frozen or busy, so it is replaced", tier)
+                ray.kill(found)  # this is not the linked job's fault, so it does not count as an attempt
             if tier:
                 actor = tiers.start_tier(tier, labels, warm_up=job.uses_kernels)
             else:
@@ -117,7 +115,8 @@ class RayWorkerPool:
         beat_sec = min(job.heartbeat_timeout_sec / 4 or 1, 0.25 if job.item_counter_interval else 5)
         must_see = ((claim.folder.store, MARKER),) * claim.folder.settings.writes_store(job)
         must_see += ((claim.folder.input, ""),) * (job.works_on_items and claim.folder.needs_input)
-        briefing = Briefing(claim.run_id, claim.lease, assignment, self._master, beat_sec, must_see)
+        log = claim.folder.path, self._is_service
+        briefing = Briefing(claim.run_id, claim.lease, assignment, self._master, beat_sec, must_see, log)
         answer: m.Event | None = ray.get(actor.begin.remote(briefing, linked.id), timeout=timeout_sec)
         return answer
 

@@ -9,6 +9,7 @@ from replen_actors.base.tasks import Stage
 from replen_actors.engine import messages as m
 from replen_actors.settings.jobs import DistributedJob, LinkedJobSettings
 from replen_actors.state.outcome import Outcome, storable
+from replen_actors.state.statuses import Cause, Status
 from replen_actors.state.timeline import Timeline
 
 FIRST_DELAY_SEC, LONGEST_DELAY_SEC = 0.25, 30
@@ -94,7 +95,7 @@ class RunMachine:
                     linked.items_in_chunk = min(items_done, most)
             case m.ChunkDone(_, chunk, result) if chunk == linked.chunk:
                 linked.chunk, linked.items_in_chunk = None, 0
-                self.timeline.end(linked.spec.id, "finished", now)
+                self.timeline.end(linked.spec.id, Status.FINISHED, now)
                 if self.stage.filters:
                     linked.items_done += self.stage.chunks[chunk].items
                     linked.rows_done += self.stage.chunks[chunk].rows
@@ -106,10 +107,10 @@ class RunMachine:
             case m.Failed(_, why, bad_input):
                 if bad_input:
                     linked.chunk = None  # the actor is sound, and can stay warm
-                    self.timeline.end(linked.spec.id, "error", now)
-                    self._end(Outcome("error", why, "bad_input"), now)
+                    self.timeline.end(linked.spec.id, Status.ERROR, now)
+                    self._end(Outcome(Status.ERROR, why, Cause.BAD_INPUT), now)
                 else:
-                    self._retry(linked, "error", storable(why), now)
+                    self._retry(linked, Status.ERROR, storable(why), now)
 
     def _begin(self, event: m.Planned) -> None:
         self.stage = stage = event.stage
@@ -187,14 +188,14 @@ class RunMachine:
             is_working = linked.chunk is not None
             can_stall = is_working and (job.reports_progress or not self.stage.filters)
             if 0 < job.heartbeat_timeout_sec < now - linked.heard_at:
-                self._retry(linked, "timed_out", f"it sent no heartbeat for {job.heartbeat_timeout_sec:g} s", now)
+                self._retry(linked, Status.TIMED_OUT, f"it sent no heartbeat for {job.heartbeat_timeout_sec:g} s", now)
             elif is_working and 0 < linked.spec.timeout_min * 60 < now - linked.started_at:
-                self._retry(linked, "timed_out", f"it passed its timeout_min of {linked.spec.timeout_min:g}", now)
+                self._retry(linked, Status.TIMED_OUT, f"it passed its timeout_min of {linked.spec.timeout_min:g}", now)
             elif can_stall and 0 < job.stall_timeout_min * 60 < now - linked.moved_at:
-                self._retry(linked, "timed_out", f"it made no progress for {job.stall_timeout_min:g} min", now)
+                self._retry(linked, Status.TIMED_OUT, f"it made no progress for {job.stall_timeout_min:g} min", now)
         return None
 
-    def _retry(self, linked: LinkedJobState, status: str, why: str, now: float) -> None:
+    def _retry(self, linked: LinkedJobState, status: Status, why: str, now: float) -> None:
         if linked.chunk is not None:
             owner = self.stage.chunks[linked.chunk].owner
             self._line_of(None if owner is None else linked.index).appendleft(linked.chunk)
@@ -218,11 +219,11 @@ class RunMachine:
     def _end(self, outcome: Outcome, now: float, culprit: LinkedJobState | None = None) -> None:
         for linked in self.linked:
             if linked.assignments and linked is not culprit:
-                status = "finished" if self._is_through(linked) else outcome.status
+                status = Status.FINISHED if self._is_through(linked) else outcome.status
                 self._out.append(m.LogAttempt(linked.spec.id, linked.attempt, status, self._message(linked)))
             if linked.chunk is not None:
                 linked.pending.appendleft(linked.chunk)
-            self.timeline.end(linked.spec.id, "cancelled", now)
+            self.timeline.end(linked.spec.id, Status.CANCELLED, now)
             self._release(linked, kill=linked.chunk is not None)
         self.outcome = outcome
 
@@ -242,7 +243,7 @@ class RunMachine:
         if linked.chunk is not None and not self.stage.filters:
             rows = f": {linked.items_in_chunk:,} rows" * bool(linked.items_in_chunk)
             return f"{self.stage.name} {self.stage.chunks[linked.chunk].label}{rows}"
-        is_done = self._is_through(linked) or (self.outcome and self.outcome.status == "finished")
+        is_done = self._is_through(linked) or (self.outcome and self.outcome.status == Status.FINISHED)
         return "done" if is_done else self.stage.name
 
     def describe(self, now: float) -> list[dict[str, Any]]:
@@ -251,10 +252,10 @@ class RunMachine:
 
         def status(linked: LinkedJobState) -> str:
             if self._is_through(linked):
-                return "finished"
+                return Status.FINISHED
             if self.outcome:
                 return self.outcome.status
-            return "waiting" if linked.started_at is None else "running"
+            return Status.WAITING if linked.started_at is None else Status.RUNNING
 
         return [
             {

@@ -1,5 +1,6 @@
 """What goes into the run state machine, and what comes out of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,8 @@ class Ended:
 
 
 Event = Planned | Started | Heartbeat | ChunkDone | Failed | Tick | Ended
+Post = Callable[[Event], None]
+"""Hands an event to the runner. Any thread may call it."""
 
 
 # Instructions

@@ -1,9 +1,9 @@
 """Carry out one run: feed the state machine, follow its instructions, and keep the lease alive."""
 
 import hashlib
+import logging
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,7 +13,6 @@ from typing import Any, Protocol, get_type_hints
 
 from pydantic import TypeAdapter
 
-from replen_actors.auth.users import BUILT_IN
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Chunk, Plan
 from replen_actors.base.version import code_version
@@ -25,12 +24,15 @@ from replen_actors.errors import InputError, ReplenError, StartOver, describe
 from replen_actors.queue import slots
 from replen_actors.queue.manager import START_SEC, Claim
 from replen_actors.settings.jobs import LinkedJobSettings
+from replen_actors.settings.users import BUILT_IN
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.lease import LeaseLost
 from replen_actors.state.outcome import Outcome, storable
+from replen_actors.state.statuses import Cause, Status
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.clean_up import forget_old_runs
 
+logger = logging.getLogger(__name__)
 REPORT_SEC = 0.25
 _IDLE_SEC = 0.05
 
@@ -60,12 +62,12 @@ class Runner:
         claim: Claim,
         database: Database,
         plan_of: Callable[[Context], Plan[None]],
-        pool_for: Callable[["Runner"], WorkerPool],
+        pool_for: Callable[[m.Post], WorkerPool],
         master: dict[str, Any],
     ) -> None:
         self._claim, self._lease, self._master = claim, claim.lease_in(database), master
         self._events: SimpleQueue[tuple[m.Event, float]] = SimpleQueue()
-        self._pool = pool_for(self)
+        self._pool = pool_for(self.post)
         job = claim.job
         self._linked = tuple(
             each.model_copy(update={"user": (each.user or job.user or BUILT_IN) if job.is_started_by_users else None})
@@ -101,9 +103,9 @@ class Runner:
                 raise
             except Exception as error:
                 if not isinstance(error, ReplenError):
-                    traceback.print_exc()
-                cause = "bad_input" if isinstance(error, InputError) else None
-                self._handle(m.Ended(Outcome("error", describe(error), cause)), time.time())
+                    logger.exception("The master met an unexpected error")
+                cause = Cause.BAD_INPUT if isinstance(error, InputError) else None
+                self._handle(m.Ended(Outcome(Status.ERROR, describe(error), cause)), time.time())
             self._finish()
         finally:
             self._over.set()
@@ -115,6 +117,8 @@ class Runner:
     def _loop(self) -> None:
         job = self._claim.job
         self._known = self._lease.finished_chunks(self._claim.job_name, after_failure=job.reuses_failed_run)
+        for why in self._claim.report.get("takeovers", [])[-1:]:
+            logger.warning("%s, so the run is resumed", why)
         self._advance(None)
         next_check, next_record = time.time() + job.check_interval_sec, time.time() + REPORT_SEC
         while self._machine.outcome is None:
@@ -135,6 +139,9 @@ class Runner:
     def _handle(self, event: m.Event, now: float) -> None:
         if isinstance(event, m.Failed) and event.starts_over:
             raise StartOver(event.why)
+        if isinstance(event, m.Started):
+            name = self._linked[event.assignment.linked_job].id
+            logger.info("Linked job %s started as process %d on node %.8s", name, event.pid, event.node)
         instructions = self._machine.handle(event, now)
         for instruction in instructions:
             self._follow(instruction, now)
@@ -160,7 +167,9 @@ class Runner:
                 self._pool.release(assignment, kill)
                 if self._machine.outcome is None:  # else the slots go with the queue entry
                     slots.free(self._lease, self._linked[assignment.linked_job].id)
-            case m.LogAttempt():
+            case m.LogAttempt(name, attempt, status, message):
+                level = logging.INFO if status == Status.FINISHED else logging.WARNING
+                logger.log(level, "Linked job %s, attempt %d: %s: %s", name, attempt, status, message)
                 self._log.append(asdict(instruction) | {"ended_at": now})
 
     def _advance(self, results: list[Any] | None) -> None:
@@ -171,7 +180,7 @@ class Runner:
                 stage = self._plan.send([])
         except StopIteration:
             self._clock_off("committing")
-            return self._handle(m.Ended(Outcome("finished")), time.time())
+            return self._handle(m.Ended(Outcome(Status.FINISHED)), time.time())
         version = code_version()
         self._fingerprints = [hashlib.sha256(f"{version} {c.task!r}".encode()).hexdigest() for c in stage.chunks]
         found = {index: self._known[each] for index, each in enumerate(self._fingerprints) if each in self._known}
@@ -179,6 +188,7 @@ class Runner:
         for index, text in found.items():
             self._results[index] = _result_type(type(stage.chunks[index].task)).validate_json(text)
         self._resumed_chunks += len(found)
+        logger.info("Stage %s: %d of %d chunks are already done", stage.name, len(found), len(stage.chunks))
         self._clock_off("planning")
         return self._handle(m.Planned(stage, frozenset(found)), time.time())
 
@@ -187,10 +197,7 @@ class Runner:
         self._stage_seconds[name] = round(self._stage_seconds.get(name, 0) + self._stage_began - began, 3)
 
     def _take_slots(self) -> None:
-        job, waiting = (
-            self._claim.job,
-            {assignment: self._linked[assignment.linked_job] for assignment in self._without_slot},
-        )
+        job, waiting = self._claim.job, {each: self._linked[each.linked_job] for each in self._without_slot}
         new = {assignment: linked for assignment, linked in waiting.items() if assignment not in self._in_line}
         requests = [
             slots.Request(each.id, job.cpus, job.launch, each.user, self._pool.tier_group(each))
@@ -203,10 +210,14 @@ class Runner:
                 self._without_slot.remove(assignment)
                 self._pool.start(assignment, linked, granted[linked.id])
             elif assignment in new and linked.user:
+                logger.info("Linked job %s waits for user %s to start it, and then for room", linked.id, linked.user)
                 self._pool.offer(assignment, linked)
+            elif assignment in new:
+                limit = " and for a free session" if job.launch == "session" else ""
+                logger.info("Linked job %s waits for %g of %g CPUs%s", linked.id, job.cpus, self._pool.cpus, limit)
 
     def _record(self) -> None:
-        if self._unrecorded and (self._machine.outcome is None or self._machine.outcome.status != "finished"):
+        if self._unrecorded and (self._machine.outcome is None or self._machine.outcome.status != Status.FINISHED):
             self._lease.record_chunks(self._unrecorded)
             self._unrecorded = {}
         if self._log and self._machine.outcome is None:
@@ -216,8 +227,10 @@ class Runner:
     def _finish(self) -> None:
         outcome = self._machine.outcome
         assert outcome
+        level = logging.ERROR if outcome.error else logging.INFO
+        logger.log(level, "The run ends as %s%s", outcome.status, f": {outcome.error}" if outcome.error else "")
         self._pool.settle()
-        if outcome.status == "finished" or outcome.cause == "bad_input":
+        if outcome.status == Status.FINISHED or outcome.cause == Cause.BAD_INPUT:
             self._lease.forget_chunks()
         else:
             self._record()
@@ -261,9 +274,11 @@ class Runner:
             try:
                 with suppress(DatabaseDown):  # the lease outlasts a short outage
                     if self._lease.renew(time.time() + lease_sec, report):
-                        self.post(m.Ended(Outcome("cancelled")))
+                        self.post(m.Ended(Outcome(Status.CANCELLED)))
             except LeaseLost:
-                return self.post(m.Ended(Outcome("cancelled")))
+                if not self._machine.outcome:
+                    logger.warning("The master lost its lease, so it stops")
+                return self.post(m.Ended(Outcome(Status.CANCELLED)))
             self._pool.observe(report)
             if self._over.wait(REPORT_SEC):
                 return None

@@ -46,7 +46,7 @@ def run(
         while claims := leasing.claim(database, path, owner, False, time.time()):
             for claim in claims:
                 runner = Runner(
-                    claim, database, plan_of, lambda it: _WorkerPool(it.post, before, after), {"node": "here", "pid": 0}
+                    claim, database, plan_of, lambda post: _WorkerPool(post, before, after), {"node": "here", "pid": 0}
                 )
                 runner._context.clock = clock
                 try:
