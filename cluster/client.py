@@ -1,43 +1,46 @@
-"""The thin client: find the folder's service and talk to it, with the standard library alone."""
+"""The thin client: find the folder's service and talk to it, without importing any heavy library."""
 
 import fcntl
 import http.client
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
 
 from replen_actors.errors import InputError, ReplenError
-from replen_actors.state.statuses import Run
+from replen_actors.state.records import Run
+
+_NO_FILE = (FileNotFoundError, NotADirectoryError, PermissionError)
 
 
 class ServiceFiles:
+    """The files in `.replen` through which commands find a folder's service: its lock, address and log."""
+
     def __init__(self, folder: Path) -> None:
         self.home = folder / ".replen"
         self.lock, self.address, self.log = (self.home / f"service.{end}" for end in ("lock", "json", "log"))
 
     def owner(self) -> int | None:
         """The service's process id. It holds a lock for as long as it lives, however it ends."""
-        try:
-            with self.lock.open() as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return int(file.read() or 0) or None
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            pass
+        with suppress(*_NO_FILE), self.lock.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return int(file.read() or 0) or None
         return None
 
     def read(self) -> dict[str, Any] | None:
         """Where the service is, if it is up and ready."""
-        try:
-            found: dict[str, Any] = json.loads(self.address.read_text())
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            return None
-        return found if found["pid"] == self.owner() else None
+        with suppress(*_NO_FILE):
+            if (found := json.loads(self.address.read_text()))["pid"] == self.owner():
+                return found
+        return None
 
 
 class Client:
+    """Calls the API of a running service for the `replen` command, as the operator."""
+
     def __init__(self, url: str, token: str) -> None:
         self._address = urlsplit(url).netloc
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
@@ -48,24 +51,19 @@ class Client:
         return cls(found["url"], found["token"]) if found else None
 
     def start(self, job: str, options: dict[str, Any]) -> Run:
-        return self._call("POST", f"jobs/{quote(job, safe='')}/runs", options)
+        return self._send("POST", f"jobs/{quote(job, safe='')}/runs", options)
 
     def get(self, run_id: str | None, wait_sec: float = 0) -> Run:
-        return self._call("GET", f"runs/{quote(run_id or 'latest', safe='')}?wait={wait_sec}")
+        return self._send("GET", f"runs/{quote(run_id or 'latest', safe='')}?wait={wait_sec}")
 
     def cancel(self, run_id: str) -> Run:
-        return self._call("POST", f"runs/{quote(run_id, safe='')}/cancel")
+        return self._send("POST", f"runs/{quote(run_id, safe='')}/cancel")
 
     def explain(self, item: str, location: str, variant: str) -> dict[str, Any]:
         query = urlencode({"item": item, "location": location, "variant": variant}, errors="replace")
-        explanation: dict[str, Any] = self._send("GET", f"explain?{query}", None)
-        return explanation
+        return self._send("GET", f"explain?{query}")
 
-    def _call(self, method: str, path: str, body: dict[str, Any] | None = None) -> Run:
-        run: Run = self._send(method, path, body)
-        return run
-
-    def _send(self, method: str, path: str, body: dict[str, Any] | None) -> Any:
+    def _send(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
         connection = http.client.HTTPConnection(self._address, timeout=120)
         try:
             connection.request(method, f"/api/v1/{path}", None if body is None else json.dumps(body), self._headers)
@@ -83,4 +81,4 @@ class Client:
 
 
 class ServiceGone(ReplenError):
-    pass
+    """The service did not answer, or answered with an error of its own."""

@@ -8,21 +8,22 @@ from contextlib import contextmanager
 from typing import Any
 
 from replen_actors.reports import run_summary
-from replen_actors.state.statuses import Run, is_over
+from replen_actors.state.records import Run, is_over
+from replen_actors.state.statuses import Cause, Status
 
 _LOG_EVERY_SEC = 2
 
 
 def exit_status(run: Run) -> int:
-    if not is_over(run) or run["status"] == "finished":
+    if not is_over(run) or run["status"] == Status.FINISHED:
         return 0
-    return 2 if run["cause"] == "bad_input" else 1
+    return 2 if run["cause"] == Cause.BAD_INPUT else 1
 
 
 def _activity(run: Run) -> str:
-    if run["status"] == "waiting":
+    if run["status"] == Status.WAITING:
         return "waiting for its turn"
-    if run["status"] == "on_hold":
+    if run["status"] == Status.ON_HOLD:
         return f"on hold, until `replen queue release {run['run_id']}`"
     stage = run["stage"]
     if not stage or not stage["chunks"]:
@@ -72,11 +73,8 @@ def _log_lines() -> Callable[[Run], None]:
             said_at, said_stage = time.time(), stage
             busy = (each for each in run["linked_jobs"] if each["items_total"] or each["message"].endswith(" rows"))
             linked = "".join(f"; {each['id']}: {each['message']}" for each in busy)
-            print(
-                f"{run['job']}: {run['status'] if is_over(run) else _activity(run)}{linked}",
-                file=sys.stderr,
-                flush=True,
-            )
+            state = run["status"] if is_over(run) else _activity(run)
+            print(f"{run['job']}: {state}{linked}", file=sys.stderr, flush=True)
 
     return show
 
@@ -114,34 +112,22 @@ def print_run(run: Run, as_json: bool, with_linked_jobs: bool = False) -> None:
         ]
         print_table([("Linked job", "Status", "Share", "Filter", "Attempts", "Progress"), *rows])
         for each in run["attempt_log"]:
-            if each["status"] != "finished":
+            if each["status"] != Status.FINISHED:
                 print(f"  {each['linked_job']}, attempt {each['attempt']}: {each['status']}: {each['message']}")
-    return None
 
 
 def print_history(runs: Sequence[Run], statistics: dict[str, dict[str, Any]]) -> None:
     if not runs:
         return print("There are no runs yet. `replen run` starts one.")
-    rows = [
-        (
-            run["run_id"],
-            run["job"],
-            run["status"],
-            run["work_date"] or "",
-            _seconds(run["seconds"]),
-            (run["error"] or "")[:60],
-        )
-        for run in runs
-    ]
-    print_table([("Run", "Job", "Status", "Work date", "Took", "Error"), *rows])
+    rows = [("Run", "Job", "Status", "Work date", "Took", "Error")]
+    for run in runs:
+        took, error = _seconds(run["seconds"]), (run["error"] or "")[:60]
+        rows.append((run["run_id"], run["job"], run["status"], run["work_date"] or "", took, error))
+    print_table(rows)
     print()
-    figures = ("median_wait_seconds", "median_seconds", "slowest_seconds")
-    totals = [
-        (
-            job,
-            ", ".join(f"{count} {status}" for status, count in each["counts"].items()),
-            *(_seconds(each[name]) for name in figures),
-        )
-        for job, each in statistics.items()
-    ]
-    return print_table([("Job", "Runs", "Median wait", "Median", "Slowest"), *totals])
+    totals = [["Job", "Runs", "Median wait", "Median", "Slowest"]]
+    for job, each in statistics.items():
+        counts = ", ".join(f"{count} {status}" for status, count in each["counts"].items())
+        times = each["median_wait_seconds"], each["median_seconds"], each["slowest_seconds"]
+        totals.append([job, counts, *map(_seconds, times)])
+    return print_table(totals)

@@ -1,1 +1,1 @@
-"""The Ray Serve app: HTTP API and authentication."""
+"""The Ray Serve app: the HTTP API, the console and the checks on their callers."""

@@ -7,7 +7,7 @@ LOOPBACK = "127.0.0.1"
 
 
 def free_port(host: str, port: int) -> int:
-    """That port, or any for 0. Raises `OSError` if it cannot be had."""
+    """Return `port` if it is free, or any free port for 0. Raises `OSError` if it is taken."""
     with socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as server:
         return int(server.getsockname()[1])
 
@@ -27,7 +27,7 @@ def reserve_port(host: str, port: int) -> int:
 
 
 def exposure(host: str) -> str | None:
-    """What an operator must know about listening there."""
+    """A warning if the network can reach an API that listens on `host`."""
     if ip_address(host).is_loopback:
         return None
     return (

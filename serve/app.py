@@ -74,7 +74,7 @@ def _keep_replica_on_loopback() -> None:
 
 
 def modules_for(settings: Settings) -> list[str]:
-    """What the first pull or push would otherwise wait for."""
+    """The modules that actors import ahead of time, so that the first pull or push does not wait for them."""
     modules = ["replen_actors.jobs.replicate"] if settings.subjobs else []
     if any(each.url.startswith("postgres") for each in settings.connections.values()):
         modules += ["sqlalchemy.dialects.postgresql", "psycopg", "adbc_driver_postgresql"]
@@ -82,10 +82,19 @@ def modules_for(settings: Settings) -> list[str]:
 
 
 class Api:
-    def __init__(self, config: ServiceConfig) -> None:
+    """The Serve replica. The service's also runs the dispatcher, the schedules, notifications and activities.
+
+    One that is deployed for a run without the service only answers requests.
+    """
+
+    def __init__(self, config: ServiceConfig, is_service: bool) -> None:
         prepare_process()
         _keep_replica_on_loopback()
         database = Database(config.database_url)
+        if not is_service:
+            unheard = threading.Event()
+            self._service = Service(config, database, unheard, threading.Condition(), ActivityPool(database, unheard))
+            return
         dispatcher = Dispatcher(config.path, config.database_url, database, new_owner(), True, config.url)
         pool = ActivityPool(database, dispatcher.wake)
         self._service = Service(config, database, dispatcher.wake, dispatcher.run_ended, pool)
@@ -94,17 +103,6 @@ class Api:
             modules = modules_for(self._service.folder().settings)
         ray.get([actor.ready.remote(modules) for actor in (*warm_tiers(), *dispatcher.idle_masters)])
         background.start(self._service, dispatcher)
-
-    def __serve_build_asgi_app__(self) -> FastAPI:
-        return build_api(self._service)
-
-
-class ApiAlone:
-    def __init__(self, config: ServiceConfig) -> None:
-        prepare_process()
-        _keep_replica_on_loopback()
-        database, unheard = Database(config.database_url), threading.Event()
-        self._service = Service(config, database, unheard, threading.Condition(), ActivityPool(database, unheard))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
         return build_api(self._service)
@@ -124,16 +122,16 @@ def listen(host: str, port: int) -> tuple[str, int]:
     return options.host, options.port
 
 
-def deploy(config: ServiceConfig, api: type = Api, name: str = "replen", prefix: str = "/") -> None:
+def deploy(config: ServiceConfig, is_service: bool = True, name: str = "replen", prefix: str = "/") -> None:
     """Start the app on this node, where an SQLite state database is. Returns once it is ready."""
     deployment = ray_serve.deployment(
-        ray_serve.ingress()(api),
+        ray_serve.ingress()(Api),
         max_ongoing_requests=_MAX_REQUESTS,
         graceful_shutdown_wait_loop_s=0.1,
         ray_actor_options={"num_cpus": 0, "label_selector": this_node()},
         logging_config=_LOGS,
     )
-    ray_serve.run(deployment.bind(config), name=name, route_prefix=prefix)
+    ray_serve.run(deployment.bind(config, is_service), name=name, route_prefix=prefix)
 
 
 def undeploy() -> None:
@@ -147,7 +145,7 @@ def api_only(path: Path, database_url: str) -> Iterator[str]:
     name = f"replen-{secrets.token_hex(4)}"
     url = f"{url_of(*listen(LOOPBACK, free_port(LOOPBACK, 0)))}/{name}"
     try:
-        deploy(ServiceConfig(path, database_url, url), ApiAlone, name, f"/{name}")
+        deploy(ServiceConfig(path, database_url, url), is_service=False, name=name, prefix=f"/{name}")
         yield url
     finally:
         ray_serve.delete(name)

@@ -4,21 +4,21 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from replen_actors.actors.dispatcher import POLL_SEC, Dispatcher
-from replen_actors.base.home import home_of
+from replen_actors.base.logs import log_to
 from replen_actors.errors import ReplenError
 from replen_actors.explanations.warm_up import warm_up
 from replen_actors.notifications.sending import send_due
 from replen_actors.queue.schedules import queue_due
 from serve.state import Service
 
-logger = logging.getLogger("ray.serve")
+logger = logging.getLogger(__name__)
 
 
 def start(service: Service, dispatcher: Dispatcher) -> None:
-    _keep_warnings(home_of(service.config.path) / "service.log")
+    """Start a thread for each of these duties. They run for as long as the replica lives."""
+    log_to(service.config.path, is_service=True)
 
     def keep_schedules() -> None:
         if queue_due(service.database, service.last_good_folder(), time.time()):
@@ -27,21 +27,14 @@ def start(service: Service, dispatcher: Dispatcher) -> None:
     def notify() -> None:
         send_due(service.database, service.last_good_folder(), time.time())
 
+    def serve_activities() -> None:
+        service.activities.step(service.last_good_folder())
+
     threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
     _repeat("dispatcher", dispatcher.step, POLL_SEC, dispatcher.wake)
     _repeat("scheduler", keep_schedules, 1, threading.Event())
     _repeat("notifier", notify, 1, threading.Event())
-    _repeat(
-        "activities", lambda: service.activities.step(service.last_good_folder()), POLL_SEC, service.activities.wake
-    )
-
-
-def _keep_warnings(path: Path) -> None:
-    """Ray's own log files are removed with the service."""
-    handler = logging.FileHandler(path, encoding="utf-8")
-    handler.setLevel(logging.WARNING)
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    logger.addHandler(handler)
+    _repeat("activities", serve_activities, POLL_SEC, service.activities.wake)
 
 
 def _repeat(name: str, step: Callable[[], None], every_sec: float, wake: threading.Event) -> None:

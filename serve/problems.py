@@ -20,6 +20,8 @@ _MAX_LINES = 20
 
 
 class Problem(BaseModel):
+    """The body of an error, as RFC 9457 defines it."""
+
     type: str = "about:blank"
     title: str
     status: int

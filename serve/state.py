@@ -1,4 +1,4 @@
-"""What the endpoints work with."""
+"""The configuration and the shared state of the service, which every endpoint is given."""
 
 import secrets
 import threading
@@ -16,17 +16,21 @@ from replen_actors.state.database import Database
 
 @dataclass(frozen=True)
 class ServiceConfig:
+    """What `replen up` hands to the Serve replica."""
+
     path: Path
     database_url: str = field(repr=False)
     url: str
     """Where a master on this node reaches the service."""
     dashboard_url: str | None = None
     operator_token: str = field(default_factory=lambda: secrets.token_hex(32), repr=False)
-    """For the `replen` command, which reads it from a file that only the service's own account can."""
+    """For the `replen` command, which reads it from a file that only the service's own account can read."""
 
 
 @dataclass
 class Service:
+    """What the endpoints and the background threads of one replica share."""
+
     config: ServiceConfig
     database: Database
     wake_dispatcher: threading.Event
@@ -50,7 +54,7 @@ class Service:
         return self._last_read[1]
 
     def last_good_folder(self) -> Folder:
-        """A slip in `replen.toml` must not stop schedules and activities, or lock users out."""
+        """The folder with its last valid settings, so that a mistake in them stops no schedule and locks nobody out."""
         try:
             return self.folder()
         except InputError:
@@ -67,8 +71,7 @@ class Service:
 
 
 async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+    return request.app.state.service
 
 
 TheService = Annotated[Service, Depends(_service)]

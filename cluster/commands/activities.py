@@ -30,9 +30,8 @@ def activities(args: Namespace) -> None:
         print("\nThe last that failed:")
         rows = [(str(each["id"]), each["kind"], _line(each["key"] or ""), _line(each["error"])) for each in failed]
         print_table([("Id", "Kind", "Key", "Error"), *rows])
-    return None
 
 
 def _line(text: str) -> str:
-    """Callers choose this text, and must not steer the terminal with it."""
+    """Blank out control characters. The API's callers choose this text, and must not steer the terminal with it."""
     return "".join(letter if letter.isprintable() else " " for letter in text[:300])

@@ -1,4 +1,4 @@
-"""`replen check`."""
+"""`replen check`: read the settings and the input without Ray, and say what is wrong."""
 
 import sys
 import time
@@ -24,22 +24,22 @@ def _print_file(report: FileReport) -> None:
 
 def check(args: Namespace) -> None:
     folder = Folder.open(args.folder)
-    survey = FolderCheck(folder, folder.settings.today(time.time()))
+    checked = FolderCheck(folder, folder.settings.today(time.time()))
     print(f"Jobs: {', '.join(folder.settings.jobs)}\nInput: {folder.input}")
     for name in TABLES:
-        reports = [report for report in survey.files if report.file.table == name]
-        if reports or name in survey.filled:
+        reports = [report for report in checked.files if report.file.table == name]
+        if reports or name in checked.filled:
             print(f"\n{name}")
-            for subjob in survey.filled.get(name, ()):
+            for subjob in checked.filled.get(name, ()):
                 print(f"  subjob {subjob}: checked when it runs")
             for report in reports:
                 _print_file(report)
     print(flush=True)
-    for warning in survey.warnings:
+    for warning in checked.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
-    if problems := [*survey.problems, *address_problems(folder.settings)]:
+    if problems := [*checked.problems, *address_problems(folder.settings)]:
         raise InputError("\nError: ".join(problems))
     for name, job in folder.settings.jobs.items():
         if job.named("subjobs"):
             print(f"The connections of {name} were not tried. `replen run {name} --dry-run` does that.")
-    print("No problems found." + (" Read the warnings above before you order." if survey.warnings else ""))
+    print("No problems found." + (" Read the warnings above before you order." if checked.warnings else ""))

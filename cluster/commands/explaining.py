@@ -1,4 +1,4 @@
-"""`replen explain`. With the service up it imports no library at all."""
+"""`replen explain`. With the service up it imports no heavy library."""
 
 import json
 from argparse import Namespace

@@ -11,6 +11,7 @@ from replen_actors.queue import entries, manager
 from replen_actors.queue.leasing import end_abandoned
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
+from replen_actors.state.records import Entry
 
 
 def _open(args: Namespace) -> tuple[Folder, Database]:
@@ -20,8 +21,8 @@ def _open(args: Namespace) -> tuple[Folder, Database]:
     return folder, database
 
 
-def _print(folder: Folder, listed: Sequence[entries.Entry]) -> None:
-    def waits_for(entry: entries.Entry) -> str:
+def _print(folder: Folder, listed: Sequence[Entry]) -> None:
+    def waits_for(entry: Entry) -> str:
         if entry["start_at"] > time.time():
             return f"{datetime.fromtimestamp(entry['start_at'], folder.settings.time_zone):%Y-%m-%d %H:%M:%S}"
         return ", ".join(entry["waits_for"])

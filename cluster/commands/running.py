@@ -1,4 +1,4 @@
-"""Commands that start runs and look at them. With the service up they import no library at all."""
+"""Commands that start runs and look at them. With the service up they import no heavy library."""
 
 import json
 import sys
@@ -8,27 +8,29 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cluster import display, last_run
+from cluster import display
 from cluster.client import Client, ServiceFiles, ServiceGone
 from cluster.runtime.signals import Interrupt
 from replen_actors.errors import InputError
-from replen_actors.state.statuses import Run, is_over
+from replen_actors.state.records import Run, is_over
 
 _REFRESH_SEC = 0.25
 _LOG_REFRESH_SEC = 1
-"""Where nobody watches bars, as each request takes time from the run."""
+"""Without a terminal the command asks less often, as each request takes time from the run."""
 _OUTAGE_SEC = 60
 """How long a command waits for a service that is alive but not answering."""
 
 
 class _Direct:
-    """What `Client` does, straight on the state database."""
+    """Stands in for the client while the service is down, by using the state database directly."""
 
     def __init__(self, path: Path) -> None:
+        from replen_actors.base.logs import log_to
         from replen_actors.settings.folder import Folder
         from replen_actors.state.database import Database
 
         self.database = Database.existing(Folder.without_secrets(path))
+        log_to(path, is_service=False)
 
     def get(self, run_id: str | None, wait_sec: float = 0) -> Run:
         from replen_actors.queue.leasing import end_abandoned
@@ -91,23 +93,21 @@ def run(args: Namespace) -> int:
 
         with display.progress() as show:
             result = run_locally(args.folder, args.job, options, show)
-        last_run.note_down(args.folder)
     display.print_run(result, args.json)
     return display.exit_status(result)
 
 
 def status(args: Namespace) -> None:
-    if (result := last_run.recall(args.folder)) and args.run in (None, result["run_id"]):
-        return display.print_run(result, args.json, with_linked_jobs=True)
-    runs = Client.of(args.folder) or _Direct(args.folder)
-    result = runs.get(args.run)
-    if args.watch:
-        with display.progress() as show:
-            result = _follow(runs, args.folder, result, show)
-    if isinstance(runs, _Direct):
-        runs.database.close()
-        last_run.note_down(args.folder)
-    return display.print_run(result, args.json, with_linked_jobs=True)
+    from cluster.quick_status import read_quickly
+
+    client = Client.of(args.folder)
+    if client or args.watch or not (result := read_quickly(args.folder, args.run)):
+        runs = client or _Direct(args.folder)
+        result = runs.get(args.run)
+        if args.watch:
+            with display.progress() as show:
+                result = _follow(runs, args.folder, result, show)
+    display.print_run(result, args.json, with_linked_jobs=True)
 
 
 def cancel(args: Namespace) -> None:

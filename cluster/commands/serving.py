@@ -24,10 +24,9 @@ def up(args: Namespace) -> None:
         if args.foreground and not args.json and not sys.stdout.isatty():  # this is a log, which others may read
             console = f"{shown['url']}/console (`replen up` in a terminal prints a sign-in link)"
         else:
+            minutes = LIFE_SEC[LINK] // 60
             shown["console_url"] = sign_in_link(args.folder, str(shown["url"]), time.time())
-            console = (
-                f"{shown['console_url']}\n{'':17}This link signs you in, for the next {LIFE_SEC[LINK] // 60} minutes."
-            )
+            console = f"{shown['console_url']}\n{'':17}This link signs you in, for the next {minutes} minutes."
         lines = (
             f"The service is up.\n  Console        {console}\n"
             f"  API            {shown['url']}\n  Ray dashboard  {shown['dashboard_url']}"

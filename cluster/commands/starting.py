@@ -118,19 +118,11 @@ def _show_results(path: Path) -> None:
     proposals = sorted(rows("proposals"), key=lambda row: -(row["cost"] or 0))
     top = [row for kind in ("purchase", "transfer") for row in [it for it in proposals if it["kind"] == kind][:4]]
     print("\nThe largest proposals:")
-    display.print_table(
-        [("Item", "", "Location", "Order", "Quantity", "Cost", "Due")]
-        + [
-            (
-                *named(row),
-                f"{row['kind']} from {row['source']}",
-                f"{row['quantity'].normalize():f}",
-                f"{row['cost']:,.2f}",
-                row["due_date"],
-            )
-            for row in top
-        ]
-    )
+    lines: list[tuple] = [("Item", "", "Location", "Order", "Quantity", "Cost", "Due")]
+    for row in top:
+        order, quantity = f"{row['kind']} from {row['source']}", f"{row['quantity'].normalize():f}"
+        lines.append((*named(row), order, quantity, f"{row['cost']:,.2f}", row["due_date"]))
+    display.print_table(lines)
 
     shared = sorted((row for row in proposals if 0 < row["quantity"] < row["need"]), key=lambda row: -row["need"])
     steps = [

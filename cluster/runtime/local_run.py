@@ -3,12 +3,16 @@
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
 from cluster.runtime import ray_setup
 from cluster.runtime.signals import Interrupt
+from replen_actors.base.home import make_home
+from replen_actors.base.logs import log_to
 from replen_actors.notifications.sending import send_for_run
 from replen_actors.queue import manager
 from replen_actors.queue.runs import get_run
@@ -16,10 +20,10 @@ from replen_actors.settings.base import validate
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import DistributedJob, RunOptions
 from replen_actors.state.database import Database, DatabaseDown
-from replen_actors.state.statuses import Run, is_over
+from replen_actors.state.records import Run, is_over
 
-_OUTAGE_SEC = 20
-"""How long the command waits for a state database that has stopped answering."""
+_OUTAGE = stop_after_delay(20)
+"""How many seconds the command waits for a state database that has stopped answering."""
 
 
 def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable[[Run], None]) -> Run:
@@ -31,6 +35,9 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
         folder.require_input()
     ray_setup.prepare_environment(own_head=address is None)
 
+    with suppress(OSError):  # a folder that is read-only can still run, without a log
+        make_home(folder.path)
+    log_to(folder.path, is_service=False)
     interrupt = Interrupt()
     database, owner = Database(folder.database_url), manager.new_owner()
     run_id = manager.enqueue(database, folder, job_name, options, time.time(), owner)
@@ -55,7 +62,7 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
             if address is None and isinstance(job, DistributedJob) and job.uses_kernels and job.launch == "tier":
                 warm_tiers(options.workers or (job.linked_jobs if isinstance(job.linked_jobs, int) else None))
             run = _attend(dispatcher, database, run_id, interrupt, show)
-        return run | {"warnings": run["warnings"] + send_for_run(database, folder, run_id)}
+        return {**run, "warnings": run["warnings"] + send_for_run(database, folder, run_id)}
     except DatabaseDown:
         raise
     except BaseException:
@@ -66,18 +73,16 @@ def run_locally(path: Path, job_name: str, given: dict[str, Any], show: Callable
 
 
 def _attend(dispatcher: Any, database: Database, run_id: str, interrupt: Interrupt, show: Callable[[Run], None]) -> Run:
-    answered_at = time.time()
-    while True:
-        try:
-            if interrupt.happened:
-                manager.cancel(database, run_id, time.time())
-            dispatcher.step()
-            run, answered_at = get_run(database, run_id, time.time()), time.time()
-        except DatabaseDown:
-            if time.time() > answered_at + _OUTAGE_SEC:
-                raise
-        else:
-            show(run)
-            if is_over(run):
-                return run
+    """Dispatch the command's run, and show its progress until it ends."""
+
+    @retry(retry=retry_if_exception_type(DatabaseDown), stop=_OUTAGE, wait=wait_fixed(0.2), reraise=True)
+    def step() -> Run:
+        if interrupt.happened:
+            manager.cancel(database, run_id, time.time())
+        dispatcher.step()
+        show(run := get_run(database, run_id, time.time()))
+        return run
+
+    while not is_over(run := step()):
         dispatcher.wait()
+    return run

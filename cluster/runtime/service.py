@@ -11,6 +11,8 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
+from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
 from cluster.client import ServiceFiles
 from cluster.runtime import ray_setup
 from cluster.runtime.signals import Interrupt
@@ -20,7 +22,6 @@ from replen_actors.settings.folder import Folder
 from serve.addresses import LOOPBACK, free_port, reserve_port, url_of
 
 USUAL_PORT, USUAL_DASHBOARD_PORT = 8000, 8265
-_LOCK_WAIT_SEC = 1
 
 
 def _free_port(host: str, chosen: int | None, usual: int, option: str) -> int:
@@ -90,14 +91,12 @@ def serve_forever(
 
 
 def _take(lock: int, path: Path) -> None:
-    deadline = time.monotonic() + _LOCK_WAIT_SEC  # a client that checks on the service holds it for an instant
-    while True:
-        try:
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise InputError(f"The service of {path} is already up.") from None
-            time.sleep(0.02)
+    """Take the service's lock. This retries, as a client that checks on the service holds the lock for an instant."""
+    retrying = Retrying(retry=retry_if_exception_type(BlockingIOError), stop=stop_after_delay(1), wait=wait_fixed(0.02))
+    try:
+        retrying(fcntl.flock, lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except RetryError:
+        raise InputError(f"The service of {path} is already up.") from None
 
 
 def start_in_background(path: Path, host: str, port: int | None, dashboard_port: int | None) -> None:

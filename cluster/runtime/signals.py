@@ -1,10 +1,12 @@
-"""Ctrl-C and its kin, turned into a flag so that a command can end in good order."""
+"""Turn Ctrl-C, SIGTERM and SIGHUP into a flag, so that a command can end in good order."""
 
 import signal
 import time
 
 
 class Interrupt:
+    """Catches the signals from the moment it is made. `happened` says whether one has arrived."""
+
     def __init__(self) -> None:
         self.happened = False
         self.catch()

@@ -17,6 +17,8 @@ class AuthorityDown(ReplenError):
 
 @dataclass(frozen=True)
 class Token:
+    """An access token, and when it expires in seconds since 1970."""
+
     value: str = field(repr=False)
     expires_at: float
 

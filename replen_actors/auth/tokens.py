@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jwt
 
-from replen_actors.auth.users import BUILT_IN, client_id_of, find_user
+from replen_actors.auth.users import BUILT_IN, Principal, client_id_of, find_user
 from replen_actors.base.home import home_of, make_home
 from replen_actors.errors import InputError
 from replen_actors.settings.folder import Folder
@@ -18,14 +18,14 @@ from replen_actors.state.database import Database
 TOKEN_SEC = 3600
 ALGORITHM = "HS256"
 API, LINK, SESSION = "replen", "replen-link", "replen-console"
-"""The audiences. A token is good for its own alone."""
+"""The audiences. A token is accepted only by the audience that it was signed for."""
 LIFE_SEC = {API: TOKEN_SEC, LINK: 600, SESSION: 12 * 3600}
 OPERATOR = ""
-"""Whoever can read the folder's signing key, and so needs no user."""
+"""The subject of the operator's sign-in links and sessions, in place of a client id."""
 
 
 def _signing_key(path: Path) -> jwt.Key:
-    """Read each time, so that deleting the file ends every token at once."""
+    """The key is read each time, so that deleting the file ends every token at once."""
     file = home_of(path) / "signing.key"
     if not file.exists():
         with tempfile.NamedTemporaryFile("w", dir=make_home(path)) as draft, suppress(FileExistsError):
@@ -45,7 +45,7 @@ def sign(path: Path, client_id: str, now: float, audience: str = API) -> str:
 
 
 def verify(path: Path, token: str, audience: str) -> dict[str, str]:
-    """Its claims. Raises `jwt.InvalidTokenError`."""
+    """Return the token's claims. Raises `jwt.InvalidTokenError`."""
     return jwt.decode(token, _signing_key(path), [ALGORITHM], audience=audience, options={"require": ["exp", "sub"]})
 
 
@@ -53,21 +53,10 @@ def sign_in_link(path: Path, url: str, now: float) -> str:
     return f"{url}/console/sign-in?token={sign(path, OPERATOR, now, LINK)}"
 
 
-def console_user(path: Path, database: Database, token: str) -> tuple[str, str]:
-    """A session's user and id. Raises `jwt.InvalidTokenError`."""
-    claims = verify(path, token, SESSION)
-    return OPERATOR if claims["sub"] == OPERATOR else _name(database, claims["sub"]), claims["jti"]
-
-
-def local_user(path: Path, database: Database, token: str) -> str:
-    """Whom `sign` made this token for. Raises `jwt.InvalidTokenError`."""
-    return _name(database, verify(path, token, API)["sub"])
-
-
-def _name(database: Database, client_id: str) -> str:
-    # Looked up every time, so that a removed user is locked out at once.
+def principal_of(database: Database, client_id: str) -> Principal:
+    """The user behind a verified token. It is looked up every time, so a removed user is locked out at once."""
     if name := BUILT_IN if client_id == BUILT_IN else find_user(database, client_id):
-        return name
+        return Principal(name)
     raise jwt.InvalidTokenError("Its user was removed")
 
 

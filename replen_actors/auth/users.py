@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import secrets
 import uuid
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -13,6 +14,22 @@ from replen_actors.settings.folder import Settings
 from replen_actors.settings.users import BUILT_IN, check_name
 from replen_actors.state.database import Database
 from replen_actors.state.schema import users
+
+
+@dataclass(frozen=True)
+class Principal:
+    """Who is calling the service. The guard identifies one for every request that needs a token or a session."""
+
+    name: str
+    """A user's name. It is empty for the operator, who can read the folder's `.replen` and so needs no user."""
+
+    @property
+    def is_operator(self) -> bool:
+        return not self.name
+
+    def own_key(self, idempotency_key: str | None) -> str | None:
+        """The key as it is stored, so that two callers who choose the same one do not collide."""
+        return idempotency_key and f"{self.name} {idempotency_key}"
 
 
 def user_names(connection: sa.Connection, settings: Settings) -> set[str]:
@@ -27,7 +44,7 @@ def _hash(secret: str) -> str:
 
 
 def add_user(database: Database, name: str, description: str, notify: str | None = None) -> dict[str, str]:
-    """Returns the credentials, which cannot be had again."""
+    """Add a local user and return its credentials. The secret cannot be read again."""
     check_name(name)
     if name == BUILT_IN:
         raise InputError(f"{BUILT_IN} is the built-in user. Choose another name.")
@@ -48,11 +65,9 @@ def add_user(database: Database, name: str, description: str, notify: str | None
 
 
 def list_users(database: Database) -> list[dict[str, str]]:
+    query = sa.select(*users.c["name", "client_id", "description"]).order_by(users.c.name)
     with database.read() as connection:
-        rows = connection.execute(
-            sa.select(users.c.name, users.c.client_id, users.c.description).order_by(users.c.name)
-        )
-        return [dict(row) for row in rows.mappings()]
+        return [dict(row) for row in connection.execute(query).mappings()]
 
 
 def all_users(database: Database, settings: Settings) -> list[dict[str, str]]:

@@ -10,16 +10,17 @@ import sqlalchemy as sa
 from replen_actors.reports import run_summary
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
+from replen_actors.state.records import Run
 from replen_actors.state.schema import publications, runs
-from replen_actors.state.statuses import Run
+from replen_actors.state.statuses import Status
 
 FAILURE = "The notification to"
-"""How a warning about a notification begins. Those are not passed on in the next one."""
+"""How a warning about a notification begins. Such warnings are left out of later notifications."""
 _LINE_LENGTH = 1000
 _MAX_WARNINGS = 10
-_HAPPENED = {"error": "failed", "timed_out": "timed out", "cancelled": "was cancelled"}
+_HAPPENED: dict[str, str] = {Status.ERROR: "failed", Status.TIMED_OUT: "timed out", Status.CANCELLED: "was cancelled"}
 _exporting = threading.Lock()
-"""Exports take turns, so that many recipients do not multiply the service's memory."""
+"""One export runs at a time, so that many recipients do not multiply the service's memory."""
 
 
 def _summary(summary: dict[str, Any]) -> list[str]:
@@ -55,7 +56,7 @@ def message(run: Run, event: str, folder: Folder) -> tuple[str, str]:
 
 
 def export(database: Database, folder: Folder, run_id: str, target: Path) -> None:
-    """The table that `target` is named after, as it stood when the run ended."""
+    """Write the table that `target` is named after, as it stood when the run ended."""
     from replen_actors.exports.published import write_table
 
     ended_at = sa.select(runs.c.ended_at).where(runs.c.id == run_id).scalar_subquery()

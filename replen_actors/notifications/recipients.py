@@ -1,4 +1,4 @@
-"""Who hears of an event. A row says where its address is kept, so a retry goes to a corrected one."""
+"""Who hears of an event. The outbox refers to an address by its place, so a retry uses a corrected one."""
 
 from dataclasses import dataclass, field
 
@@ -20,6 +20,8 @@ ROWS = (
 
 @dataclass(frozen=True)
 class Recipient:
+    """Someone to notify. Messages and the log use `name`, because `url` may hold a secret."""
+
     name: str
     url: str = field(repr=False)
     may_name_variables: bool = False

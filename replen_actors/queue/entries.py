@@ -1,50 +1,56 @@
 """Queue entries as users see them: runs, and the linked jobs that a user starts."""
 
-from typing import Any
-
 import sqlalchemy as sa
 
 from replen_actors.errors import NotFound
 from replen_actors.queue import manager, slots
 from replen_actors.state.database import Database
+from replen_actors.state.records import Entry, Report
 from replen_actors.state.schema import runs
+from replen_actors.state.statuses import Status
 
-Entry = dict[str, Any]
+
+def _entry(run: sa.Row, status: str, user: str | None, linked_job: str | None = None) -> Entry:
+    return {
+        "entry_id": slots.entry_id(run.id, linked_job) if linked_job else run.id,
+        "linked_job": linked_job,
+        "status": Status(status),
+        "user": user,
+        "run_id": run.id,
+        "job": run.job,
+        "priority": getattr(run, "priority", None),  # a run that has left the queue has none
+        "start_at": run.start_at,
+        "waits_for": [],
+    }
 
 
 def list_entries(database: Database) -> list[Entry]:
-    """Those that run, and then the others in the order of their turns. Linked jobs follow their run."""
+    """The entries that are running, and then the others in queue order. Linked jobs follow their run."""
     with database.read() as connection:
         rows = sorted(connection.execute(manager.ENTRIES), key=lambda row: not row.leased)
         linked = [slot for slot in connection.execute(slots.SLOTS) if slot.user]
     taken = {name for row in rows if row.leased for name in row.holds}
-    listed = []
+    listed: list[Entry] = []
     for row in rows:
-        own = {"run_id": row.id, "job": row.job, "priority": row.priority, "start_at": row.start_at}
         waits_for = [] if row.leased or row.on_hold else sorted(taken & row.holds.keys())
-        run = {"entry_id": row.id, "linked_job": None, "status": row.status, "user": row.queued_by}
-        listed.append(run | own | {"waits_for": waits_for})
-        for slot in (slot for slot in linked if slot.run_id == row.id):
-            entry = {"entry_id": slots.entry_id(row.id, slot.linked_job), "linked_job": slot.linked_job}
-            listed.append(entry | {"status": slot.status, "user": slot.user} | own | {"waits_for": []})
+        listed.append({**_entry(row, row.status, row.queued_by), "waits_for": waits_for})
+        listed += (_entry(row, slot.status, slot.user, slot.linked_job) for slot in linked if slot.run_id == row.id)
     return listed
 
 
 def get_entry(database: Database, entry_id: str) -> Entry:
-    """Also one that has left the queue."""
+    """The entry with this id, even if it has left the queue."""
     if found := [entry for entry in list_entries(database) if entry["entry_id"] == entry_id]:
         return found[0]
     run_id, _, linked_job = entry_id.partition(".")
     with database.read() as connection:
         run = connection.execute(sa.select(runs).where(runs.c.id == run_id)).first()
-    known = {each["id"]: each for each in run.report.get("linked_jobs", []) if each["user"]} if run else {}
-    if run is None or (linked_job and linked_job not in known):
-        raise NotFound(f"There is no queue entry '{entry_id}'.")
-    user, status = (
-        (known[linked_job]["user"], known[linked_job]["status"]) if linked_job else (run.queued_by, run.status)
-    )
-    entry = {"entry_id": entry_id, "linked_job": linked_job or None, "status": status, "user": user}
-    return entry | {"run_id": run_id, "job": run.job, "priority": None, "start_at": run.start_at, "waits_for": []}
+    if run and not linked_job:
+        return _entry(run, run.status, run.queued_by)
+    report: Report = run.report if run else {}
+    if run and (own := [each for each in report.get("linked_jobs", []) if each["id"] == linked_job and each["user"]]):
+        return _entry(run, own[0]["status"], own[0]["user"], linked_job)
+    raise NotFound(f"There is no queue entry '{entry_id}'.")
 
 
 def release(database: Database, entry_id: str) -> Entry:
@@ -52,6 +58,6 @@ def release(database: Database, entry_id: str) -> Entry:
     entry = get_entry(database, entry_id)
     if entry["linked_job"]:
         slots.start(database, entry["run_id"], linked_job=entry["linked_job"])
-    elif entry["status"] == "on_hold":
+    elif entry["status"] == Status.ON_HOLD:
         manager.set_hold(database, entry_id, False)
     return get_entry(database, entry_id)

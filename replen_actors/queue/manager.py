@@ -1,5 +1,6 @@
-"""The queue: putting runs on it, and what operators do with those that wait."""
+"""Put runs on the queue, and cancel, hold or reprioritise them there."""
 
+import logging
 import os
 import secrets
 import socket
@@ -18,25 +19,28 @@ from replen_actors.settings.folder import Folder, Settings
 from replen_actors.settings.jobs import DistributedJob, Journal, Priority, RunOptions
 from replen_actors.settings.queued import as_stored
 from replen_actors.state.database import Database
-from replen_actors.state.lease import Lease, end_run
+from replen_actors.state.lease import Lease, end_run, update_entry, update_run
 from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import queue, runs
+from replen_actors.state.statuses import Status
 
+logger = logging.getLogger(__name__)
 STORE = "store"
+"""The name that an entry holds while its run may write to the store."""
 START_SEC = 120
 """How long a new master has for its first sign of life."""
-_OWNERS_TURN_SEC = 10
-"""How long after a lease ran out others leave the takeover to the process that watches it."""
+_TAKEOVER_GRACE_SEC = 10
+"""After a lease expires, its owner has this long to replace the master before another process steps in."""
 _HEAD_START_SEC = 1800
 """A step in priority counts for this much waiting, so that no entry is passed over for good."""
 
-TURN = (
-    runs.c.journal_id.is_(None),  # a journal has waited its turn once, for all its steps
-    runs.c.started_at.is_(None),  # and so has a run that lost its master
+QUEUE_ORDER = (
+    runs.c.journal_id.is_(None),  # steps go first, as their journal has waited already
+    runs.c.started_at.is_(None),  # and so do runs that lost their master
     runs.c.start_at + sa.case({"high": 0, "normal": 1}, value=queue.c.priority, else_=2) * _HEAD_START_SEC,
     runs.c.id,
 )
-ENTRIES = sa.select(queue, runs).join(runs).order_by(*TURN)
+ENTRIES = sa.select(queue, runs).join(runs).order_by(*QUEUE_ORDER)
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,11 @@ class Claim:
         return Lease(database, self.run_id, self.lease)
 
 
-def new_run_id(settings: Settings, now: float) -> str:
-    return f"{datetime.fromtimestamp(now, settings.time_zone):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+def new_run(settings: Settings, job_name: str, now: float) -> dict[str, Any]:
+    """A row for the table `runs`, with a new id and as yet no settings or options."""
+    run_id = f"{datetime.fromtimestamp(now, settings.time_zone):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+    run = {"id": run_id, "job": job_name, "kind": settings.job(job_name).kind, "status": Status.READY}
+    return run | {"queued_at": now, "start_at": now, "settings": "", "options": {}, "report": {}}
 
 
 def new_owner() -> str:
@@ -82,9 +89,10 @@ def has_died(owner: str) -> bool:
 
 
 def is_abandoned(entry: sa.Row, now: float) -> bool:
+    """Whether the process that owns the entry has died, or has let its lease expire."""
     if entry.owner is None:
         return False
-    return has_died(entry.owner) or (entry.expires_at is not None and now > entry.expires_at + _OWNERS_TURN_SEC)
+    return has_died(entry.owner) or (entry.expires_at is not None and now > entry.expires_at + _TAKEOVER_GRACE_SEC)
 
 
 def enqueue(
@@ -115,9 +123,9 @@ def add(
     queued_by: str | None = None,
     journal_id: str | None = None,
 ) -> str:
-    """`enqueue`, as part of a larger transaction."""
+    """Queue a run as `enqueue` does, inside the caller's transaction."""
     settings = folder.settings
-    request = {"job": job_name, "options": options.model_dump(mode="json")}
+    request: dict[str, Any] = {"job": job_name, "options": options.model_dump(mode="json")}
     earlier = sa.select(runs).where(runs.c.idempotency_key == idempotency_key)
     if idempotency_key and (same := connection.execute(earlier).first()):
         if {"job": same.job, "options": same.options} != request:
@@ -127,20 +135,11 @@ def add(
     _refuse_unusable_options(settings, job_name, options)
     _refuse_unknown_users(connection, settings, job_name)
     start_at = options.start_at and options.start_at.replace(tzinfo=options.start_at.tzinfo or settings.time_zone)
-    run_id = new_run_id(settings, now)
-    run = {
-        "id": run_id,
-        "kind": job.kind,
-        "status": "ready",
-        "settings": as_stored(folder),
-        "queued_at": now,
-        "start_at": max(start_at.timestamp(), now) if start_at else now,
-        "report": {},
-        "idempotency_key": idempotency_key,
-        "queued_by": queued_by,
-        "journal_id": journal_id,
-    }
-    connection.execute(runs.insert(), run | request)
+    run = new_run(settings, job_name, now)
+    run |= request | {"settings": as_stored(folder), "journal_id": journal_id}
+    run["start_at"] = max(start_at.timestamp(), now) if start_at else now
+    connection.execute(runs.insert(), run | {"idempotency_key": idempotency_key, "queued_by": queued_by})
+    run_id = run["id"]
     entry = {
         "run_id": run_id,
         "holds": _holds(settings, job_name, options, is_step=journal_id is not None),
@@ -151,11 +150,16 @@ def add(
         "expires_at": owner and now + START_SEC,
     }
     connection.execute(queue.insert(), entry | {"lease": 0, "leased": False, "cancelled": False, "on_hold": False})
+    by = f" by journal run {journal_id}" if journal_id else f" by user {queued_by}" * bool(queued_by)
+    logger.info("Job %s was queued%s.", job_name, by, extra={"run_id": run_id})
     return run_id
 
 
 def _holds(settings: Settings, name: str, options: RunOptions, is_step: bool) -> dict[str, int]:
-    """A journal takes its steps' categories and groups with its own, so that two cannot wait for each other."""
+    """The names that the entry holds while it runs, each with how many entries may hold it at once.
+
+    A journal takes its steps' categories and groups together with its own, so that two journals cannot deadlock.
+    """
     job = settings.job(name)
     own = {} if isinstance(job, Journal) else {f"job {name}": 1} | ({STORE: 1} if settings.writes_store(job) else {})
     family = {} if is_step else settings.family(name)
@@ -211,15 +215,17 @@ def stop(connection: sa.Connection, run_id: str, now: float) -> bool:
     entry = connection.execute(ENTRIES.where(runs.c.id == run_id)).first()
     if entry is None:
         return True
+    if not entry.cancelled:
+        logger.info("The run is asked to stop.", extra={"run_id": run_id})
     if entry.kind == "journal":
         steps = connection.execute(ENTRIES.where(runs.c.journal_id == run_id)).all()
         is_over = all(stop(connection, step.id, now) for step in steps)
     else:
         is_over = not entry.leased or is_abandoned(entry, now)
     if is_over:
-        end_run(connection, run_id, Outcome("cancelled"), now)
+        end_run(connection, run_id, Outcome(Status.CANCELLED), now)
     else:
-        connection.execute(queue.update().where(queue.c.run_id == run_id), {"cancelled": True})
+        update_entry(connection, run_id, cancelled=True)
     return is_over
 
 
@@ -229,15 +235,13 @@ def set_hold(database: Database, run_id: str, on_hold: bool) -> None:
         if on_hold and entry.leased:
             raise InputError(f"Run {run_id} has started, so it cannot be held. `replen cancel` stops it.")
         if on_hold != entry.on_hold:
-            connection.execute(queue.update().where(queue.c.run_id == run_id), {"on_hold": on_hold})
-            connection.execute(runs.update().where(runs.c.id == run_id), {"status": "on_hold" if on_hold else "ready"})
+            update_entry(connection, run_id, on_hold=on_hold)
+            update_run(connection, run_id, status=Status.ON_HOLD if on_hold else Status.READY)
 
 
 def set_priority(database: Database, run_id: str, priority: Priority) -> None:
     with database.write() as connection:
-        connection.execute(
-            queue.update().where(queue.c.run_id == _entry(connection, run_id).id), {"priority": priority}
-        )
+        update_entry(connection, _entry(connection, run_id).id, priority=priority)
 
 
 def _entry(connection: sa.Connection, run_id: str) -> sa.Row:

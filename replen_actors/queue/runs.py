@@ -1,77 +1,26 @@
-"""Runs as users see them."""
+"""Look up runs, their timelines and their statistics, for the API, the console and the commands."""
 
+from collections import Counter
 from statistics import median
 from typing import Any
 
 import sqlalchemy as sa
 
-from replen_actors.errors import NotFound
-from replen_actors.settings.activities import RECALCULATE
-from replen_actors.state.database import Database
-from replen_actors.state.outbox import notification_warnings
-from replen_actors.state.schema import IS_NO_STEP, attempts, queue, runs
-from replen_actors.state.statuses import Run
+from replen_actors.state.database import Database, query_on
+from replen_actors.state.records import Run
+from replen_actors.state.run_reader import IS_LISTED, read_run, run_of
+from replen_actors.state.schema import queue, runs
+from replen_actors.state.statuses import Status
 from replen_actors.state.timeline import Span
 
 _NEWEST = sa.select(runs).order_by(runs.c.queued_at.desc())
-# With IS NULL, SQLite would take the index on journal_id, and read every run.
-_IS_LISTED = IS_NO_STEP & (runs.c.job != RECALCULATE)
-"""A journal's steps and the many runs that serve `recalculate` are listed only under their own job."""
-
-
-def _view(connection: sa.Connection, row: sa.Row, now: float) -> Run:
-    seconds = None if row.started_at is None else round((row.ended_at or now) - row.started_at, 3)
-    report = {key: value for key, value in row.report.items() if key != "timeline"}
-    return {
-        "run_id": row.id,
-        "job": row.job,
-        "status": row.status,
-        "work_date": row.options.get("work_date"),
-        "seconds": seconds,
-        "error": row.error,
-        "cause": row.cause,
-        "queued_at": row.queued_at,
-        "queued_by": row.queued_by,
-        "journal_id": row.journal_id,
-        "waited_seconds": round(max((row.started_at or row.ended_at or now) - row.start_at, 0), 3),
-        "warnings": [],
-        "linked_jobs": [],
-        "stage": None,
-        "summary": {},
-        **(_as_one(connection, row, now) if row.kind == "journal" else report),
-    }
-
-
-def _as_one(connection: sa.Connection, journal: sa.Row, now: float) -> Run:
-    """What a journal's steps have to say, as if they were one run."""
-    query = sa.select(runs).where(runs.c.journal_id == journal.id).order_by(runs.c.queued_at)
-    steps = [_view(connection, row, now) for row in connection.execute(query).all()]
-    moved = {name: counts for step in steps for name, counts in step["summary"].get("subjobs", {}).items()}
-    subjobs = {"subjobs": moved} if moved else {}
-    stage = steps[-1]["stage"] if steps else None
-    return {
-        "steps": [{key: step[key] for key in ("job", "run_id", "status", "seconds", "error")} for step in steps],
-        "work_date": next((step["work_date"] for step in steps if step["work_date"]), None),
-        "warnings": [warning for step in steps for warning in step["warnings"]],
-        "linked_jobs": [linked for step in steps for linked in step["linked_jobs"]],
-        "stage": stage and stage | {"name": f"{steps[-1]['job']}: {stage['name']}"},
-        "summary": {key: value for step in steps for key, value in step["summary"].items()} | subjobs,
-    }
+_IS_LISTED = sa.text(IS_LISTED)
 
 
 def get_run(database: Database, run_id: str | None, now: float) -> Run:
-    """One run with its ended attempts; by default the latest that is listed."""
-    chosen = runs.c.id == run_id if run_id else _IS_LISTED
+    """One run with its ended attempts. Without a `run_id` it is the latest that is listed."""
     with database.read() as connection:
-        row = connection.execute(_NEWEST.where(chosen).limit(1)).first()
-        if row is None:
-            raise NotFound(f"There is no run '{run_id}'." if run_id else "Nothing has run yet. Try `replen run`.")
-        run = _view(connection, row, now)
-        own = attempts.c.run_id.in_([row.id, *(step["run_id"] for step in run.get("steps", []))])
-        shown = attempts.c["linked_job", "attempt", "status", "message", "ended_at"]
-        log = connection.execute(sa.select(*shown).where(own).order_by(attempts.c.id))
-        run["warnings"] = [*run["warnings"], *notification_warnings(connection, row.id)]
-        return run | {"attempt_log": [dict(each) for each in log.mappings()]}
+        return read_run(query_on(connection), run_id, now)
 
 
 def timeline(database: Database, run_id: str) -> dict[str, list[Span]]:
@@ -87,26 +36,31 @@ def timeline(database: Database, run_id: str) -> dict[str, list[Span]]:
 
 
 def list_runs(
-    database: Database, job: str | None, limit: int, now: float, status: str | None = None, before: float | None = None
+    database: Database,
+    job: str | None,
+    limit: int,
+    now: float,
+    status: Status | None = None,
+    before: float | None = None,
 ) -> list[Run]:
-    """Newest first. `before` is a `queued_at`."""
+    """The runs, newest first. `before` keeps those that were queued before that time."""
     query = _NEWEST.where(runs.c.job == job if job else _IS_LISTED)
     if status:
         query = query.where(runs.c.status == status)
     if before is not None:
         query = query.where(runs.c.queued_at < before)
-    return _views(database, query.limit(limit), now)
+    return _read(database, query.limit(limit), now)
 
 
 def unfinished_runs(database: Database, limit: int, now: float) -> list[Run]:
-    """Those that have started come first."""
+    """The runs in the queue. Those that have started come first."""
     query = sa.select(runs).where(runs.c.id.in_(sa.select(queue.c.run_id)), _IS_LISTED)
-    return _views(database, query.order_by(runs.c.started_at.is_(None), runs.c.start_at).limit(limit), now)
+    return _read(database, query.order_by(runs.c.started_at.is_(None), runs.c.start_at).limit(limit), now)
 
 
-def _views(database: Database, query: sa.Select, now: float) -> list[Run]:
+def _read(database: Database, query: sa.Select, now: float) -> list[Run]:
     with database.read() as connection:
-        return [_view(connection, row, now) for row in connection.execute(query).all()]
+        return [run_of(query_on(connection), row, now) for row in connection.execute(query).mappings().all()]
 
 
 def statistics(database: Database, job: str | None, latest: int | None = None) -> dict[str, dict[str, Any]]:
@@ -120,11 +74,10 @@ def statistics(database: Database, job: str | None, latest: int | None = None) -
             by_job.setdefault(row.job, []).append(row)
 
     def summarise(rows: list[sa.Row]) -> dict[str, Any]:
-        statuses = [row.status for row in rows]
         waits = [row.started_at - row.start_at for row in rows if row.started_at]
-        durations = [row.ended_at - row.started_at for row in rows if row.status == "finished"]
+        durations = [row.ended_at - row.started_at for row in rows if row.status == Status.FINISHED]
         return {
-            "counts": {status: statuses.count(status) for status in sorted(set(statuses))},
+            "counts": dict(sorted(Counter(row.status for row in rows).items())),
             "median_wait_seconds": round(median(waits), 3) if waits else None,
             "median_seconds": round(median(durations), 3) if durations else None,
             "slowest_seconds": round(max(durations), 3) if durations else None,

@@ -1,5 +1,6 @@
 """Queue the runs whose time has come. A run and its schedule's next time are written in one transaction."""
 
+import logging
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -12,21 +13,27 @@ from replen_actors.queue.timetable import next_time
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.settings.schedules import Schedule
-from replen_actors.state import schema
+from replen_actors.state import outbox
 from replen_actors.state.database import Database, DatabaseDown
-from replen_actors.state.outbox import note
+from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.schema import runs, schedules
+from replen_actors.state.statuses import Status
 
+logger = logging.getLogger(__name__)
 _TIMING = ("cron", "every_min", "formula", "at", "start")
 """A change to one of these makes a new schedule, which counts its runs afresh."""
 _LATE_START_SEC = 86_400
 """A single `start` that is first seen this soon after its time still runs: the service may have been down."""
 _GRACE_SEC = 60
-"""A schedule that is gone is kept until it has missed a time by this much, as a file that is being saved is empty."""
+"""A schedule that has left the settings is kept until it misses a time by this much, as `replen.toml` may be empty
+for a moment while it is saved."""
 
 
 @dataclass(frozen=True)
 class _State:
+    """A row of the table `schedules`."""
+
     job: str
     plan: dict[str, Any]
     anchor: float
@@ -52,7 +59,7 @@ def _after(state: _State, folder: Folder, after: float) -> _State:
 
 
 def _current(job: str, stored: _State | None, folder: Folder, now: float) -> _State:
-    """The stored state, brought in line with the settings. An edit looks only ahead."""
+    """The stored state, brought in line with the settings. An edited schedule does not catch up on past times."""
     schedule = _scheduled(folder)[job]
     plan = schedule.model_dump(mode="json") | {"zone": str(folder.settings.time_zone)}
     if stored and stored.plan == plan:
@@ -68,7 +75,7 @@ def _is_due(state: _State, now: float) -> bool:
 
 
 def queue_due(database: Database, folder: Folder, now: float) -> bool:
-    """Returns whether it queued a run."""
+    """Queue a run for each schedule that is due, and return whether any was. The service calls this every second."""
     scheduled = _scheduled(folder)
     with database.read() as connection:
         stored = _stored(connection)
@@ -100,37 +107,23 @@ def _advance(database: Database, folder: Folder, job: str, now: float, refusal: 
 
 def _fire(connection: sa.Connection, folder: Folder, state: _State, now: float, refusal: str | None) -> _State:
     """Queue a run, unless the last one has yet to start. The queue keeps it behind one that is still going."""
-    open_runs = sa.select(runs.c.id, runs.c.started_at).join(schema.queue, schema.queue.c.run_id == runs.c.id)
-    entries = connection.execute(open_runs.where(runs.c.job == state.job)).all()
+    entries = connection.execute(manager.ENTRIES.where(runs.c.job == state.job)).all()
     going = [entry.id for entry in entries if entry.started_at is not None]
     waiting = [entry.id for entry in entries if entry.started_at is None and entry.id == state.last_run_id]
     if (late := going + waiting) and late[0] != state.overrun_id:
-        note(connection, late[0], "overrun", now)
+        outbox.add(connection, late[0], "overrun", now)
         state = replace(state, overrun_id=late[0])
     if waiting:
+        logger.warning("The run has not started, so its schedule drops the next one.", extra={"run_id": waiting[0]})
         return state
     if refusal is None:
         run_id = manager.add(connection, folder, state.job, RunOptions(), now)
-    else:
-        run_id = _record_failure(connection, folder, state.job, refusal, now)
+        logger.info("The run comes from its schedule.", extra={"run_id": run_id})
+    else:  # a run that could not be queued shows in the history, and notifies, like any other that failed
+        connection.execute(runs.insert(), run := manager.new_run(folder.settings, state.job, now))
+        run_id = run["id"]
+        end_run(connection, run_id, Outcome(Status.ERROR, f"Its schedule could not queue it: {refusal}"), now)
     return replace(state, runs_queued=state.runs_queued + 1, last_run_id=run_id)
-
-
-def _record_failure(connection: sa.Connection, folder: Folder, job: str, why: str, now: float) -> str:
-    """A run that could not be queued shows in the history, and notifies, like any other that failed."""
-    run_id = manager.new_run_id(folder.settings, now)
-    run: dict[str, Any] = {
-        "id": run_id,
-        "job": job,
-        "settings": "",
-        "options": {},
-        "report": {},
-        "kind": folder.settings.job(job).kind,
-    }
-    run |= dict.fromkeys(("queued_at", "start_at", "ended_at"), now)
-    connection.execute(runs.insert(), run | {"status": "error", "error": f"Its schedule could not queue it: {why}"})
-    note(connection, run_id, "error", now)
-    return run_id
 
 
 def upcoming(database: Database | None, folder: Folder, now: float, times: int = 3) -> list[dict[str, Any]]:
@@ -150,14 +143,7 @@ def upcoming(database: Database | None, folder: Folder, now: float, times: int =
         runs_left = len(planned) if ahead.next_at is None else None
         if schedule.end_after and ahead.next_at is not None:
             runs_left = schedule.end_after - state.runs_queued
-        found.append(
-            {
-                "job": job,
-                "schedule": schedule.model_dump(mode="json", exclude_none=True),
-                "next": planned,
-                "overdue": _is_due(state, now),
-                "runs_left": runs_left,
-                "last_run_id": state.last_run_id,
-            }
-        )
+        written = schedule.model_dump(mode="json", exclude_none=True)
+        shown = {"job": job, "schedule": written, "next": planned, "overdue": _is_due(state, now)}
+        found.append(shown | {"runs_left": runs_left, "last_run_id": state.last_run_id})
     return found

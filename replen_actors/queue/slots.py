@@ -1,5 +1,6 @@
-"""Linked jobs take turns too: for CPUs, for sessions, and for the few entries that a user may run at once."""
+"""The queue of linked jobs. Each needs a slot, and slots are limited by CPUs, by sessions and for each user."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -7,21 +8,27 @@ from itertools import count
 
 import sqlalchemy as sa
 
-from replen_actors.queue.manager import TURN
+from replen_actors.queue.manager import QUEUE_ORDER
+from replen_actors.queue.wait_log import Wait, log_waits
 from replen_actors.settings.folder import Settings
 from replen_actors.state.database import Database
 from replen_actors.state.lease import Lease
 from replen_actors.state.schema import queue, runs, slots
+from replen_actors.state.statuses import Status
 
+logger = logging.getLogger(__name__)
+_logged_waits: set[Wait] = set()
 SLOTS = (
     sa.select(slots, runs.c.job, queue.c.priority)
     .select_from(slots.join(queue).join(runs))
-    .order_by(*TURN, slots.c.asked_at)
+    .order_by(*QUEUE_ORDER, slots.c.asked_at)
 )
 
 
 @dataclass(frozen=True)
 class Request:
+    """What a linked job needs before it can start."""
+
     linked_job: str
     cpus: float
     launch: str
@@ -36,39 +43,46 @@ def entry_id(run_id: str, linked_job: str) -> str:
 
 
 def take(lease: Lease, new: Sequence[Request], cpus: float, settings: Settings, now: float) -> dict[str, str | None]:
-    """Join the line with the `new` requests. Returns the run's linked jobs whose turn has come, each with its tier."""
+    """Queue the `new` requests. Returns the run's linked jobs that may start now, each with its tier."""
     granted: dict[str, str | None] = {}
     with lease.write() as connection:
         for place, request in enumerate(new):
-            waiting = {"status": "on_hold" if request.user else "ready", "asked_at": now + place / 1e5}
+            waiting = {"status": Status.ON_HOLD if request.user else Status.READY, "asked_at": now + place / 1e5}
             connection.execute(slots.insert(), asdict(request) | waiting | {"run_id": lease.run_id})
         line = connection.execute(SLOTS).all()
         tiers = {slot.tier for slot in line}
-        for slot in _next(line, cpus, settings):
-            if slot.run_id == lease.run_id:  # the others' masters find room when they next look
-                names = (f"{slot.tier_group}-{number}" for number in count(1))
-                tier = granted[slot.linked_job] = slot.tier_group and next(name for name in names if name not in tiers)
-                tiers.add(tier)
-                own = slots.update().where(_is(lease.run_id, slot.linked_job))
-                connection.execute(own, {"status": "running", "tier": tier})
+        # Only this run's slots are granted here. The masters of other runs grant theirs when they next look.
+        own = [(slot, obstacle) for slot, obstacle in _line_up(line, cpus, settings) if slot.run_id == lease.run_id]
+        for slot in (slot for slot, obstacle in own if not obstacle):
+            names = (f"{slot.tier_group}-{number}" for number in count(1))
+            tier = granted[slot.linked_job] = slot.tier_group and next(name for name in names if name not in tiers)
+            tiers.add(tier)
+            update = slots.update().where(_is(lease.run_id, slot.linked_job))
+            connection.execute(update, {"status": Status.RUNNING, "tier": tier})
+    waits = {(slot.run_id, f"Linked job {slot.linked_job}", obstacle) for slot, obstacle in own if obstacle}
+    log_waits(logger, waits, _logged_waits)
     return granted
 
 
-def _next(line: Sequence[sa.Row], cpus: float, settings: Settings) -> Iterator[sa.Row]:
-    running = [slot for slot in line if slot.status == "running"]
+def _line_up(line: Sequence[sa.Row], cpus: float, settings: Settings) -> Iterator[tuple[sa.Row, str]]:
+    """Each slot that is not running, with what it waits for. That is empty if it may start."""
+    running = [slot for slot in line if slot.status == Status.RUNNING]
     busy, sessions = sum(slot.cpus for slot in running), sum(slot.launch == "session" for slot in running)
     by_user = Counter(slot.user for slot in running)
-    for slot in (slot for slot in line if slot.status == "ready"):
-        if (slot.user and by_user[slot.user] >= settings.max_entries_per_user) or (
-            slot.launch == "session" and sessions >= settings.max_sessions
-        ):
-            continue
-        fits = not (slot.cpus and busy) or busy + slot.cpus <= cpus + 1e-9
-        busy += slot.cpus  # also if it does not fit, so that smaller ones do not pass it for ever
-        if fits:
-            sessions += slot.launch == "session"
-            by_user[slot.user] += 1
-            yield slot
+    holders = "".join(sorted({f"; run {slot.run_id} has slots" for slot in running}))
+    for slot in (slot for slot in line if slot.status != Status.RUNNING):
+        if slot.status == Status.ON_HOLD:
+            yield slot, f"user {slot.user} to start it"
+        elif slot.user and by_user[slot.user] >= settings.max_entries_per_user:
+            yield slot, f"room under max_entries_per_user{holders}"
+        elif slot.launch == "session" and sessions >= settings.max_sessions:
+            yield slot, f"room under max_sessions{holders}"
+        else:
+            fits = not (slot.cpus and busy) or busy + slot.cpus <= cpus + 1e-9
+            busy += slot.cpus  # also if it does not fit, so that smaller ones do not pass it for ever
+            sessions += fits and slot.launch == "session"
+            by_user[slot.user] += fits
+            yield slot, "" if fits else f"a CPU{holders}"
 
 
 def free(lease: Lease, linked_job: str) -> None:
@@ -80,7 +94,7 @@ def start(database: Database, run_id: str, user: str | None = None, linked_job: 
     """Let a run's held entries go ahead: those of one user, or one of them. Doing it again changes nothing."""
     if is_held(database, run_id, user, linked_job):
         with database.write() as connection:
-            connection.execute(slots.update().where(_held(run_id, user, linked_job)), {"status": "ready"})
+            connection.execute(slots.update().where(_held(run_id, user, linked_job)), {"status": Status.READY})
 
 
 def is_held(database: Database, run_id: str, user: str | None, linked_job: str | None = None) -> bool:
@@ -90,7 +104,7 @@ def is_held(database: Database, run_id: str, user: str | None, linked_job: str |
 
 def _held(run_id: str, user: str | None, linked_job: str | None) -> sa.ColumnElement[bool]:
     whose = (slots.c.user == user) if linked_job is None else (slots.c.linked_job == linked_job)
-    return (slots.c.run_id == run_id) & (slots.c.status == "on_hold") & whose
+    return (slots.c.run_id == run_id) & (slots.c.status == Status.ON_HOLD) & whose
 
 
 def _is(run_id: str, linked_job: str) -> sa.ColumnElement[bool]:

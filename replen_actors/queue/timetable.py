@@ -13,7 +13,7 @@ _DAY = timedelta(days=1)
 
 
 def next_time(schedule: Schedule, zone: ZoneInfo | None, anchor: float, after: float) -> float | None:
-    """The first planned time strictly after `after`. Whoever counts the runs applies `end_after`.
+    """The first planned time strictly after `after`. The caller applies `end_after`, as it counts the runs.
 
     `anchor` is when the schedule was first seen, and stands in for a missing start. No zone means the machine's.
     """

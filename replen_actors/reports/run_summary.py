@@ -4,7 +4,7 @@ from typing import Any
 
 
 def of_subjobs(summary: dict[str, Any]) -> list[tuple[str, ...]]:
-    """A header, and a row for each subjob. Nothing if the run had none."""
+    """A header, and a row for each subjob. The list is empty if the run had none."""
     if not summary.get("subjobs"):
         return []
     verbs = ("To add", "To update", "To delete") if summary["dry_run"] else ("Added", "Updated", "Deleted")
@@ -14,7 +14,7 @@ def of_subjobs(summary: dict[str, Any]) -> list[tuple[str, ...]]:
 
 
 def of_calculation(summary: dict[str, Any]) -> list[tuple[str, str]]:
-    """Captions and their figures. Nothing if the run calculated nothing."""
+    """Captions and their figures. The list is empty if the run calculated nothing."""
     if "skus" not in summary:
         return []
     lacking = f"; {summary['without_cover']:,} SKUs get none until `parameters` or [defaults] gives stock_cover_days"

@@ -1,46 +1,57 @@
-"""The state database: connecting, migrating, and transactions that take turns."""
+"""The state database: connecting, migrating, and transactions that write one at a time."""
 
 import shutil
 import sqlite3
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
+import tenacity
 
 from replen_actors.errors import InputError, NotFound, ReplenError
 from replen_actors.settings.folder import Folder
+from replen_actors.state.migrations import REVISION
+from replen_actors.state.run_reader import Query
 from replen_actors.state.schema import identity
 
-REVISION = "0003"
 _LOCK_WAIT_SEC = 30
 _SQLITE_ROOM = 1 << 16
 _ADVISORY_LOCK = 0x5245504C454E
 
 
 class DatabaseDown(ReplenError):
-    pass
+    """The state database cannot be used just now. Trying again may help."""
+
+
+_while_locked = tenacity.Retrying(
+    retry=tenacity.retry_if_exception(lambda error: "database is locked" in str(error)),
+    stop=tenacity.stop_after_delay(_LOCK_WAIT_SEC),
+    reraise=True,
+)
 
 
 def begin_in_sqlite(execute: Callable[[str], Any]) -> None:
-    """Take the write lock. SQLite's own wait tries ten times a second, and so starves beside busy activity workers."""
-    deadline = time.monotonic() + _LOCK_WAIT_SEC
+    """Take the write lock. SQLite's own wait tries only ten times a second, and starves beside activity workers."""
     execute("PRAGMA busy_timeout = 3")
     try:
-        while True:
-            try:
-                execute("BEGIN IMMEDIATE")
-                return
-            except (sqlite3.OperationalError, sa.exc.OperationalError) as error:
-                if "database is locked" not in str(error) or time.monotonic() > deadline:
-                    raise
+        _while_locked(execute, "BEGIN IMMEDIATE")
     finally:
         execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_SEC * 1000}")
 
 
+def query_on(connection: sa.Connection) -> Query:
+    """The function through which `run_reader` reads from this connection."""
+    return lambda sql, run_id: [dict(row) for row in connection.execute(sa.text(sql), {"run": run_id}).mappings()]
+
+
 class Database:
+    """The state database, in SQLite or PostgreSQL. It holds the queue, the history, the publications and the users.
+
+    Every process opens its own, which migrates an older schema. Only one `write` is open at a time, across processes.
+    """
+
     def __init__(self, url: str) -> None:
         self.url = url
         try:
@@ -57,7 +68,7 @@ class Database:
 
     @classmethod
     def existing(cls, folder: Folder) -> Self:
-        """For commands that only look, and so must not leave a new store behind."""
+        """Open the database without creating it, for commands that only read."""
         url = folder.database_url
         if url.startswith("sqlite:///") and not Path(sa.make_url(url).database or "").exists():
             raise NotFound(f"Nothing has run in {folder.path} yet. Try `replen run`.")

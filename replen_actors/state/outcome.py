@@ -2,18 +2,22 @@
 
 from dataclasses import dataclass
 
+from replen_actors.state.statuses import Cause, Status
+
 
 def storable(text: str) -> str:
-    """A message without what a database or a JSON reader refuses: NUL, or half a surrogate pair."""
+    """Escape the characters that a database or a JSON reader refuses: NUL, and half of a surrogate pair."""
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: str
+    """The final status of a run, and what went wrong if it failed."""
+
+    status: Status
     error: str | None = None
-    cause: str | None = None
+    cause: Cause | None = None
 
     @classmethod
-    def timed_out(cls, timeout_min: float, cause: str | None = None) -> "Outcome":
-        return cls("timed_out", f"The run passed its timeout_min of {timeout_min:g}.", cause)
+    def timed_out(cls, timeout_min: float, cause: Cause | None = None) -> "Outcome":
+        return cls(Status.TIMED_OUT, f"The run passed its timeout_min of {timeout_min:g}.", cause)

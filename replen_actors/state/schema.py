@@ -16,12 +16,12 @@ runs = sa.Table(
     sa.Column("settings", sa.Text, nullable=False),
     sa.Column("options", sa.JSON, nullable=False),
     sa.Column("queued_at", sa.Double, nullable=False, index=True),
-    sa.Column("start_at", sa.Double, nullable=False),  # the earliest
+    sa.Column("start_at", sa.Double, nullable=False),  # the earliest time at which it may start
     sa.Column("started_at", sa.Double),
     sa.Column("ended_at", sa.Double),
     sa.Column("error", sa.Text),
-    sa.Column("cause", sa.String),  # "bad_input" or "interrupted"
-    sa.Column("report", sa.JSON, nullable=False),
+    sa.Column("cause", sa.String),  # a `Cause`
+    sa.Column("report", sa.JSON, nullable=False),  # a `Report`
     sa.Column("idempotency_key", sa.String, index=True, unique=True),
     sa.Column("queued_by", sa.String),  # a user's name
     sa.Column("journal_id", sa.String, sa.ForeignKey("runs.id", ondelete="CASCADE"), index=True),
@@ -35,7 +35,7 @@ queue = sa.Table(
     sa.Column("holds", sa.JSON, nullable=False),  # by name, how many running entries may hold it at once
     sa.Column("priority", sa.String, nullable=False),
     sa.Column("on_hold", sa.Boolean, nullable=False),
-    sa.Column("notify", sa.JSON, nullable=False),  # the run's own addresses
+    sa.Column("notify", sa.JSON, nullable=False),  # the addresses given with --notify
     sa.Column("for_service", sa.Boolean, nullable=False),
     sa.Column("owner", sa.String),  # the process that watches the lease
     sa.Column("lease", sa.Integer, nullable=False),  # counts the masters; only the last may write
@@ -112,7 +112,7 @@ schedules = sa.Table(
     metadata,
     sa.Column("job", sa.String, primary_key=True),
     sa.Column("plan", sa.JSON, nullable=False),  # the schedule and time zone as last seen
-    sa.Column("anchor", sa.Double, nullable=False),
+    sa.Column("anchor", sa.Double, nullable=False),  # when the schedule was first seen
     sa.Column("next_at", sa.Double),
     sa.Column("runs_queued", sa.Integer, nullable=False),
     sa.Column("last_run_id", sa.String),
@@ -127,12 +127,13 @@ notifications = sa.Table(
     sa.Column("event", sa.String, nullable=False),  # how the run ended, or "overrun"
     sa.Column("source", sa.String),  # whose address: "job", "user" or "run"; empty until the recipients are chosen
     sa.Column("position", sa.Integer, nullable=False),  # among the addresses of that source
-    sa.Column("addresses", sa.JSON, nullable=False),  # the run's own
+    sa.Column("addresses", sa.JSON, nullable=False),  # those given with --notify
     sa.Column("attempts", sa.Integer, nullable=False),
     sa.Column("due_at", sa.Double, index=True),  # empty once it is given up
     sa.Column("error", sa.Text),
-    sqlite_autoincrement=True,  # a sender that is late must not meet a new row under its old id
+    sqlite_autoincrement=True,  # ids are never reused, or a slow sender could change another notification's row
 )
 
 
 IS_NO_STEP = sa.func.coalesce(runs.c.journal_id, "") == ""
+"""The run is not a step of a journal. With IS NULL, SQLite would choose the index on journal_id and read every run."""

@@ -1,9 +1,6 @@
 """The statuses of runs, queue entries and linked jobs. The thin client uses this module, so it imports no library."""
 
 from enum import StrEnum
-from typing import Any
-
-Run = dict[str, Any]
 
 
 class Status(StrEnum):
@@ -30,7 +27,3 @@ class Cause(StrEnum):
 
 
 ENDINGS = (Status.FINISHED, Status.ERROR, Status.TIMED_OUT, Status.CANCELLED)
-
-
-def is_over(run: Run) -> bool:
-    return run["status"] in ENDINGS

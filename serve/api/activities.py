@@ -17,10 +17,14 @@ router = APIRouter()
 
 
 class Queued(BaseModel):
+    """The activities that a request queued."""
+
     ids: list[int] = Field(description="In the order of the request")
 
 
-class Counts(BaseModel):
+class ActivityCounts(BaseModel):
+    """How many activities have each status."""
+
     waiting: int = Field(description="Behind an earlier activity with the same key")
     ready: int
     running: int
@@ -40,7 +44,7 @@ def queue_activities(
     new: Annotated[list[intake.NewActivity], Body(max_length=intake.MAX_PER_REQUEST)],
     idempotency_key: Annotated[str | None, Header(max_length=200, pattern=r"^[^\x00]*$")] = None,
 ) -> Queued:
-    key, kinds = idempotency_key and f"{caller} {idempotency_key}", service.last_good_folder().settings.activities
+    key, kinds = caller.own_key(idempotency_key), service.last_good_folder().settings.activities
     try:
         ids = intake.add(service.database, kinds, new, time.time(), key)
     except intake.QueueFull as error:
@@ -50,8 +54,8 @@ def queue_activities(
 
 
 @router.get("/activities/counts", summary="How many activities have each status")
-def count_activities(service: TheService, kind: Annotated[Name | None, Query()] = None) -> Counts:
-    return Counts(**views.counts(service.database, kind))
+def count_activities(service: TheService, kind: Annotated[Name | None, Query()] = None) -> ActivityCounts:
+    return ActivityCounts(**views.counts(service.database, kind))
 
 
 @router.get("/activities/{activity_id}", summary="One activity", response_model=views.ActivityView)

@@ -13,7 +13,7 @@ CODE = Query(max_length=200)
 
 
 def catalog_of(service: Service) -> Catalog:
-    """What is published does not depend on `replen.toml`, so a slip in it is no reason not to explain."""
+    """The catalog under the last valid settings, as a mistake in `replen.toml` does not change what is published."""
     return Catalog(service.database, Storage(service.last_good_folder().store))
 
 

@@ -9,12 +9,13 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from replen_actors.jobs.activities.views import counts_by_kind
 from replen_actors.state.database import Database
 from replen_actors.state.schema import queue, runs
+from replen_actors.state.statuses import Status
 from serve.state import TheService
 
 router = APIRouter()
 _LAST = (
     sa.select(runs.c.job, sa.func.max(runs.c.ended_at).label("at"))
-    .where(runs.c.status == "finished")
+    .where(runs.c.status == Status.FINISHED)
     .group_by(runs.c.job)
     .subquery()
 )

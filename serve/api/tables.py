@@ -5,12 +5,12 @@ import io
 import json
 import time
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from fastapi import APIRouter, Header, Path, Query, Response
-from pydantic import Field, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
@@ -18,7 +18,6 @@ from replen_actors.exports.formats import write_csv, write_json, write_parquet
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.reading import scan
 from replen_actors.tables.schemas import ORDERS, schema_of
-from serve.api.models import Page
 from serve.state import TheService
 
 _PAGE_SEC = 60
@@ -31,6 +30,13 @@ _FILES = {
 }
 # A cursor is a publication, a code of the leading column, and how many rows of that code were sent.
 _CURSOR = TypeAdapter(tuple[Annotated[int, Field(gt=0, lt=2**31)], str, Annotated[int, Field(ge=0, lt=2**31)]])
+
+
+class Page(BaseModel):
+    """Some rows of a table, and the cursor for the rest if there are more."""
+
+    rows: list[dict[str, Any]]
+    next_cursor: str | None
 
 
 def _decode(cursor: str) -> tuple[int, str, int]:
@@ -83,9 +89,8 @@ def read_table(
     body = io.BytesIO()
     if media_type:
         _FILES[media_type](page.to_reader(), body)
-        return Response(
-            body.getvalue(), media_type=media_type, headers={"Next-Cursor": next_cursor} if next_cursor else {}
-        )
+        headers = {"Next-Cursor": next_cursor} if next_cursor else {}
+        return Response(body.getvalue(), media_type=media_type, headers=headers)
     body.write(f'{{"next_cursor": {json.dumps(next_cursor)}, "rows": '.encode())
     write_json(page.to_reader(), body)
     return Response(body.getvalue() + b"}", media_type="application/json")

@@ -16,15 +16,11 @@ from pathlib import Path
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from serve.console.pages import BLANK_IS_NONE, ROOT, STATIC, render, see
-
-__all__ = ["BLANK_IS_NONE", "install", "render"]
+from serve.console import item, operations, proposals, runs, sign_in, stock_outs
+from serve.console.pages import ROOT, STATIC, see
 
 
 def install(app: FastAPI) -> None:
-    # The pages import `render` from this module.
-    from serve.console import item, operations, proposals, runs, sign_in, stock_outs
-
     for page in (sign_in, runs, operations, stock_outs, proposals, item):
         app.include_router(page.router, prefix=ROOT, include_in_schema=False)
     app.add_api_route("/", lambda: see(""), include_in_schema=False)

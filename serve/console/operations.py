@@ -2,9 +2,9 @@
 
 import json
 import time
-from typing import Annotated, Literal, get_args
+from typing import Annotated, get_args
 
-from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Response
 
 from replen_actors.jobs.activities import views
 from replen_actors.queue import entries, manager
@@ -12,14 +12,16 @@ from replen_actors.queue.runs import list_runs, statistics
 from replen_actors.queue.schedules import upcoming
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.settings.jobs import Priority
+from replen_actors.settings.notify import Ending
+from replen_actors.state.statuses import Status
 from serve.api.queue import EntryId
 from serve.api.runs import RunId
+from serve.console import formats
 from serve.console.pages import BLANK_IS_NONE, render, see
 from serve.security.oauth import Caller
 from serve.state import Service, TheService
 
 ROWS, STATISTICS_OF = 50, 2000
-Ending = Literal["finished", "error", "timed_out", "cancelled"]
 router = APIRouter()
 
 
@@ -36,9 +38,13 @@ def queue_page(request: Request, service: TheService, page: Annotated[int, Query
     )
 
 
-def _require_own(service: Service, caller: str, entry_id: str) -> None:
-    if caller and entries.get_entry(service.database, entry_id)["user"] != caller:
-        raise HTTPException(403, f"Only its own user or the operator may change the entry {entry_id}.")
+def _own_entry(service: TheService, caller: Caller, entry: EntryId) -> str:
+    if not caller.is_operator and entries.get_entry(service.database, entry)["user"] != caller.name:
+        raise HTTPException(403, f"Only its own user or the operator may change the entry {entry}.")
+    return entry
+
+
+OwnEntry = Annotated[str, Depends(_own_entry)]
 
 
 def _changed(service: Service) -> Response:
@@ -47,25 +53,20 @@ def _changed(service: Service) -> Response:
 
 
 @router.post("/queue/{entry}/hold")
-def hold(service: TheService, caller: Caller, entry: EntryId) -> Response:
-    _require_own(service, caller, entry)
-    manager.set_hold(service.database, entry, True)
+def hold(service: TheService, entry_id: OwnEntry) -> Response:
+    manager.set_hold(service.database, entry_id, True)
     return _changed(service)
 
 
 @router.post("/queue/{entry}/release")
-def release(service: TheService, caller: Caller, entry: EntryId) -> Response:
-    _require_own(service, caller, entry)
-    entries.release(service.database, entry)
+def release(service: TheService, entry_id: OwnEntry) -> Response:
+    entries.release(service.database, entry_id)
     return _changed(service)
 
 
 @router.post("/queue/{entry}/priority")
-def set_priority(
-    service: TheService, caller: Caller, entry: EntryId, priority: Annotated[Priority, Form()]
-) -> Response:
-    _require_own(service, caller, entry)
-    manager.set_priority(service.database, entry, priority)
+def set_priority(service: TheService, entry_id: OwnEntry, priority: Annotated[Priority, Form()]) -> Response:
+    manager.set_priority(service.database, entry_id, priority)
     return _changed(service)
 
 
@@ -103,7 +104,7 @@ def history(
     status: Annotated[Ending | None, BLANK_IS_NONE] = None,
     before: Annotated[float | None, Query(allow_inf_nan=False)] = None,
 ) -> Response:
-    runs = list_runs(service.database, job, ROWS + 1, time.time(), status, before)
+    runs = list_runs(service.database, job, ROWS + 1, time.time(), Status(status) if status else None, before)
     return render(
         request,
         "history.html",
@@ -112,7 +113,7 @@ def history(
         statistics=statistics(service.database, job, STATISTICS_OF),
         statistics_of=STATISTICS_OF,
         jobs=sorted({*service.job_names(), RECALCULATE, job} - {""}),
-        endings={ending: ending.replace("_", " ").capitalize() for ending in get_args(Ending)},
+        endings={ending: formats.words(ending) for ending in get_args(Ending)},
         job=job,
         status=status,
         before=before,

@@ -65,14 +65,8 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= {"url": url, "here": _here}
-_TEMPLATES.filters |= {
-    "number": formats.number,
-    "quantity": formats.quantity,
-    "day": formats.day,
-    "duration": formats.duration,
-    "words": formats.words,
-    "moment": _moment,
-}
+_FILTERS = (formats.number, formats.quantity, formats.day, formats.duration, formats.words)
+_TEMPLATES.filters |= {each.__name__: each for each in _FILTERS} | {"moment": _moment}
 
 
 def render(request: Request, template: str, /, status_code: int = 200, **context: Any) -> HTMLResponse:

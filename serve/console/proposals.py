@@ -13,7 +13,7 @@ from replen_actors.exports.order_files import LAYOUTS
 from replen_actors.queue.runs import get_run
 from replen_actors.reports.proposals import RELATED_TABLES, Column, Kind, Only, ProposalQuery, Proposals
 from replen_actors.reports.publication_reader import PublicationReader
-from serve.console import render
+from serve.console.pages import render
 from serve.console.reports import PAGE_ROWS, download, download_csv, latest
 from serve.state import Service, TheService
 
@@ -22,7 +22,9 @@ EXCEL_ROWS = 50_000
 router = APIRouter()
 
 
-class Form(BaseModel):
+class ProposalsForm(BaseModel):
+    """The page's query parameters."""
+
     items: str = ""
     locations: str = ""
     kind: Kind = ""
@@ -35,7 +37,7 @@ class Form(BaseModel):
 
 
 @router.get("/proposals")
-def show(request: Request, service: TheService, form: Annotated[Form, Query()]) -> Response:
+def show(request: Request, service: TheService, form: Annotated[ProposalsForm, Query()]) -> Response:
     published = latest(service, "proposals", RELATED_TABLES)
     if published is None:
         return render(request, "proposals.html", published=None)

@@ -12,7 +12,7 @@ from replen_actors.queue import manager
 from replen_actors.queue.runs import get_run, list_runs, timeline, unfinished_runs
 from replen_actors.settings.base import validate
 from replen_actors.settings.jobs import RunOptions
-from replen_actors.state.statuses import is_over
+from replen_actors.state.records import is_over
 from serve.api.runs import RunId
 from serve.console.pages import render, see
 from serve.security.oauth import Caller
@@ -49,12 +49,11 @@ def start(
     request: Request, service: TheService, caller: Caller, job: Text, key: Text, work_date: Text = "", items: Text = ""
 ) -> Response:
     # The same form sent twice is one run.
-    once = hashlib.sha256(repr((caller, key, job, work_date, items)).encode()).hexdigest()
+    once = hashlib.sha256(repr((caller.name, key, job, work_date, items)).encode()).hexdigest()
     try:
         options = validate(RunOptions, {"work_date": work_date or None, "items": items.strip()}, "The run")
-        run_id = manager.enqueue(
-            service.database, service.folder(), job, options, time.time(), None, once, caller or None
-        )
+        user = caller.name or None
+        run_id = manager.enqueue(service.database, service.folder(), job, options, time.time(), None, once, user)
     except InputError as error:
         return _runs_page(request, service, 400, job=job, work_date=work_date, items=items, error=str(error))
     service.wake_dispatcher.set()
@@ -68,9 +67,8 @@ def run(request: Request, service: TheService, run_id: RunId) -> Response:
     spans = [span for lane in lanes.values() for span in lane]
     first, last = min((span.start for span in spans), default=0), max((span.end for span in spans), default=0)
     chart: dict[str, Any] = {"lanes": lanes, "start": first, "seconds": max(last - first, 0.001)}
-    return render(
-        request, "run.html", run=found, is_over=is_over(found), chart=chart, dashboard_url=service.config.dashboard_url
-    )
+    dashboard_url = service.config.dashboard_url
+    return render(request, "run.html", run=found, is_over=is_over(found), chart=chart, dashboard_url=dashboard_url)
 
 
 @router.post("/runs/{run_id}/cancel")

@@ -2,6 +2,7 @@
 
 import hmac
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qs
 
@@ -9,16 +10,18 @@ import jwt
 from fastapi import HTTPException, Request, Response
 
 from replen_actors.auth import tokens
+from replen_actors.auth.users import Principal
 from serve.console.pages import ROOT
 from serve.state import Service
 
 
 @dataclass(frozen=True)
 class Session:
-    user: str
-    """Empty for whoever followed the link of `replen up`."""
+    """A sign-in to the console. Whoever followed the link of `replen up` is the operator."""
+
+    caller: Principal
     id: str
-    """Forms carry it, as no other site can read it."""
+    """Every form carries it against cross-site requests, as no other site can read it."""
 
 
 def _cookie(service: Service) -> str:
@@ -28,13 +31,13 @@ def _cookie(service: Service) -> str:
 def session_of(service: Service, request: Request) -> Session:
     if not (token := request.cookies.get(_cookie(service))):
         raise HTTPException(401, "")
-    try:
-        session = Session(*tokens.console_user(service.config.path, service.database, token))
-    except jwt.PyJWTError:
-        session = None
-    if not session or session.id in service.signed_out:
-        raise HTTPException(401, "Your session has ended. Sign in again.")
-    return session
+    with suppress(jwt.PyJWTError):
+        claims = tokens.verify(service.config.path, token, tokens.SESSION)
+        if claims["jti"] not in service.signed_out:
+            is_user = claims["sub"] != tokens.OPERATOR
+            caller = tokens.principal_of(service.database, claims["sub"]) if is_user else Principal("")
+            return Session(caller, claims["jti"])
+    raise HTTPException(401, "Your session has ended. Sign in again.")
 
 
 def begin(service: Service, request: Request, response: Response, client_id: str) -> None:

@@ -10,14 +10,16 @@ from replen_actors.base.filters import quote
 from replen_actors.errors import InputError
 from replen_actors.reports.publication_reader import PublicationReader
 from replen_actors.reports.stock_outs import RELATED_TABLES, StockOutQuery, View, all_stock_outs, period, stock_outs
-from serve.console import BLANK_IS_NONE, render
+from serve.console.pages import BLANK_IS_NONE, render
 from serve.console.reports import PAGE_ROWS, download_csv, latest
 from serve.state import TheService
 
 router = APIRouter()
 
 
-class Form(BaseModel):
+class StockOutsForm(BaseModel):
+    """The page's query parameters."""
+
     view: View = "ongoing"
     first: Annotated[date | None, BLANK_IS_NONE] = None
     last: Annotated[date | None, BLANK_IS_NONE] = None
@@ -28,7 +30,7 @@ class Form(BaseModel):
 
 
 @router.get("/stock-outs")
-def show(request: Request, service: TheService, form: Annotated[Form, Query()]) -> Response:
+def show(request: Request, service: TheService, form: Annotated[StockOutsForm, Query()]) -> Response:
     published = latest(service, "out_of_stock", RELATED_TABLES)
     if published is None:
         return render(request, "stock_outs.html", published=None)
@@ -38,7 +40,7 @@ def show(request: Request, service: TheService, form: Annotated[Form, Query()]) 
         return render(request, "stock_outs.html", 400, published=published, form=form, asked=form, error=str(error))
 
 
-def _answer(request: Request, published: PublicationReader, form: Form) -> Response:
+def _answer(request: Request, published: PublicationReader, form: StockOutsForm) -> Response:
     asked = StockOutQuery(form.view, *period(published.work_date, form.first, form.last), form.items, form.locations)
     if form.download:
         return download_csv(f"stock-outs-{asked.view}-{asked.last}.csv", all_stock_outs(published, asked))

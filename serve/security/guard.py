@@ -1,4 +1,4 @@
-"""What every request passes before an endpoint sees it: a sign-in, then a bounded body, then storable values."""
+"""Check every request: the caller is signed in, the body is not too large, and its values can be stored."""
 
 import asyncio
 import json
@@ -27,6 +27,8 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def guarded(app: ASGIApp) -> ASGIApp:
+    """The middleware. It reads the whole body in order to check it, and then replays it to the endpoint."""
+
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
@@ -62,11 +64,10 @@ async def _admit(request: Request) -> bytes:
     if path not in _OPEN and not path.startswith((f"{ASSETS}/", f"{pages.STATIC}/")):
         if pages.is_console(request):
             request.state.session = session = await run_in_threadpool(sessions.session_of, service, request)
-            request.state.caller = session.user
+            request.state.caller = session.caller
         else:
-            request.state.caller = await run_in_threadpool(
-                oauth.identify, service, request.headers.get("Authorization")
-            )
+            authorization = request.headers.get("Authorization")
+            request.state.caller = await run_in_threadpool(oauth.identify, service, authorization)
     body = await _read(request)
     if pages.is_console(request) and request.method not in ("GET", "HEAD"):
         sessions.refuse_cross_site(request, session, body)

@@ -16,7 +16,7 @@ from statistics import median
 import psutil
 
 from cluster.client import Client
-from replen_actors.state.statuses import is_over
+from replen_actors.state.records import is_over
 from tests.support import faults
 from tests.support.processes import Folder
 

@@ -15,8 +15,10 @@ from replen_actors.queue import manager
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.settings.notify import FORMATS
 from replen_actors.state import outbox
+from replen_actors.state.database import query_on
 from replen_actors.state.lease import end_run
 from replen_actors.state.outcome import Outcome
+from replen_actors.state.run_reader import notification_warnings
 from replen_actors.state.schema import notifications, runs, users
 from tests.support.folders import with_text
 from tests.support.mailbox import Mailbox
@@ -26,9 +28,13 @@ NOW = 1_700_000_000
 
 
 class Office:
-    def __init__(self, database, path, mailbox):
-        self.database, self.path, self.mailbox, self.log = database, path, mailbox, []
+    def __init__(self, database, path, mailbox, caplog):
+        self.database, self.path, self.mailbox, self.caplog = database, path, mailbox, caplog
         self.settings("")
+
+    @property
+    def log(self):
+        return [each.message for each in self.caplog.records if each.name.startswith("replen_actors.notifications")]
 
     def settings(self, text):
         self.folder = with_text(self.path, text.replace("URL", self.mailbox.url))
@@ -42,7 +48,7 @@ class Office:
         return run_id
 
     def send(self, seconds=0):
-        for thread in send_due(self.database, self.folder, NOW + seconds, self.log.append):
+        for thread in send_due(self.database, self.folder, NOW + seconds):
             thread.join()
 
     def rows(self):
@@ -51,13 +57,13 @@ class Office:
 
     def warnings(self, run_id):
         with self.database.read() as connection:
-            return outbox.notification_warnings(connection, run_id)
+            return notification_warnings(query_on(connection), run_id)
 
 
 @pytest.fixture
-def office(database, tmp_path):
+def office(database, tmp_path, caplog):
     with Mailbox() as mailbox:
-        yield Office(database, tmp_path, mailbox)
+        yield Office(database, tmp_path, mailbox, caplog)
 
 
 def test_a_job_tells_of_the_endings_it_names(office):
@@ -97,7 +103,7 @@ def test_an_overrun_is_told_whatever_the_endings(office):
     office.settings('jobs.nightly.notify = { on = [], to = ["URL"] }')
     run_id = manager.enqueue(office.database, office.folder, "nightly", RunOptions(), NOW)
     with office.database.write() as connection:
-        outbox.note(connection, run_id, "overrun", NOW)
+        outbox.add(connection, run_id, "overrun", NOW)
     office.send()
     assert office.mailbox.messages[0]["title"] == "Replen: nightly has not started at its next scheduled time"
 

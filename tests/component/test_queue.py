@@ -13,6 +13,7 @@ from replen_actors.actors import dispatcher, starters
 from replen_actors.auth.users import BUILT_IN
 from replen_actors.queue import entries, leasing, manager, slots
 from replen_actors.queue.runs import get_run
+from replen_actors.queue.schedules import queue_due
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.state.outcome import Outcome
@@ -383,3 +384,65 @@ def test_a_command_ends_the_journals_of_a_step_that_the_service_left(service):
     service.now += 3600
     assert leasing.claim(service.database, service.path, manager.new_owner(), False, service.now) == []
     assert (service.run(run_id)["cause"], service.start()) == ("interrupted", [])
+
+
+def logged(caplog, run_id):
+    return [record.message for record in caplog.records if getattr(record, "run_id", None) == run_id]
+
+
+def test_the_log_says_once_what_a_run_waits_for_and_who_holds_it(service, caplog):
+    caplog.set_level("INFO", "replen_actors")
+    service.define(a="category = 'x'", b="category = 'x'", c="category = 'x'")
+    first, second, third = (service.queue(job) for job in "abc")
+    assert [service.start(), service.start(), service.end("a"), service.start()] == [["a"], [], ["b"], []]
+    manager.set_hold(service.database, third, True)
+    service.start()
+    manager.cancel(service.database, third, service.now)
+    assert logged(caplog, third) == [
+        "Job c was queued.",
+        f"The run waits for category X, held by run {first}.",
+        f"The run waits for category X, held by run {second}.",
+        "The run waits for its release from hold.",
+        "The run is asked to stop.",
+        "The run ended as cancelled.",
+    ]
+
+
+def test_the_log_says_why_a_run_was_taken_over_and_failed(service, caplog):
+    caplog.set_level("INFO", "replen_actors")
+    service.define(a="max_attempts = 2")
+    run_id = service.queue("a", notify=["json://127.0.0.1:9/s3cret"])
+    for _ in range(2):
+        service.start()
+        leasing.revoke(service.database, service.claims["a"], "The master died", service.now)
+    assert logged(caplog, run_id)[1:] == [
+        "Lease 1 is granted, 0.0 s after the run was due.",
+        "The master died, so a new master takes the run over.",
+        "Lease 2 is granted, 0.0 s after the run was due.",
+        "The run ended as error: The master died. The next run carries on from the finished chunks.",
+    ]
+    assert "s3cret" not in caplog.text
+
+
+def test_the_log_says_what_a_linked_job_waits_for(service, caplog):
+    caplog.set_level("INFO", "replen_actors")
+    service.define(a="", b="")
+    first, second = service.queue("a"), service.queue("b")
+    service.start()
+    one = [slots.Request("j1", 1, "tier", None, None)]
+    for job, new in (("a", one), ("b", one), ("b", [])):
+        slots.take(service.lease(job), new, 1, service.folder.settings, service.now)
+    assert logged(caplog, second)[2:] == [f"Linked job j1 waits for a CPU; run {first} has slots."]
+
+
+def test_the_log_says_when_a_schedule_drops_a_run(service, caplog):
+    caplog.set_level("INFO", "replen_actors")
+    service.define(a="schedule = { every_min = 1 }")
+    for seconds in (0, 61, 62, 121):
+        queue_due(service.database, service.folder, START + seconds)
+    (entry,) = entries.list_entries(service.database)
+    assert logged(caplog, entry["run_id"]) == [
+        "Job a was queued.",
+        "The run comes from its schedule.",
+        "The run has not started, so its schedule drops the next one.",
+    ]

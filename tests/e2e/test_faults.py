@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import psutil
 import pytest
 
-from replen_actors.state.statuses import is_over
+from replen_actors.state.records import is_over
 from tests.support import faults
 from tests.support.faults import (
     LAST_NIGHT,

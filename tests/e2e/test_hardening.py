@@ -13,8 +13,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
-from replen_actors.state.statuses import is_over
-from serve.api.models import Run
+from replen_actors.state.records import Run, is_over
 from serve.security.guard import MAX_BODY_BYTES
 from tests.e2e.test_service import run_over_http, write_ledger
 from tests.support.processes import wait_for

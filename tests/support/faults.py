@@ -13,7 +13,7 @@ from deltalake import DeltaTable
 from cluster.client import Client
 from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder as Settings
-from replen_actors.state.statuses import is_over
+from replen_actors.state.records import is_over
 from tests.support.chains import to_toml
 from tests.support.processes import wait_for
 

@@ -15,7 +15,7 @@ from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.state.database import Database
-from replen_actors.state.statuses import Run
+from replen_actors.state.records import Run
 
 Hook = Callable[[object], None]
 
