@@ -1,9 +1,10 @@
 """A run's progress as Ray metrics, which Prometheus sees with the prefix `ray_`."""
 
 from functools import cache
-from typing import Any
 
 from ray.util.metrics import Gauge
+
+from replen_actors.state.records import LinkedJobReport
 
 GAUGES = {
     "replen_items_done": "Items that the linked job has finished",
@@ -19,7 +20,7 @@ def _gauges() -> list[Gauge]:
     return [Gauge(name, description, ("job_name", "linked_job")) for name, description in GAUGES.items()]
 
 
-def observe(job: str, linked_jobs: list[dict[str, Any]]) -> None:
+def observe(job: str, linked_jobs: list[LinkedJobReport]) -> None:
     for linked in linked_jobs:
         rate = linked["rows_done"] / linked["seconds"] if linked["seconds"] else 0
         values = (

@@ -20,6 +20,7 @@ from replen_actors.queue.manager import Claim
 from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.state.database import Database
 from replen_actors.state.outcome import Outcome
+from replen_actors.state.records import Report
 from replen_actors.state.statuses import Status
 from replen_actors.store.catalog import MARKER
 
@@ -145,7 +146,7 @@ class RayWorkerPool:
             ray.kill(listener)
         wait(list(self._calls), _SETTLE_SEC)
 
-    def observe(self, report: dict[str, Any]) -> None:
+    def observe(self, report: Report) -> None:
         metrics.observe(self._claim.job_name, report["linked_jobs"])
 
 

@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from replen_actors.base.tasks import Stage
 from replen_actors.engine import messages as m
 from replen_actors.settings.jobs import DistributedJob, LinkedJobSettings
 from replen_actors.state.outcome import Outcome, storable
+from replen_actors.state.records import LinkedJobReport
 from replen_actors.state.statuses import Cause, Status
 from replen_actors.state.timeline import Timeline
 
@@ -246,11 +246,11 @@ class RunMachine:
         is_done = self._is_through(linked) or (self.outcome and self.outcome.status == Status.FINISHED)
         return "done" if is_done else self.stage.name
 
-    def describe(self, now: float) -> list[dict[str, Any]]:
+    def describe(self, now: float) -> list[LinkedJobReport]:
         """The linked jobs as users see them."""
         total_weight = sum(linked.spec.weight for linked in self.linked)
 
-        def status(linked: LinkedJobState) -> str:
+        def status(linked: LinkedJobState) -> Status:
             if self._is_through(linked):
                 return Status.FINISHED
             if self.outcome:

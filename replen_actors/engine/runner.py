@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, get_type_hints
@@ -28,6 +27,7 @@ from replen_actors.settings.users import BUILT_IN
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.lease import LeaseLost
 from replen_actors.state.outcome import Outcome, storable
+from replen_actors.state.records import Attempt, Report
 from replen_actors.state.statuses import Cause, Status
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.clean_up import forget_old_runs
@@ -48,7 +48,7 @@ class WorkerPool(Protocol):
     def send(self, assignment: m.Assignment, index: int, chunk: Chunk, title: str) -> None: ...
     def release(self, assignment: m.Assignment, kill: bool) -> None: ...
     def settle(self) -> None: ...
-    def observe(self, report: dict[str, Any]) -> None: ...
+    def observe(self, report: Report) -> None: ...
 
 
 @cache
@@ -84,7 +84,7 @@ class Runner:
         self._unrecorded: dict[str, str] = {}
         self._fingerprints: list[str] = []
         self._results: list[Any] = []
-        self._log: list[dict[str, Any]] = []
+        self._log: list[Attempt] = []
         self._resumed_chunks = 0
         self._stage_seconds: dict[str, float] = {}
         self._stage_began = time.time()
@@ -170,7 +170,9 @@ class Runner:
             case m.LogAttempt(name, attempt, status, message):
                 level = logging.INFO if status == Status.FINISHED else logging.WARNING
                 logger.log(level, "Linked job %s, attempt %d: %s: %s", name, attempt, status, message)
-                self._log.append(asdict(instruction) | {"ended_at": now})
+                self._log.append(
+                    Attempt(linked_job=name, attempt=attempt, status=status, message=message, ended_at=now)
+                )
 
     def _advance(self, results: list[Any] | None) -> None:
         self._clock_off(self._machine.stage.name)
@@ -248,7 +250,7 @@ class Runner:
         self._pool.observe(report)
         self._lease.finish(outcome, report, self._log, time.time())
 
-    def _report(self) -> dict[str, Any]:
+    def _report(self) -> Report:
         machine, context = self._machine, self._context
         takeovers = self._claim.report.get("takeovers", [])
         warnings = [*(f"{why}, so the run was resumed." for why in takeovers), *context.warnings]

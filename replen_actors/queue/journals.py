@@ -18,11 +18,12 @@ from replen_actors.state.statuses import Cause, Status
 
 def advance(connection: sa.Connection, entry: sa.Row, path: Path, has_step: bool, now: float) -> bool:
     """Queue a running journal's next step, or end the journal. Returns whether it did either."""
-    times_out_at = entry.report.get("times_out_at")
+    report: Report = entry.report
+    times_out_at = report.get("times_out_at")
     is_late = bool(times_out_at and now > times_out_at and not entry.cancelled)
-    if has_step and not (is_late and stop(connection, entry.report["steps"][-1]["run_id"], now)):
+    if has_step and not (is_late and stop(connection, report["steps"][-1]["run_id"], now)):
         return False
-    steps = [_as_it_ended(connection, step) for step in entry.report.get("steps", [])]
+    steps = [_as_it_ended(connection, step) for step in report.get("steps", [])]
     try:
         folder = for_run(path, entry.settings, entry.job)
         job = folder.settings.job(entry.job)

@@ -21,6 +21,7 @@ from replen_actors.settings.queued import as_stored
 from replen_actors.state.database import Database
 from replen_actors.state.lease import Lease, end_run, update_entry, update_run
 from replen_actors.state.outcome import Outcome
+from replen_actors.state.records import Report
 from replen_actors.state.schema import queue, runs
 from replen_actors.state.statuses import Status
 
@@ -53,7 +54,7 @@ class Claim:
     job_name: str
     options: RunOptions
     started_at: float
-    report: dict[str, Any]
+    report: Report
 
     @cached_property
     def job(self) -> DistributedJob:

@@ -12,6 +12,7 @@ from replen_actors.errors import ReplenError
 from replen_actors.state import outbox
 from replen_actors.state.database import Database
 from replen_actors.state.outcome import Outcome, storable
+from replen_actors.state.records import Attempt, Report
 from replen_actors.state.schema import attempts, chunks, queue, runs
 from replen_actors.state.statuses import Cause
 
@@ -71,7 +72,7 @@ class Lease:
             raise LeaseLost(f"Run {self.run_id} was taken from this master.")
         return entry
 
-    def renew(self, expires_at: float, report: Mapping[str, Any]) -> bool:
+    def renew(self, expires_at: float, report: Report) -> bool:
         """Extend the lease and save the run's progress. Returns whether a cancel was asked for."""
         with self.database.write() as connection:
             cancelled: bool = self._entry(connection).cancelled
@@ -85,13 +86,13 @@ class Lease:
             holds = {each: limit for each, limit in self._entry(connection).holds.items() if each != name}
             update_entry(connection, self.run_id, holds=holds)
 
-    def finish(self, outcome: Outcome, report: Mapping[str, Any], log: Sequence[Mapping[str, Any]], now: float) -> None:
+    def finish(self, outcome: Outcome, report: Report, log: Sequence[Attempt], now: float) -> None:
         with self.write() as connection:
             self._insert(connection, attempts, log)
             update_run(connection, self.run_id, report=report)
             end_run(connection, self.run_id, outcome, now)
 
-    def log_attempts(self, log: Sequence[Mapping[str, Any]]) -> None:
+    def log_attempts(self, log: Sequence[Attempt]) -> None:
         with self.write() as connection:
             self._insert(connection, attempts, log)
 
