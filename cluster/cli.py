@@ -19,20 +19,17 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--dir", type=Path, default=os.environ.get("REPLEN_DIR") or None, help=folder_help)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(
-        name: str, module: str, about: str, json: bool = False, group: Any = commands
-    ) -> argparse.ArgumentParser:
-        own: argparse.ArgumentParser = group.add_parser(name, help=about, description=about)
-        own.set_defaults(call=(module, name))
+    def subparser(group: Any, name: str, about: str) -> argparse.ArgumentParser:
+        own = group.add_parser(name, help=about, description=about)
         own.add_argument("--dir", type=Path, default=argparse.SUPPRESS, help=folder_help)
+        return own
+
+    def command(name: str, module: str, about: str, json: bool = False, group: Any = commands) -> Any:
+        own = subparser(group, name, about)
+        own.set_defaults(call=(module, name))
         if json:
             own.add_argument("--json", action="store_true", help="print the result as JSON")
         return own
-
-    def family(name: str, about: str) -> Any:
-        own = commands.add_parser(name, help=about, description=about)
-        own.add_argument("--dir", type=Path, default=argparse.SUPPRESS, help=folder_help)
-        return own.add_subparsers(metavar="ACTION", required=True)
 
     command("demo", "starting", "write a sample chain to ./replen-demo, run it and show the result")
     init = command("init", "starting", "write a commented replen.toml and say which files input/ takes")
@@ -88,7 +85,8 @@ def build_parser() -> argparse.ArgumentParser:
     up.add_argument("--foreground", action="store_true", help="stay in this process, for systemd and containers")
     command("down", "serving", "stop this folder's service")
 
-    actions = family("queue", "see and change what waits to run")
+    queue = subparser(commands, "queue", "see and change what waits to run")
+    actions = queue.add_subparsers(metavar="ACTION", required=True)
     command("list", "queueing", "list the entries in the order of their turns", json=True, group=actions)
     command("hold", "queueing", "keep an entry from starting", json=True, group=actions).add_argument("entry")
     command("release", "queueing", "let a held entry start", json=True, group=actions).add_argument("entry")
@@ -100,7 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("schedules", "scheduling", "list the schedules and their next times", json=True)
     command("activities", "activities", "count the activities, and list the last that failed", json=True)
 
-    actions = family("users", "manage the job queue users")
+    actions = subparser(commands, "users", "manage the job queue users").add_subparsers(metavar="ACTION", required=True)
     add = command("add", "users", "add a user, and show its credentials once", json=True, group=actions)
     add.add_argument("name")
     add.add_argument("--description", default="")

@@ -16,6 +16,7 @@ from replen_actors.exports.published import open_table, write_table
 from replen_actors.settings.folder import Folder
 
 _EXAMPLES = 3
+_DIFFERENCE_HEADER = ("Item", "Variant", "Location", "", "LS Central", "Replen")
 
 
 def _save(write: Callable[[str, IO[bytes]], None], target: Path) -> None:
@@ -64,8 +65,6 @@ def compare(args: Namespace) -> None:
         rows = found.differences.filter(pc.equal(found.differences["cause"], cause))
         print(f"\n{len(rows):,}: {cause}")
         examples = rows.drop_columns("cause").slice(0, _EXAMPLES).to_pylist()
-        print_table(
-            [("Item", "Variant", "Location", "", "LS Central", "Replen"), *(tuple(row.values()) for row in examples)]
-        )
+        print_table([_DIFFERENCE_HEADER, *(tuple(row.values()) for row in examples)])
     if args.to:
         _save(lambda ending, sink: WRITERS[ending](found.differences.to_reader(), sink), args.to)

@@ -3,7 +3,7 @@
 import json
 import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from cluster.display import print_table
@@ -31,7 +31,10 @@ def _print(folder: Folder, listed: Sequence[Entry]) -> None:
     print_table([("Entry", "Job", "Status", "Priority", "User", "Waits for"), *rows])
 
 
-def _show(args: Namespace, folder: Folder, database: Database) -> None:
+def _change(args: Namespace, change: Callable[..., object], *values: object) -> None:
+    """Call `change` with the database, the entry's id and `values`, and show the entry as it then is."""
+    folder, database = _open(args)
+    change(database, args.entry, *values)
     entry = entries.get_entry(database, args.entry)
     return print(json.dumps(entry, indent=2)) if args.json else _print(folder, [entry])
 
@@ -45,18 +48,12 @@ def list(args: Namespace) -> None:
 
 
 def hold(args: Namespace) -> None:
-    folder, database = _open(args)
-    manager.set_hold(database, args.entry, True)
-    _show(args, folder, database)
+    _change(args, manager.set_hold, True)
 
 
 def release(args: Namespace) -> None:
-    folder, database = _open(args)
-    entries.release(database, args.entry)
-    _show(args, folder, database)
+    _change(args, entries.release)
 
 
 def priority(args: Namespace) -> None:
-    folder, database = _open(args)
-    manager.set_priority(database, args.entry, args.priority)
-    _show(args, folder, database)
+    _change(args, manager.set_priority, args.priority)

@@ -28,14 +28,8 @@ router = APIRouter()
 @router.get("/queue")
 def queue_page(request: Request, service: TheService, page: Annotated[int, Query(ge=1, le=10**6)] = 1) -> Response:
     listed = entries.list_entries(service.database)
-    return render(
-        request,
-        "queue.html",
-        entries=listed[(page - 1) * ROWS : page * ROWS],
-        paging=(page, ROWS, len(listed)),
-        priorities=get_args(Priority),
-        now=time.time(),
-    )
+    shown, paging = listed[(page - 1) * ROWS : page * ROWS], (page, ROWS, len(listed))
+    return render(request, "queue.html", entries=shown, paging=paging, priorities=get_args(Priority), now=time.time())
 
 
 def _own_entry(service: TheService, caller: Caller, entry: EntryId) -> str:
@@ -86,14 +80,9 @@ def schedules(request: Request, service: TheService) -> Response:
 def activities(request: Request, service: TheService) -> Response:
     failed, counts = views.failed(service.database, ROWS), views.counts_by_kind(service.database)
     undefined = views.undefined(counts, service.last_good_folder().settings.activities)
-    return render(
-        request,
-        "activities.html",
-        counts=counts,
-        statuses=views.STATUSES,
-        held_up=views.held_up(service.database) | undefined,
-        failed=[each | {"payload": json.dumps(each["payload"], ensure_ascii=False)} for each in failed],
-    )
+    held_up = views.held_up(service.database) | undefined
+    failed = [each | {"payload": json.dumps(each["payload"], ensure_ascii=False)} for each in failed]
+    return render(request, "activities.html", counts=counts, statuses=views.STATUSES, held_up=held_up, failed=failed)
 
 
 @router.get("/history")

@@ -3,15 +3,15 @@
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, PositiveInt
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import PositiveInt
 
 from replen_actors.errors import InputError, NotFound
 from replen_actors.exports.order_files import LAYOUTS
 from replen_actors.queue.runs import get_run
-from replen_actors.reports.proposals import RELATED_TABLES, Column, Kind, Only, ProposalQuery, Proposals
+from replen_actors.reports.proposals import RELATED_TABLES, ProposalQuery, Proposals
 from replen_actors.reports.publication_reader import PublicationReader
 from serve.console.pages import render
 from serve.console.reports import PAGE_ROWS, download, download_csv, latest
@@ -20,44 +20,28 @@ from serve.state import Service, TheService
 EXCEL_ROWS = 50_000
 """More would keep a planner waiting, and the service's other requests with them."""
 router = APIRouter()
-
-
-class ProposalsForm(BaseModel):
-    """The page's query parameters."""
-
-    items: str = ""
-    locations: str = ""
-    kind: Kind = ""
-    sources: str = ""
-    only: Only = ""
-    sort: Column = "item_no"
-    descending: bool = False
-    page: PositiveInt = 1
-    download: Literal["csv", "orders", "requisition"] | None = None
+Filters = Annotated[ProposalQuery, Depends()]
+"""Each field of the query is a parameter of the page."""
+Layout = Literal["csv", "orders", "requisition"]
 
 
 @router.get("/proposals")
-def show(request: Request, service: TheService, form: Annotated[ProposalsForm, Query()]) -> Response:
+def show(
+    request: Request, service: TheService, form: Filters, page: PositiveInt = 1, download: Layout | None = None
+) -> Response:
     published = latest(service, "proposals", RELATED_TABLES)
     if published is None:
         return render(request, "proposals.html", published=None)
-    page = partial(
-        render,
-        request,
-        "proposals.html",
-        published=published,
-        form=form,
-        without_cover=_without_cover(service, published),
-        excel_rows=EXCEL_ROWS,
-    )
+    shown: dict[str, Any] = {"published": published, "form": form, "excel_rows": EXCEL_ROWS}
+    answer = partial(render, request, "proposals.html", without_cover=_without_cover(service, published), **shown)
     try:
-        found = Proposals(published, ProposalQuery(**form.model_dump(exclude={"page", "download"})))
-        if form.download:
-            return _download(published, found, form.download)
+        found = Proposals(published, form)
+        if download:
+            return _download(published, found, download)
     except InputError as error:
-        return page(400, error=str(error), totals=None)
-    rows, start = found.page(form.page, PAGE_ROWS)
-    return page(error=None, totals=found.totals, rows=rows.to_pylist(), page=start // PAGE_ROWS + 1, size=PAGE_ROWS)
+        return answer(400, error=str(error), totals=None)
+    rows, start = found.page(page, PAGE_ROWS)
+    return answer(error=None, totals=found.totals, rows=rows.to_pylist(), page=start // PAGE_ROWS + 1, size=PAGE_ROWS)
 
 
 def _without_cover(service: Service, published: PublicationReader) -> int:
