@@ -66,10 +66,7 @@ def _init_from(source: str, folder: Path) -> None:
         )
     settings.write_text(text)
     print(f"Wrote {settings}.\n")
-    if source == "sql":
-        print(_SQL_STEPS)
-    else:
-        print(_SERVICE_STEPS.format(pages=_pages_to_publish(text)))
+    print(_SQL_STEPS if source == "sql" else _SERVICE_STEPS.format(pages=_pages_to_publish(text)))
     print("\nFor order proposals, switch on stock_cover_days under [defaults].")
     print("Then `replen run pull --dry-run` tries the connection, and `replen run night` pulls, calculates and pushes.")
 
@@ -111,9 +108,8 @@ def _show_results(path: Path) -> None:
     names = {item["item_no"]: item["description"] for item in rows("items")}
     empty = sorted((sku for sku in rows("item_quantities") if sku["inventory"] <= 0), key=lambda it: -it["daily_sales"])
     print("\nThe fastest sellers that are out of stock:")
-    display.print_table(
-        [("Item", "", "Location", "Sells per day"), *((*named(sku), f"{sku['daily_sales']:.1f}") for sku in empty[:5])]
-    )
+    fastest = [(*named(sku), f"{sku['daily_sales']:.1f}") for sku in empty[:5]]
+    display.print_table([("Item", "", "Location", "Sells per day"), *fastest])
 
     proposals = sorted(rows("proposals"), key=lambda row: -(row["cost"] or 0))
     top = [row for kind in ("purchase", "transfer") for row in [it for it in proposals if it["kind"] == kind][:4]]

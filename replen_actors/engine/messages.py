@@ -7,6 +7,7 @@ from typing import Any
 from replen_actors.base.tasks import Stage
 from replen_actors.errors import InputError, StartOver, describe
 from replen_actors.state.outcome import Outcome
+from replen_actors.state.statuses import Status
 
 NODE_LABEL = "ray.io/node-id"
 
@@ -108,7 +109,7 @@ class Release:
 class LogAttempt:
     linked_job: str
     attempt: int
-    status: str
+    status: Status
     message: str
 
 

@@ -39,7 +39,7 @@ def show(
         if download:
             return _download(published, found, download)
     except InputError as error:
-        return answer(400, error=str(error), totals=None)
+        return answer(status_code=400, error=str(error), totals=None)
     rows, start = found.page(page, PAGE_ROWS)
     return answer(error=None, totals=found.totals, rows=rows.to_pylist(), page=start // PAGE_ROWS + 1, size=PAGE_ROWS)
 
