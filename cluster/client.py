@@ -9,6 +9,7 @@ from typing import Any, Self
 from urllib.parse import quote, urlencode, urlsplit
 
 from replen_actors.errors import InputError, ReplenError
+from replen_actors.explanations.records import Explanation
 from replen_actors.state.records import Run
 
 _NO_FILE = (FileNotFoundError, NotADirectoryError, PermissionError)
@@ -59,7 +60,7 @@ class Client:
     def cancel(self, run_id: str) -> Run:
         return self._send("POST", f"runs/{quote(run_id, safe='')}/cancel")
 
-    def explain(self, item: str, location: str, variant: str) -> dict[str, Any]:
+    def explain(self, item: str, location: str, variant: str) -> Explanation:
         query = urlencode({"item": item, "location": location, "variant": variant}, errors="replace")
         return self._send("GET", f"explain?{query}")
 

@@ -1,5 +1,6 @@
 """The Python interface: calculate without Ray, and read what was published."""
 
+import json
 import os
 import time
 from collections.abc import Mapping
@@ -78,7 +79,8 @@ def explain(item: str, location: str, variant: str = "", dir: str | os.PathLike[
     """The arithmetic behind one SKU's published numbers, or why it has none, as `replen explain --json` gives it."""
     from replen_actors.explanations.explanation import explain_in
 
-    return explain_in(_folder(dir), str(item), str(location), str(variant))
+    explanation = explain_in(_folder(dir), str(item), str(location), str(variant))
+    return json.loads(json.dumps(explanation))  # so that its enums are plain strings
 
 
 def _folder(dir: str | os.PathLike[str] | None) -> Folder:

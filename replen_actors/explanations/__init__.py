@@ -1,1 +1,5 @@
-"""Why a SKU has the numbers that it has. `wording` and `text` need only the standard library."""
+"""Explains why a SKU has the figures and the proposal that it has.
+
+`explanation` builds the records that `records` declares, `wording` puts them into words, and `text` lays those out.
+The last three need only the standard library, so that `replen explain` starts quickly.
+"""

@@ -1,25 +1,33 @@
-"""What the wording is made of, for a terminal and a page to lay out."""
+"""The sections, tables and number formats of a worded explanation. The terminal and the console lay them out."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from replen_actors.explanations.records import DateSpan
+
 
 @dataclass(frozen=True)
 class Row:
+    """A row of a `TextTable`. A detail is indented under the row above it."""
+
     cells: tuple[str, ...]
     style: Literal["", "detail", "total"] = ""
 
 
 @dataclass(frozen=True)
 class TextTable:
+    """A table whose cells are already formatted."""
+
     headers: tuple[str, ...]
     sides: str
-    """`<` or `>` for each column."""
+    """Each column's alignment: `<` for left and `>` for right."""
     rows: list[Row]
 
 
 @dataclass(frozen=True)
 class TextSection:
+    """A heading, followed by paragraphs and tables."""
+
     heading: str
     blocks: list[str | TextTable]
 
@@ -30,6 +38,10 @@ def number(value: float, signed: bool = False) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def dates(span: DateSpan) -> str:
+    return span["from"] if span["from"] == span["to"] else f"{span['from']} to {span['to']}"
 
 
 def code(text: str) -> str:

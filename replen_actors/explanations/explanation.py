@@ -1,4 +1,4 @@
-"""Calculate one item again as its run did, and read one SKU's steps."""
+"""Builds the explanation of one SKU, by calculating its item again from the input and rules of its run."""
 
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -6,13 +6,23 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from replen_actors.base.arrays import SKU, is_any
+from replen_actors.base.arrays import is_any
 from replen_actors.base.storage import Storage
 from replen_actors.errors import NotFound
 from replen_actors.explanations import sales, steps, stock
 from replen_actors.explanations.parameters import FOR_FIGURES, FOR_PROPOSALS, parameters
 from replen_actors.explanations.published import PublishedItem, alike, as_code, of_sku
-from replen_actors.explanations.values import MAX_LISTED, Data, iso, plain_rows
+from replen_actors.explanations.records import (
+    ColumnDifference,
+    ExplainedRun,
+    Explanation,
+    ExplanationWarning,
+    MissingFigures,
+    TableRow,
+    WarningKind,
+    WhyMissing,
+)
+from replen_actors.explanations.values import MAX_LISTED, iso, plain_rows
 from replen_actors.planning.assortment import SKIPS
 from replen_actors.planning.workings import Workings
 from replen_actors.settings.folder import Folder
@@ -25,7 +35,6 @@ _ROWS: dict[str, Callable[[Workings], pa.Table]] = {
     "proposals": Workings.proposals,
     "out_of_stock": Workings.out_of_stock,
 }
-_PARTS = ("description", "run", "missing", "item_quantities", "sales", "stock", "proposal")
 
 
 @dataclass(frozen=True)
@@ -35,70 +44,84 @@ class _Redone:
     basis: Basis
     work: Workings
     sku: int | None
-    published: list[Data]
-    differences: list[Data]
+    published: list[TableRow]
+    differences: list[ColumnDifference]
 
     @property
-    def run(self) -> Data:
+    def run(self) -> ExplainedRun:
         return {"run_id": self.basis.run_id, "work_date": iso(self.basis.rules.work_day)}
 
 
-def explain_in(folder: Folder, item: str, location: str, variant: str) -> Data:
+def explain_in(folder: Folder, item: str, location: str, variant: str) -> Explanation:
+    """Explain a SKU straight from a folder's database and store, with no service."""
     try:
         database = Database.existing(folder)
     except NotFound:
-        return _blank(as_code(item), as_code(variant), as_code(location)) | {"missing": {"why": "nothing_run"}}
+        return _empty(item, variant, location, {"why": WhyMissing.NOTHING_RUN})
     with closing(database):
         return explain(Catalog(database, Storage(folder.store)), item, location, variant)
 
 
-def explain(catalog: Catalog, item: str, location: str, variant: str = "", with_history: bool = False) -> Data:
-    """docs/explain.md describes the result."""
-    key = as_code(variant), as_code(location)
-    for _ in range(2):  # clean-up may overtake a reader, but then there is a newer version to read
+def explain(catalog: Catalog, item: str, location: str, variant: str = "", with_history: bool = False) -> Explanation:
+    """Explain a SKU's published figures, or why it has none. The command, the API and the console all call this."""
+    for _ in range(2):  # clean-up may delete files while they are read, but then there is a newer version to read
         found = PublishedItem(catalog, item)
         with suppress(FileNotFoundError):
-            return _blank(found.code, *key) | _explain(found, key, with_history)
-    return _blank(found.code, *key) | {"missing": {"why": "input_gone"}}
+            return _fill_in(_empty(item, variant, location), found, with_history)
+    return _empty(item, variant, location, {"why": WhyMissing.INPUT_GONE})
 
 
-def _blank(*codes: str) -> Data:
-    return dict(zip(SKU, codes, strict=True)) | dict.fromkeys(_PARTS) | {"parameters": [], "warnings": []}
+def _empty(item: str, variant: str, location: str, missing: MissingFigures | None = None) -> Explanation:
+    return {
+        "item_no": as_code(item),
+        "variant_code": as_code(variant),
+        "location_code": as_code(location),
+        "description": None,
+        "run": None,
+        "missing": missing,
+        "item_quantities": None,
+        "sales": None,
+        "stock": None,
+        "proposal": None,
+        "parameters": [],
+        "warnings": [],
+    }
 
 
-def _explain(item: PublishedItem, key: tuple[str, str], with_history: bool) -> Data:
-    warnings: list[Data] = []
-    redone = {table: each for table in _ROWS if (each := _redo(item, table, key, warnings))}
+def _fill_in(answer: Explanation, item: PublishedItem, with_history: bool) -> Explanation:
+    key = answer["variant_code"], answer["location_code"]
+    redone = {table: each for table in _ROWS if (each := _redo(item, table, key, answer["warnings"]))}
     if not redone:
-        return {"missing": {"why": "not_calculated" if item.results else "nothing_run"}}
+        return answer | {"missing": {"why": WhyMissing.NOT_CALCULATED if item.results else WhyMissing.NOTHING_RUN}}
     main = next(iter(redone.values()))
     work, sku = main.work, main.sku
-    told: Data = {"description": (item.card() or {}).get("description"), "run": main.run, "warnings": warnings}
+    answer |= {"description": (item.card() or {}).get("description"), "run": main.run}
     if sku is None:
-        told["missing"] = _why_unknown(item, work, *key)
+        answer["missing"] = _why_unknown(item, work, *key)
     else:
-        told["parameters"] = parameters(work, sku, FOR_FIGURES)
+        answer["parameters"] = parameters(work, sku, FOR_FIGURES)
         if work.chosen.skip[sku] >= 0:
-            told["missing"] = {"why": "skipped", "because": SKIPS[work.chosen.skip[sku]]}
+            answer["missing"] = {"why": WhyMissing.SKIPPED, "because": SKIPS[work.chosen.skip[sku]]}
         elif not work.chosen.is_seen[sku]:
-            told["missing"] = {"why": "only_supplies"}
+            answer["missing"] = {"why": WhyMissing.ONLY_SUPPLIES}
         else:
-            told |= {"sales": sales.daily_sales(work, sku), "stock": stock.effective_inventory(work, sku)}
-            told |= {"history": sales.history(work, sku)} if with_history else {}
+            answer |= {"sales": sales.daily_sales(work, sku), "stock": stock.effective_inventory(work, sku)}
+            if with_history:
+                answer["history"] = sales.history(work, sku)
     if "item_quantities" in redone:
-        told["item_quantities"] = next(iter(main.published), None)
+        answer["item_quantities"] = next(iter(main.published), None)
     if (ordered := redone.get("proposals")) and ordered.sku is not None:
-        told["parameters"] = told.get("parameters", []) + parameters(ordered.work, ordered.sku, FOR_PROPOSALS)
-        told["proposal"] = {
+        answer["parameters"] += parameters(ordered.work, ordered.sku, FOR_PROPOSALS)
+        answer["proposal"] = {
             "run": ordered.run,
             "row": next(iter(ordered.published), None),
             "why_none": steps.why_none(ordered.work, ordered.sku),
             "steps": steps.steps(ordered.work, ordered.sku),
         }
-    return told
+    return answer
 
 
-def _redo(item: PublishedItem, table: str, key: tuple[str, str], warnings: list[Data]) -> _Redone | None:
+def _redo(item: PublishedItem, table: str, key: tuple[str, str], warnings: list[ExplanationWarning]) -> _Redone | None:
     if (own := item.basis(table)) is None:
         return None
     rows = item.rows(table)
@@ -111,36 +134,37 @@ def _redo(item: PublishedItem, table: str, key: tuple[str, str], warnings: list[
         return _Redone(basis, work, int(places[0]) if len(places) else None, published, _compare(published, again))
 
     redone, bases = with_basis(own), item.results[table].bases
-    # A run of a few items that made these rows may have left the record. The oldest that has not is the nearest.
+    # Only the latest runs of a few items stay on record. If a forgotten one made these rows, then the oldest that is
+    # still on record probably had the most similar input.
     may_be_forgotten = redone.differences and not own.items and len(bases) > 1
     if may_be_forgotten and not (nearest := with_basis(bases[-2])).differences:
-        warnings.append({"what": "stand_in", "table": table, "run_id": nearest.basis.run_id})
+        warnings.append({"what": WarningKind.STAND_IN, "table": table, "run_id": nearest.basis.run_id})
         return nearest
     if redone.differences:
-        warnings.append({"what": "differs", "table": table, "columns": redone.differences})
+        warnings.append({"what": WarningKind.DIFFERS, "table": table, "columns": redone.differences})
     return redone
 
 
-def _compare(published: list[Data], again: list[Data]) -> list[Data]:
+def _compare(published: list[TableRow], again: list[TableRow]) -> list[ColumnDifference]:
     if len(published) != len(again):
         return [{"column": "rows", "published": len(published), "here": len(again)}]
     return [
-        {"column": name, "published": value, "here": other[name]}
+        ColumnDifference(column=name, published=value, here=other[name])
         for row, other in zip(published, again, strict=True)
         for name, value in row.items()
         if value != other[name]
     ][:MAX_LISTED]
 
 
-def _why_unknown(item: PublishedItem, work: Workings, variant: str, location: str) -> Data:
+def _why_unknown(item: PublishedItem, work: Workings, variant: str, location: str) -> MissingFigures:
     skus = work.chosen.skus
     if not len(skus):
-        is_known, near = item.among_items()
-        return {"why": "no_entries"} if is_known else {"why": "unknown_item", "choices": near}
+        return item.why_absent(WhyMissing.NO_ENTRIES)
     here = skus.filter(is_any(skus["location_code"], location))["variant_code"].to_pylist()
     variants = here or sorted(set(skus["variant_code"].to_pylist()))
     if variant not in variants:
-        return {"why": "unknown_variant" if variant else "needs_variant", "choices": variants[:MAX_LISTED]}
+        why = WhyMissing.UNKNOWN_VARIANT if variant else WhyMissing.NEEDS_VARIANT
+        return {"why": why, "choices": variants[:MAX_LISTED]}
     locations = skus.filter(is_any(skus["variant_code"], variant))["location_code"].to_pylist()
     choices = locations if len(locations) <= 10 else alike(location, locations) or locations[:10]
-    return {"why": "not_here", "choices": choices, "locations": len(locations)}
+    return {"why": WhyMissing.NOT_HERE, "choices": choices, "locations": len(locations)}

@@ -1,29 +1,35 @@
-"""All the SKUs of one item, as published."""
+"""The published figures of all the SKUs of one item, for the console's item page."""
+
+from dataclasses import dataclass
 
 from replen_actors.explanations.published import PublishedItem
-from replen_actors.explanations.values import Data, plain_rows
+from replen_actors.explanations.records import MissingFigures, TableRow, WhyMissing
+from replen_actors.explanations.values import plain_rows
 from replen_actors.store.catalog import Catalog
 
 MAX_SKUS = 1000
 _FIGURES = ("inventory", "effective_inventory", "daily_sales")
 
 
-def overview(catalog: Catalog, code: str) -> Data:
+@dataclass(frozen=True)
+class ItemOverview:
+    """An item's row in `items`, and the first `MAX_SKUS` of its `count` SKUs."""
+
+    item_no: str
+    card: TableRow
+    skus: list[TableRow]
+    count: int
+    missing: MissingFigures | None
+
+
+def overview(catalog: Catalog, code: str) -> ItemOverview:
     item = PublishedItem(catalog, code)
-    skus: dict[tuple[str, str], Data] = {}
+    skus: dict[tuple[str, str], TableRow] = {}
     for table, columns in (("item_quantities", _FIGURES), ("proposals", ("kind", "source", "quantity"))):
         for row in plain_rows(item.rows(table).select(["variant_code", "location_code", *columns])):
             skus.setdefault((row["variant_code"], row["location_code"]), {}).update(row)
-    missing: Data | None = None
-    if not item.results:
-        missing = {"why": "nothing_run"}
-    elif not skus:
-        is_known, near = item.among_items()
-        missing = {"why": "no_rows"} if is_known else {"why": "unknown_item", "choices": near}
-    return {
-        "item_no": item.code,
-        "card": item.card() or {},
-        "skus": [skus[key] for key in sorted(skus)[:MAX_SKUS]],
-        "count": len(skus),
-        "missing": missing,
-    }
+    missing: MissingFigures | None = None
+    if not skus:
+        missing = item.why_absent(WhyMissing.NO_ROWS) if item.results else {"why": WhyMissing.NOTHING_RUN}
+    listed = [skus[key] for key in sorted(skus)[:MAX_SKUS]]
+    return ItemOverview(item.code, item.card() or {}, listed, len(skus), missing)

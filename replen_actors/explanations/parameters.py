@@ -1,10 +1,12 @@
-"""The value of each parameter for one SKU, and what gave it."""
+"""The value of each parameter for one SKU, and the row or setting that it comes from."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import pyarrow as pa
 
-from replen_actors.explanations.values import Data, plain_rows, units
+from replen_actors.explanations.records import ParameterOrigin, TableRow
+from replen_actors.explanations.values import plain_rows, units
 from replen_actors.planning.methods import all_methods
 from replen_actors.planning.workings import Workings
 from replen_actors.settings.calculation import CALCULATION_TYPES, Defaults
@@ -14,37 +16,38 @@ _KINDS = {column.name: column.kind for column in PARAMETER_VALUES}
 FOR_FIGURES = ("sales_profile", "exclude_from_replenishment", "exclude_from_out_of_stock")
 FOR_PROPOSALS = tuple(name for name in _KINDS if name not in FOR_FIGURES)
 _MASTERS = {"replenish_from": ("locations", "location_code"), "vendor_no": ("items", "item_no")}
+"""The parameters that master data can also set, each with that table and its key."""
 
 
-def parameters(work: Workings, sku: int, names: Iterable[str]) -> list[Data]:
-    return [{"name": name, "file": None, "row": None, "scope": {}} | _origin(work, sku, name) for name in names]
+def parameters(work: Workings, sku: int, names: Iterable[str]) -> list[ParameterOrigin]:
+    return [_origin(work, sku, name) for name in names]
 
 
-def _origin(work: Workings, sku: int, name: str) -> Data:
+def _origin(work: Workings, sku: int, name: str) -> ParameterOrigin:
+    def found(value: Any, origin: str, row: TableRow | None = None) -> ParameterOrigin:
+        file, number = (row["source"], row["source_row"]) if row else (None, None)
+        return {"name": name, "file": file, "row": number, "scope": {}, "value": value, "from": origin}
+
     values, is_local = work.chosen.values, _is_local(work, sku, name)
     if (place := values.deciding_rows(name, work.chosen.is_warehouse if is_local else None)[sku]) >= 0:
         row = plain_rows(values.rows.slice(place, 1))[0]
         scope = {column: row[column] for column in (*SCOPE, "active_from", "active_to") if row[column]}
-        return _from_row("parameters", row, name) | {"scope": scope}
+        return found(row[name], "parameters", row) | {"scope": scope}
     default = work.rules.defaults[name]
     if is_local and (default is not None or values.deciding_rows(name)[sku] >= 0):
-        return {"value": CALCULATION_TYPES[0] if name == "calculation_type" else None, "from": "not_for_warehouses"}
+        return found(CALCULATION_TYPES[0] if name == "calculation_type" else None, "not_for_warehouses")
     if name in _MASTERS:
         table, key = _MASTERS[name]
         rows = work.tables[table]
         place = rows[key].cast(pa.string()).index(work.chosen.skus[key][sku].as_py()).as_py()
         if place >= 0 and (row := plain_rows(rows.slice(place, 1))[0])[name]:
-            return _from_row(table, row, name)
+            return found(row[name], table, row)
     value = units(default) if default is not None and _KINDS[name] == "quantity" else default
-    return {"value": value, "from": "built_in" if default == Defaults.model_fields[name].default else "defaults"}
-
-
-def _from_row(table: str, row: Data, name: str) -> Data:
-    return {"value": row[name], "from": table, "file": row["source"], "row": row["source_row"]}
+    return found(value, "built_in" if default == Defaults.model_fields[name].default else "defaults")
 
 
 def _is_local(work: Workings, sku: int, name: str) -> bool:
-    """Whether only a row that names its location can give this value."""
+    """Whether the SKU is a warehouse that takes this parameter only from a row that names its location."""
     if not work.chosen.is_warehouse[sku]:
         return False
     if name == "calculation_type":

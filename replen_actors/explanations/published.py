@@ -1,4 +1,4 @@
-"""One item in what is published: its result rows, and the input that they were calculated from."""
+"""Reads one item from the store: its published result rows, and the input that they were calculated from."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 
 from replen_actors.base.arrays import is_any
 from replen_actors.errors import InputError
-from replen_actors.explanations.values import Data, plain_rows
+from replen_actors.explanations.records import MissingFigures, TableRow, WhyMissing
+from replen_actors.explanations.values import plain_rows
 from replen_actors.ingest.values import MAX_CODE_LENGTH
 from replen_actors.jobs.calculation_tasks import StoredRange, files_for
 from replen_actors.planning.workings import Workings, work_out
@@ -29,11 +30,12 @@ _CANDIDATES, _SUGGESTIONS = 200, 5
 
 
 def as_code(text: str) -> str:
+    """What the user typed, normalised as codes in the input are."""
     return _CODE.validate_python(unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
 
 
 def alike(code: str, known: Iterable[str]) -> list[str]:
-    """The codes that differ only in leading zeros, or else the nearest."""
+    """Suggestions for a mistyped code: those that differ only in leading zeros, or else the most similar."""
     others = [each for each in known if each != code]
     same = [each for each in others if each and each.lstrip("0") == code.lstrip("0")]
     return same[:_SUGGESTIONS] or get_close_matches(code, others, _SUGGESTIONS)
@@ -44,6 +46,8 @@ def of_sku(rows: pa.Table, variant: str, location: str) -> np.ndarray:
 
 
 class PublishedItem:
+    """One item in the publication that was the latest when this was made. It is made anew for each request."""
+
     def __init__(self, catalog: Catalog, item: str) -> None:
         self.code = as_code(item)
         if not self.code:
@@ -58,8 +62,8 @@ class PublishedItem:
     def rows(self, table: str) -> pa.Table:
         return self._read(table, self.results.get(table, Manifest()))
 
-    def card(self) -> Data | None:
-        """Its row in `items`, as that is now."""
+    def card(self) -> TableRow | None:
+        """The item's row in the current `items` table."""
         found = self._catalog.versions({"items": self._held_by.get("items", 0)})
         return next(iter(plain_rows(self._read("items", found.get("items", Manifest())))), None)
 
@@ -67,35 +71,36 @@ class PublishedItem:
         return read_rows(self._catalog.store, table, manifest.touching(self._selection), self._selection)
 
     def basis(self, table: str) -> Basis | None:
-        """Of the last run on record that calculated the item's rows of this table."""
+        """The input and rules of the last run on record that calculated the item's rows of this table."""
         code, bases = pa.array([self.code]), self.results.get(table, Manifest()).bases
         return next((b for b in bases if not b.items or selected(Selection(filters=(b.items,)), code)[0]), None)
 
     def workings(self, basis: Basis) -> Workings:
-        """Raises FileNotFoundError if that input is gone."""
+        """Calculate the item again from this basis. Raises FileNotFoundError if its input has been cleaned up."""
         if basis.run_id not in self._workings:
             store, inputs = self._catalog.store, self._catalog.versions(basis.inputs)
             if len(inputs) < len(basis.inputs):
                 raise FileNotFoundError
             items = StoredRange(store, self._selection, files_for(inputs, self._selection))
-            # The run has checked the codes, and saw more of them than one item has.
+            # The run checked leading zeros against all codes. Checking one item's alone could wrongly refuse them.
             rules = replace(basis.rules, leading_zeros_matter=True)
             self._workings[basis.run_id] = work_out(items.read(lambda items_done: None), rules)
         return self._workings[basis.run_id]
 
-    def among_items(self) -> tuple[bool, list[str]]:
-        """Whether the input as it is now has entries or a card for it, and the items that may have been meant."""
+    def why_absent(self, if_known: WhyMissing) -> MissingFigures:
+        """Why the item has no rows: `if_known` if today's input has it, or else that it is unknown, with near codes."""
         tables = self._catalog.versions({name: self._held_by.get(name, 0) for name in (LEDGER.name, "items")})
-        codes = combine(
-            [workload_of(self._catalog.store, files) for each in tables.values() for files in each.sorted_sets]
-        ).items
+        sorted_sets = [files for each in tables.values() for files in each.sorted_sets]
+        codes = combine([workload_of(self._catalog.store, files) for files in sorted_sets]).items
+        if codes.index(self.code).as_py() >= 0:
+            return {"why": if_known}
         marks = (
             pc.equal(pc.utf8_ltrim(codes, "0"), self.code.lstrip("0")),
             pc.match_substring_regex(codes, _one_slip_from(self.code[: MAX_CODE_LENGTH + 1])),
             pc.match_substring(codes, self.code),
         )
         near = {each for mark in marks for each in codes.filter(mark)[:_CANDIDATES].to_pylist()}
-        return codes.index(self.code).as_py() >= 0, alike(self.code, near)
+        return {"why": WhyMissing.UNKNOWN_ITEM, "choices": alike(self.code, near)}
 
 
 def _one_slip_from(code: str) -> str:

@@ -4,13 +4,14 @@ from itertools import groupby
 
 import numpy as np
 
-from replen_actors.explanations.values import Data, iso, units
+from replen_actors.explanations.records import AverageShare, ExplainedSales, LeftOutDays, StockHistory, WhyLeftOut
+from replen_actors.explanations.values import iso, units
 from replen_actors.planning.demand.profile_lines import LinePart, line_parts
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.workings import Workings
 
 
-def daily_sales(work: Workings, sku: int) -> Data:
+def daily_sales(work: Workings, sku: int) -> ExplainedSales:
     name, lines = list(work.rules.profiles.items())[work.skus.profile[sku]]
     in_stock, plain = (work.figures[column][sku] for column in ("daily_sales_in_stock", "daily_sales_plain"))
     parts = zip(lines, line_parts(work, sku, in_stock=True), line_parts(work, sku, in_stock=False), strict=True)
@@ -38,7 +39,7 @@ def daily_sales(work: Workings, sku: int) -> Data:
     }
 
 
-def _part(part: LinePart) -> Data:
+def _part(part: LinePart) -> AverageShare:
     return {"sales": units(part.demand), "days": part.days, "weight": part.weight, "share": units(part.share)}
 
 
@@ -48,14 +49,17 @@ def _periods(work: Workings, sku: int) -> list[tuple[int, int]]:
     return list(zip(work.walked.period_start[own].tolist(), ends.tolist(), strict=True))
 
 
-def _left_out(work: Workings, sku: int, first: int, last: int) -> list[Data]:
-    """Stretches of days, each under the first reason that applies. The plain average keeps those of the last two."""
+def _left_out(work: Workings, sku: int, first: int, last: int) -> list[LeftOutDays]:
+    """The days from `first` to `last` that do not count as days in stock, each with the first reason that applies.
+
+    The average over all days still counts those that are `out_of_stock` or the `first_day`.
+    """
     rules, calendar, opened = work.rules, work.calendar, int(work.walked.by_sku[ledger_walk.OPENED, sku])
     reported_until = rules.reported_until.get(work.chosen.skus["location_code"][sku].as_py(), rules.work_day)
     is_open = np.diff(calendar.open_before[work.skus.location[sku]])
     out = {day for start, end in _periods(work, sku) for day in range(max(start, first), min(end, last) + 1)}
 
-    def why(day: int) -> str | None:
+    def why(day: int) -> WhyLeftOut | None:
         if day > rules.work_day:
             return "after_work_date"
         if day < opened:
@@ -70,7 +74,7 @@ def _left_out(work: Workings, sku: int, first: int, last: int) -> list[Data]:
     return [{"why": why, "from": iso(days[0]), "to": iso(days[-1]), "days": len(days)} for why, days in stretches]
 
 
-def history(work: Workings, sku: int) -> Data:
+def history(work: Workings, sku: int) -> StockHistory:
     """The closing stock and the demand of each day with entries, and the out-of-stock periods."""
     entries, own = work.entries, slice(work.skus.first_stretch[sku], work.skus.end_stretch[sku])
     rows = np.concatenate([np.arange(0), *map(np.arange, entries.starts[own], entries.ends[own])])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from replen_actors.explanations.values import MAX_LISTED, Data, plain_rows, units
+from replen_actors.explanations.records import ExplainedStock, StockTerm, TableRow
+from replen_actors.explanations.values import MAX_LISTED, plain_rows, units
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.open_lines import ORIGIN
 from replen_actors.planning.rules import ALWAYS
@@ -10,7 +11,7 @@ from replen_actors.planning.workings import Workings
 from replen_actors.tables.results import EXPECTED
 
 
-def effective_inventory(work: Workings, sku: int) -> Data:
+def effective_inventory(work: Workings, sku: int) -> ExplainedStock:
     return {
         "closing_stock": units(work.walked.by_sku[ledger_walk.BALANCE, sku]),
         "unposted": _term(work, sku, "qty_sold_not_posted", -1),
@@ -21,8 +22,8 @@ def effective_inventory(work: Workings, sku: int) -> Data:
     }
 
 
-def _term(work: Workings, sku: int, column: str, sign: int) -> Data:
-    listed: list[Data] = []
+def _term(work: Workings, sku: int, column: str, sign: int) -> StockTerm:
+    listed: list[TableRow] = []
     more_lines = more_quantity = 0
     for lines in (each for each in work.lines if each.column == column):
         own = np.flatnonzero((lines.sku == sku) & (lines.quantity != 0))

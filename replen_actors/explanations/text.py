@@ -1,16 +1,16 @@
-"""An explanation for a terminal."""
+"""Lays out an explanation as text for a terminal."""
 
 from collections.abc import Iterator
 from textwrap import fill
-from typing import Any
 
 from replen_actors.explanations.blocks import TextTable
+from replen_actors.explanations.records import Explanation
 from replen_actors.explanations.wording import sections, title
 
 _WIDTH = 100
 
 
-def as_text(explanation: dict[str, Any]) -> str:
+def as_text(explanation: Explanation) -> str:
     parts = [_printable(title(explanation))]
     for section in sections(explanation):
         parts += [f"{section.heading}\n{'-' * len(section.heading)}"] if section.heading else []
@@ -33,5 +33,5 @@ def _lines(table: TextTable) -> Iterator[str]:
 
 
 def _printable(text: str) -> str:
-    """Codes and descriptions come from files, and must not steer the terminal."""
+    """Codes and descriptions come from files, so their control characters must not reach the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)

@@ -1,4 +1,4 @@
-"""Numbers, days and rows as the plain values that JSON has."""
+"""Turns scaled quantities, day numbers and Arrow rows into values that JSON can hold."""
 
 from datetime import date
 from decimal import Decimal
@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from replen_actors.base.arrays import SCALE, day_from_number
+from replen_actors.explanations.records import TableRow
 
-Data = dict[str, Any]
 MAX_LISTED = 50
-"""Of open lines behind a term, and of a warehouse's stores. The rest are given as one sum."""
+"""How many open lines or stores an explanation lists. The rest are given as one sum."""
 
 
 def units(scaled: Any) -> float:
+    """A quantity in base units, from the whole number of 0.00001 that planning counts in."""
     return int(scaled) / SCALE
 
 
@@ -21,7 +22,7 @@ def iso(day: Any) -> str:
     return day_from_number(day).isoformat()
 
 
-def plain_rows(rows: pa.Table) -> list[Data]:
+def plain_rows(rows: pa.Table) -> list[TableRow]:
     return [{name: _plain(value) for name, value in row.items()} for row in rows.to_pylist()]
 
 

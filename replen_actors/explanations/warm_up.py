@@ -1,4 +1,4 @@
-"""Load the compiled loops, so that the first explanation does not wait for them."""
+"""Loads Numba's compiled functions when the service starts, so that the first explanation does not wait."""
 
 from datetime import date
 

@@ -1,25 +1,28 @@
 """An explanation in words, which the command and the console share."""
 
-from typing import Any
-
-from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, number
+from replen_actors.explanations import records
+from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, dates, number
+from replen_actors.explanations.records import Explanation, WhyMissing, WhyNoOrder
 from replen_actors.explanations.wording_of_steps import outcome, proposal_section
 
-Data = dict[str, Any]
 _MISSING = {
-    "nothing_run": "Nothing has been calculated yet. `replen run` loads the input and calculates.",
-    "not_calculated": "No run on record has calculated this item. `replen run` calculates all items.",
-    "input_gone": "The files that these figures came from are no longer in the store. `replen run` calculates afresh.",
-    "unknown_item": "The input has no item {item_no}.",
-    "no_entries": "The run saw no entries or open lines of this item up to its work date, so it has no figures.",
-    "no_rows": "This item has no published figures: it is new, skipped, or has no entries. Name a location to see why.",
-    "needs_variant": "This item is kept by variant. Name one (--variant, in a command): {choices}.",
-    "unknown_variant": "This item has no variant {variant_code} here. It has: {choices}.",
-    "not_here": "This item has no entries, open lines or parameters row at this location. It is kept at {choices}.",
-    "skipped": "This SKU is skipped ({because}), so it has no figures and no proposal.",
-    "only_supplies": "This warehouse has no entries or open lines of the item, but has stores to supply.",
+    WhyMissing.NOTHING_RUN: "Nothing has been calculated yet. `replen run` loads the input and calculates.",
+    WhyMissing.NOT_CALCULATED: "No run on record has calculated this item. `replen run` calculates all items.",
+    WhyMissing.INPUT_GONE: "The files that these figures came from are no longer in the store. `replen run` "
+    "calculates afresh.",
+    WhyMissing.UNKNOWN_ITEM: "The input has no item {item_no}.",
+    WhyMissing.NO_ENTRIES: "The run saw no entries or open lines of this item up to its work date, so it has no "
+    "figures.",
+    WhyMissing.NO_ROWS: "This item has no published figures: it is new, skipped, or has no entries. Name a "
+    "location to see why.",
+    WhyMissing.NEEDS_VARIANT: "This item is kept by variant. Name one (--variant, in a command): {choices}.",
+    WhyMissing.UNKNOWN_VARIANT: "This item has no variant {variant_code} here. It has: {choices}.",
+    WhyMissing.NOT_HERE: "This item has no entries, open lines or parameters row at this location. It is kept "
+    "at {choices}.",
+    WhyMissing.SKIPPED: "This SKU is skipped ({because}), so it has no figures and no proposal.",
+    WhyMissing.ONLY_SUPPLIES: "This warehouse has no entries or open lines of the item, but has stores to supply.",
 }
-_LEFT_OUT = {
+_LEFT_OUT: dict[records.WhyLeftOut, str] = {
     "out_of_stock": "Out of stock",
     "first_day": "Day of the first entry",
     "closed": "Closed",
@@ -53,50 +56,52 @@ _ORIGINS = {
 _MAX_STRETCHES = 12
 
 
-def title(told: Data) -> str:
-    variant = f", variant {told['variant_code']}," if told["variant_code"] else ""
-    name = f"Item {told['item_no']}{variant} at {code(told['location_code'])}"
-    return f"{name}: {told['description']}" if told["description"] else name
+def title(answer: Explanation) -> str:
+    variant = f", variant {answer['variant_code']}," if answer["variant_code"] else ""
+    name = f"Item {answer['item_no']}{variant} at {code(answer['location_code'])}"
+    return f"{name}: {answer['description']}" if answer["description"] else name
 
 
-def sections(told: Data) -> list[TextSection]:
-    """The first has no heading, and sums up."""
-    found = [TextSection("", [*map(warning, told["warnings"]), *summary(told)])]
-    if told["sales"]:
-        found += [_sales(told["sales"]), _stock(told["stock"])]
-    if told["proposal"] and told["proposal"]["steps"]:
-        found.append(proposal_section(told["proposal"], told["run"]))
-    return [*found, _parameters(told["parameters"])] if told["parameters"] else found
+def sections(answer: Explanation) -> list[TextSection]:
+    """The whole explanation. The first section has no heading, and holds the warnings and the summary."""
+    found = [TextSection("", [*map(warning, answer["warnings"]), *summary(answer)])]
+    if answer["sales"] and answer["stock"]:
+        found += [_sales(answer["sales"]), _stock(answer["stock"])]
+    if (proposal := answer["proposal"]) and proposal["steps"]:
+        found.append(proposal_section(proposal["steps"], proposal["run"], answer["run"]))
+    return [*found, _parameters(answer["parameters"])] if answer["parameters"] else found
 
 
-def summary(told: Data) -> list[str]:
-    said = [why_missing(told)] if told["missing"] else []
-    if told["sales"]:
-        sold, stock = number(told["sales"]["daily_sales"]), number(told["stock"]["effective_inventory"])
+def summary(answer: Explanation) -> list[str]:
+    """A paragraph with the outcome, followed by one that names the run, if there is a run."""
+    said = [why_missing(answer["missing"], answer["item_no"], answer["variant_code"])] if answer["missing"] else []
+    if answer["sales"] and answer["stock"]:
+        sold, stock = number(answer["sales"]["daily_sales"]), number(answer["stock"]["effective_inventory"])
         said.append(f"It sells {sold} a day, and its effective inventory is {stock}.")
-    if told["proposal"] and told["proposal"]["why_none"] != "skipped":
-        said.append(outcome(told["proposal"]))
-    elif told["sales"]:
+    if answer["proposal"] and answer["proposal"]["why_none"] != WhyNoOrder.SKIPPED:
+        said.append(outcome(answer["proposal"]))
+    elif answer["sales"]:
         said.append("No proposal: no run that publishes proposals has calculated this SKU.")
-    run = told["run"]
+    run = answer["run"]
     return [" ".join(said), *([f"Work date {run['work_date']}, run {run['run_id']}."] if run else [])]
 
 
-def why_missing(told: Data) -> str:
-    missing = told["missing"]
+def why_missing(missing: records.MissingFigures, item_no: str, variant_code: str = "") -> str:
     choices = missing.get("choices", [])
     listed = ", ".join(map(code, choices))
     if (more := missing.get("locations", 0) - len(choices)) > 0:
         listed += f" and {more:,} more"
-    text = _MISSING[missing["why"]].format_map(told | missing | {"choices": listed})
-    if missing["why"] != "unknown_item" or not choices:
+    text = _MISSING[missing["why"]].format(
+        item_no=item_no, variant_code=variant_code, choices=listed, because=missing.get("because")
+    )
+    if missing["why"] != WhyMissing.UNKNOWN_ITEM or not choices:
         return text
-    by_zeros = choices[0].lstrip("0") == told["item_no"].lstrip("0")
+    by_zeros = choices[0].lstrip("0") == item_no.lstrip("0")
     return f"{text} Did you mean {listed}?" + " Leading zeros count, and Excel strips them." * by_zeros
 
 
-def warning(warned: Data) -> str:
-    if warned["what"] == "stand_in":
+def warning(warned: records.ExplanationWarning) -> str:
+    if warned["what"] == records.WarningKind.STAND_IN:
         return (
             f"Note: the run that made this SKU's {warned['table']} is no longer on record. The steps below are from "
             f"the input and settings of run {warned['run_id']}, which give the same figures."
@@ -114,22 +119,21 @@ def _percent(part: float) -> str:
     return f"{number(round(part * 100, 2))}%"
 
 
-def _dates(span: Data) -> str:
-    return span["from"] if span["from"] == span["to"] else f"{span['from']} to {span['to']}"
-
-
-def _average(sales: Data, kind: str, heading: str) -> TextTable:
+def _average(sales: records.ExplainedSales, kind: records.Average, heading: str) -> TextTable:
     rows = [
-        Row((_dates(line), number(part["sales"]), str(part["days"]), _percent(part["weight"]), number(part["share"])))
+        Row((dates(line), number(part["sales"]), str(part["days"]), _percent(part["weight"]), number(part["share"])))
         for line in sales["lines"]
         for part in [line[kind]]
     ]
     is_negative = sum(line[kind]["share"] for line in sales["lines"]) < 0
-    total = Row(("Average, never below 0" if is_negative else "Average", "", "", "", number(sales[kind])), "total")
+    total = Row(
+        ("Average, never below 0" if is_negative else "Average", "", "", "", number(sales[kind])),
+        "total",
+    )
     return TextTable((heading, "Sales", "Days", "Weight", "Share"), "<>>>>", [*rows, total])
 
 
-def _sales(sales: Data) -> TextSection:
+def _sales(sales: records.ExplainedSales) -> TextSection:
     lines, taken = sales["lines"], number(sales["daily_sales"])
     weights = ", ".join(_percent(line["weight"]) for line in lines)
     intro = f"Sales profile {sales['profile']} has {counted(len(lines), 'line')}, weighted {weights}."
@@ -152,13 +156,13 @@ def _sales(sales: Data) -> TextSection:
     return TextSection("Daily sales", [intro, *averages, verdict, *_left_out(lines)])
 
 
-def _left_out(lines: list[Data]) -> list[str | TextTable]:
+def _left_out(lines: list[records.ExplainedProfileLine]) -> list[str | TextTable]:
     rows = []
     for line in lines:
         for why, label in _LEFT_OUT.items():
             if own := [each for each in line["left_out"] if each["why"] == why]:
                 rows.append(Row((f"{label}, in the line from {line['from']}", str(sum(e["days"] for e in own)))))
-                rows += [Row((_dates(each), str(each["days"])), "detail") for each in own[-_MAX_STRETCHES:]]
+                rows += [Row((dates(each), str(each["days"])), "detail") for each in own[-_MAX_STRETCHES:]]
                 if earlier := own[:-_MAX_STRETCHES]:
                     rows.append(Row(("earlier", str(sum(each["days"] for each in earlier))), "detail"))
     if not rows:
@@ -174,7 +178,7 @@ def _place(file: str, row: int | None) -> str:
     return f"{file}, row {row}" if row else file
 
 
-def _term(term: Data) -> list[Row]:
+def _term(term: records.StockTerm) -> list[Row]:
     if not term["lines"]:
         return []
     rows = [Row((_TERMS[term["column"]], number(term["sign"] * term["quantity"], signed=True)))]
@@ -191,7 +195,7 @@ def _term(term: Data) -> list[Row]:
     return rows
 
 
-def _stock(stock: Data) -> TextSection:
+def _stock(stock: records.ExplainedStock) -> TextSection:
     rows = [Row(("Closing stock in the ledger", number(stock["closing_stock"])))]
     if unposted := _term(stock["unposted"]):
         rows += [*unposted, Row(("Inventory", number(stock["inventory"])), "total")]
@@ -205,17 +209,17 @@ def _stock(stock: Data) -> TextSection:
     return TextSection("Effective inventory", blocks)
 
 
-def _parameter(given: Data) -> Row:
+def _parameter(given: records.ParameterOrigin) -> Row:
     value = given["value"]
     shown = str(value).lower() if isinstance(value, bool) else number(value) if isinstance(value, float) else value
-    origin = _ORIGINS.get(given["from"]) or _place(given["file"], given["row"])
+    origin = _ORIGINS.get(given["from"]) or _place(given["file"] or "", given["row"])
     if given["from"] == "parameters":
         scope = ", ".join(f"{_SCOPE[name]} {each}" for name, each in given["scope"].items())
         origin += f" ({scope or 'all SKUs'})"
     return Row((given["name"], "not set" if value is None else str(shown), origin))
 
 
-def _parameters(parameters: list[Data]) -> TextSection:
+def _parameters(parameters: list[records.ParameterOrigin]) -> TextSection:
     unset = [each["name"] for each in parameters if each["from"] == "built_in" and not each["value"]]
     rows = [_parameter(each) for each in parameters if each["name"] not in unset]
     table = TextTable(("Parameter", "Value", "From"), "<<<", rows)

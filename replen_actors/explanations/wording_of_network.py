@@ -1,16 +1,14 @@
-"""The words for what passes between a warehouse and its stores."""
-
-from typing import Any
+"""Words the part of an explanation that is about a warehouse and its stores."""
 
 from replen_actors.explanations.blocks import Row, TextTable, counted, number
+from replen_actors.explanations.records import OrderSteps, StoreList
 
-Data = dict[str, Any]
 _SUMMED = ("need", "quantity", "before_delivery", "coming_orders", "adds", "unserved_need")
 
 
-def share_blocks(steps: Data) -> list[str | TextTable]:
+def share_blocks(steps: OrderSteps) -> list[str | TextTable]:
     """For a store whose warehouse is short, how its stock was shared."""
-    if not (shares := steps["warehouse"] and steps["warehouse"]["shares"]):
+    if not steps["warehouse"] or not (shares := steps["warehouse"]["shares"]):
         return []
     columns = {"projected": "Projected", "later_lines": "Later lines", "daily_demand": "A day", "lasts_days": "Lasts"}
     columns |= {"multiple": "Pack", "need": "Need", "quantity": "Gets", "then_lasts_days": "Then lasts"}
@@ -26,7 +24,7 @@ def share_blocks(steps: Data) -> list[str | TextTable]:
     return [rule, _table(shares, columns)]
 
 
-def store_blocks(steps: Data) -> list[str | TextTable]:
+def store_blocks(steps: OrderSteps) -> list[str | TextTable]:
     """For a warehouse, what each of its stores asks of it."""
     if not (stores := steps["stores"]):
         return []
@@ -48,11 +46,11 @@ def store_blocks(steps: Data) -> list[str | TextTable]:
     return [rule, _table(stores, columns | {"adds": "In the cover", "unserved_need": "Unserved"})]
 
 
-def _table(stores: Data, columns: dict[str, str]) -> TextTable:
+def _table(stores: StoreList, columns: dict[str, str]) -> TextTable:
     def cell(name: str, value: float | None) -> str:
         return "no sales" if value is None else number(round(value, 2) if name.endswith("_days") else value)
 
-    def sums(label: str, totals: Data) -> tuple[str, ...]:
+    def sums(label: str, totals: dict[str, float]) -> tuple[str, ...]:
         return (label, *(number(totals[name]) if name in _SUMMED else "" for name in columns))
 
     rows = [Row((store["location_code"], *(cell(name, store[name]) for name in columns))) for store in stores["listed"]]

@@ -23,4 +23,4 @@ def explain_sku(
 ) -> dict[str, Any]:
     from replen_actors.explanations.explanation import explain  # with it comes Numba
 
-    return explain(catalog_of(service), item, location, variant)
+    return dict(explain(catalog_of(service), item, location, variant))

@@ -1,12 +1,13 @@
-"""The geometry of a SKU's stock and sales over time. Across is in percent, so that text keeps its size."""
+"""The chart of a SKU's stock and sales. Its x values are percentages, so it can stretch without scaling its text."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
 from math import ceil, floor, log10
 from typing import Any
 
 from replen_actors.explanations.blocks import counted, number
+from replen_actors.explanations.records import Explanation
 
 PERIODS = {"quarter": "3 months", "year": "1 year", "all": "All"}
 _DAYS = {"quarter": 92, "year": 365}
@@ -15,7 +16,7 @@ _MAX_BARS, _DATE_TICKS, _LISTED_DAYS = 120, 3, 400
 
 @dataclass(frozen=True)
 class Scale:
-    """Round ticks that take in 0 and all values."""
+    """A vertical axis, `height` pixels high, whose round ticks span 0 and all the values."""
 
     ticks: list[float]
     height: int
@@ -44,11 +45,12 @@ def _day(text: str) -> int:
     return date.fromisoformat(text).toordinal()
 
 
-def chart(told: dict[str, Any], period: str) -> dict[str, Any] | None:
-    """None for a SKU without entries."""
-    if not (days := {_day(each["date"]): each for each in told["history"]["days"]}):
+def chart(answer: Explanation, period: str) -> dict[str, Any] | None:
+    """The values that item_chart.html draws, or None for a SKU without figures or entries."""
+    history, run, explained_sales = answer.get("history"), answer["run"], answer["sales"]
+    if not (history and history["days"] and run and explained_sales):
         return None
-    last = _day(told["run"]["work_date"])
+    days, last = {_day(each["date"]): each for each in history["days"]}, _day(run["work_date"])
     first = max(last + 1 - _DAYS[period] if period in _DAYS else min(*days, last - 27), 1)
     length = last + 1 - first
 
@@ -61,13 +63,13 @@ def chart(told: dict[str, Any], period: str) -> dict[str, Any] | None:
     shown = {day: each for day, each in days.items() if day >= first}
     stock = {max(day, first): each["stock"] for day, each in days.items()}
     bar_days = 1 if length <= _MAX_BARS else 7 * ceil(length / 7 / _MAX_BARS)
-    sales = Counter[int]()  # by the bar's last day, so that the newest bar is a whole one
+    sales = defaultdict[int, float](float)  # by the bar's last day, so that the newest bar is a whole one
     for day, each in shown.items():
         sales[day + (last - day) % bar_days] += each["sales"]
     stock_scale, sales_scale = Scale.of([*stock.values()], 180), Scale.of([*sales.values()], 100)
     steps = "".join(f"H{x(day)}V{stock_scale.y(level)}" for day, level in stock.items())
-    out = [each for each in told["history"]["out_of_stock"] if _day(each["to"]) >= first]
-    lines, ticks = told["sales"]["lines"], (first + (length - 1) * n // _DATE_TICKS for n in range(_DATE_TICKS + 1))
+    out = [each for each in history["out_of_stock"] if _day(each["to"]) >= first]
+    lines, ticks = explained_sales["lines"], (first + (length - 1) * n // _DATE_TICKS for n in range(_DATE_TICKS + 1))
     return {
         "stock": stock_scale,
         "stock_path": f"M{x(min(stock))} {stock_scale.y(stock[min(stock)])}{steps}H100",

@@ -1,0 +1,296 @@
+"""The public JSON of an explanation, which docs/explain.md describes. Renaming a key here breaks callers.
+
+The records are typed dicts, so that the same wording serves an explanation that was built in this process and one that
+came over HTTP. In the latter an enum is a plain string, so compare with `==`, never with `is`.
+Quantities are in base units, and dates are ISO text. A record with the key `from` cannot be written as a class.
+"""
+
+from enum import StrEnum, auto
+from typing import Any, Literal, NotRequired, TypedDict
+
+TableRow = dict[str, Any]
+"""A row of an input or result table, with the columns that `replen_actors.tables` declares."""
+
+
+class WhyMissing(StrEnum):
+    """Why a SKU or an item has no figures. `wording.py` has a sentence for each."""
+
+    NOTHING_RUN = auto()
+    NOT_CALCULATED = auto()
+    INPUT_GONE = auto()
+    UNKNOWN_ITEM = auto()
+    NO_ENTRIES = auto()
+    NO_ROWS = auto()
+    NEEDS_VARIANT = auto()
+    UNKNOWN_VARIANT = auto()
+    NOT_HERE = auto()
+    SKIPPED = auto()
+    ONLY_SUPPLIES = auto()
+
+
+class WhyNoOrder(StrEnum):
+    """Why a SKU orders nothing. `wording_of_steps.py` words them."""
+
+    SKIPPED = auto()
+    BLANK_LOCATION = auto()
+    BLOCK_TRANSFER = auto()
+    BLOCK_PURCHASE = auto()
+    PURCHASING_BLOCKED = auto()
+    NO_COVER = auto()
+    NO_ESTIMATE = auto()
+    NO_LEVELS = auto()
+    ALREADY_ORDERED = auto()
+    NO_NEED = auto()
+
+
+class WarningKind(StrEnum):
+    """How calculating the SKU again fell short of repeating the run that published it."""
+
+    STAND_IN = auto()
+    """That run is no longer on record, but another run's input gives the same figures."""
+    DIFFERS = auto()
+
+
+class MissingFigures(TypedDict):
+    """Why there are no figures, and what the user may have meant."""
+
+    why: WhyMissing
+    because: NotRequired[str]
+    """Why a SKU is skipped."""
+    choices: NotRequired[list[str]]
+    locations: NotRequired[int]
+    """How many locations keep the item. `choices` may list only some of them."""
+
+
+class ColumnDifference(TypedDict):
+    """A published value that calculating again did not reproduce."""
+
+    column: str
+    published: object
+    here: object
+
+
+class ExplanationWarning(TypedDict):
+    """A caveat about one result table. A stand-in has a `run_id`, and a difference has `columns`."""
+
+    what: WarningKind
+    table: str
+    run_id: NotRequired[str]
+    columns: NotRequired[list[ColumnDifference]]
+
+
+class ExplainedRun(TypedDict):
+    """The run whose calculation is repeated."""
+
+    run_id: str
+    work_date: str
+
+
+ParameterOrigin = TypedDict(
+    "ParameterOrigin",
+    {"name": str, "file": str | None, "row": int | None, "scope": TableRow, "value": Any, "from": str},
+)
+"""A parameter's value. `from` is an input table, or else `defaults`, `built_in` or `not_for_warehouses`."""
+DateSpan = TypedDict("DateSpan", {"from": str, "to": str})
+"""Both days are included."""
+Average = Literal["in_stock", "plain"]
+"""Daily sales are averaged twice: over the days in stock, and over all days."""
+WhyLeftOut = Literal["out_of_stock", "first_day", "closed", "not_reported", "before_first_entry", "after_work_date"]
+
+
+class LeftOutDays(DateSpan):
+    """Consecutive days that the average over days in stock does not count."""
+
+    why: WhyLeftOut
+    days: int
+
+
+class AverageShare(TypedDict):
+    """What one line of the sales profile adds to one average: `share` is sales / days x weight."""
+
+    sales: float
+    days: int
+    weight: float
+    share: float
+
+
+class ExplainedProfileLine(DateSpan):
+    """One line of the sales profile, with its part in each average."""
+
+    weight: float
+    in_stock: AverageShare
+    plain: AverageShare
+    left_out: list[LeftOutDays]
+
+
+class ExplainedSales(TypedDict):
+    """How the daily sales come about. `taken` names the average that was used."""
+
+    profile: str
+    demand_types: list[str]
+    lines: list[ExplainedProfileLine]
+    adjusted_sales: float
+    in_stock: float
+    plain: float
+    daily_sales: float
+    taken: Average
+    sales_floor: bool
+    has_periods: bool
+
+
+class StockTerm(TypedDict):
+    """One term of effective inventory, with the first of its open lines and a sum of the rest."""
+
+    column: str
+    sign: int
+    quantity: float
+    lines: list[TableRow]
+    more_lines: int
+    more_quantity: float
+
+
+class ExplainedStock(TypedDict):
+    """The way from the ledger's closing stock to effective inventory."""
+
+    closing_stock: float
+    unposted: StockTerm
+    inventory: float
+    terms: list[StockTerm]
+    effective_inventory: float
+    limited_documents: list[str]
+
+
+class ProjectedDays(DateSpan):
+    """What moves the stock on one day or several, and the `stock` at their end."""
+
+    sales: float
+    store_orders: float
+    lost: float
+    receipts: float
+    issues: float
+    stock: float
+
+
+class StoreList(TypedDict):
+    """Figures for the first of a warehouse's stores, their sums for the rest, and their sums for all.
+
+    `steps.py` names the columns of each list.
+    """
+
+    listed: list[dict[str, Any]]
+    more_stores: int
+    more: dict[str, float]
+    together: dict[str, float]
+
+
+class SupplyingWarehouse(TypedDict):
+    """What a store's warehouse can give. It has `shares` only if that is less than its stores need."""
+
+    location_code: str
+    skipped: str | None
+    inventory: float
+    promised: float
+    can_give: float
+    asked: float
+    shares: StoreList | None
+
+
+class SuppliedStores(StoreList):
+    """What a warehouse's stores ask of it."""
+
+    shares_cover: bool
+    first_served: str
+    first_orders: float
+    unfilled: float
+    most_waiting: float
+    until_next_delivery: float
+
+
+class OrderSteps(TypedDict):
+    """Each figure from a SKU's stock to its order. `Steps` in planning describes those that it also has."""
+
+    method: str
+    lead_days: int
+    cover_days: int
+    overdue_days: int
+    delivery_day: str
+    next_delivery_day: str
+    horizon: str
+    last_line_day: str
+    open_days: int
+    daily_sales: float
+    effective_inventory: float
+    below_zero: float
+    overdue: float
+    too_far: float
+    posted_later: float
+    stock: float
+    """Effective inventory, less `below_zero`, `overdue` and `too_far`, plus `posted_later`."""
+    on_hand: float
+    sent: float
+    """What a warehouse transfers to its stores tonight."""
+    later_receipts: float
+    later_issues: float
+    own_sales: float
+    reorder_point: float
+    maximum: float
+    multiple: float
+    round_up_from: float
+    projected: float
+    lost: float
+    position: float
+    demand: float
+    urgent: float
+    wanted: float
+    capped: float
+    to_multiple: float
+    to_reorder_point: float
+    to_maximum: float
+    rounded: float
+    need: float
+    quantity: float
+    projection: list[ProjectedDays]
+    warehouse: SupplyingWarehouse | None
+    stores: SuppliedStores | None
+
+
+class ExplainedProposal(TypedDict):
+    """The published proposal and the steps to it. A SKU that cannot order has no steps."""
+
+    run: ExplainedRun
+    row: TableRow | None
+    why_none: WhyNoOrder | None
+    steps: OrderSteps | None
+
+
+class HistoryDay(TypedDict):
+    """The closing stock and the demand of one day."""
+
+    date: str
+    stock: float
+    sales: float
+
+
+class StockHistory(TypedDict):
+    """What the console's chart draws: the days with entries, and the out-of-stock periods."""
+
+    days: list[HistoryDay]
+    out_of_stock: list[DateSpan]
+
+
+class Explanation(TypedDict):
+    """All that is said about one SKU. A part that does not apply is None. Only the console asks for `history`."""
+
+    item_no: str
+    variant_code: str
+    location_code: str
+    description: str | None
+    run: ExplainedRun | None
+    missing: MissingFigures | None
+    item_quantities: TableRow | None
+    sales: ExplainedSales | None
+    stock: ExplainedStock | None
+    proposal: ExplainedProposal | None
+    parameters: list[ParameterOrigin]
+    warnings: list[ExplanationWarning]
+    history: NotRequired[StockHistory]
