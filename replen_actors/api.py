@@ -24,7 +24,7 @@ from replen_actors.tables.results import Summary
 
 @dataclass(frozen=True)
 class Result:
-    """The result tables as pandas frames, and in `arrow` with exact decimals."""
+    """What `calculate` returns: each result table as a pandas frame, and in `arrow` with exact decimals."""
 
     work_date: date
     arrow: Mapping[str, pa.Table]

@@ -12,12 +12,13 @@ from replen_actors.store.manifest import Manifest
 from replen_actors.tables.inputs import TABLES
 
 CHUNKS_PER_LINKED_JOB = 8
-"""Enough for top picking to even out the end."""
+"""With this many, a linked job that is done early can take over chunks from another, so all end together."""
 _DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_days", "locations")
-"""Tables whose rows bring no SKU into being."""
+"""Tables that only describe SKUs. An item that is in no other table has nothing to calculate."""
 
 
 def items_in(store: Storage, tables: Mapping[str, Manifest], items: str, also: str = "") -> Share:
+    """The items that match the filter string `items`. `also` is a describing table whose items count all the same."""
     counted = [name for name in tables if name in TABLES and (name not in _DESCRIBING or name == also)]
     runs = [files for name in counted for files in tables[name].sorted_sets]
     return item_ranges.narrow(combine([workload_of(store, run) for run in runs]), items)

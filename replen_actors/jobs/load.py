@@ -61,7 +61,7 @@ def load(
 
 
 def _listing(context: Context, inputs: Mapping[str, Manifest], needs_ledger: bool) -> Listing:
-    """The input folder's files, bar those of tables that subjobs fill."""
+    """The input folder's files, except for those of tables that subjobs fill."""
     folder, settings = context.claim.folder, context.claim.folder.settings
     listing = input_listing(folder, inputs)
     if listing.problems:
@@ -86,7 +86,7 @@ def _listing(context: Context, inputs: Mapping[str, Manifest], needs_ledger: boo
 def _apply(
     context: Context, folder: Storage, current: Mapping[str, Manifest], changes: Sequence["_Change"]
 ) -> Plan[dict[str, Manifest] | None]:
-    """The new manifests, or None if a file changed while it was read."""
+    """Read, check and merge the changes. Returns the new manifests, or None if a file changed while it was read."""
     store, profiles = context.catalog.store, tuple(context.claim.folder.settings.sales_profiles)
     reads = [(change, task) for change in changes for task in change.reads(folder, store, profiles)]
     pieces = yield Stage("loading", tuple(Chunk(task, label=task.file.source) for _, task in reads))
@@ -113,12 +113,12 @@ def _apply(
 
 
 def _refuse_mismatches(context: Context, current: Mapping[str, Manifest], changes: Sequence["_Change"]) -> None:
-    """What only shows between files: a second export of ledger entries, and item codes that lost their zeros."""
-    runs = {name: list(manifest.sorted_sets) for name, manifest in current.items() if name in TABLES}
+    """Refuse what shows only across files: a second export of ledger entries, and item codes without their zeros."""
+    sets = {name: list(manifest.sorted_sets) for name, manifest in current.items() if name in TABLES}
     for change in changes:
         kept = {name: source.days for name, source in change.kept_sources.items()}
         refuse_doubled_days(kept | {file.source: change.days_of(file) for file in change.to_read})
-        runs[change.table] = [files for files in change.merging.kept_sets if not change.merging.has_gone_rows(files)]
+        sets[change.table] = [files for files in change.merging.kept_sets if not change.merging.has_gone_rows(files)]
     if not changes or context.claim.folder.settings.reading.leading_zeros_matter:
         return
     new = {
@@ -126,7 +126,7 @@ def _refuse_mismatches(context: Context, current: Mapping[str, Manifest], change
         for change in changes
         for file in change.to_read
     }
-    refuse_mixed_zeros(context.catalog.store, runs, new)
+    refuse_mixed_zeros(context.catalog.store, sets, new)
 
 
 @dataclass
@@ -136,6 +136,7 @@ class _Change:
     table: str
     before: Manifest
     gone: tuple[str, ...]
+    """The files whose stored rows are dropped, because they were removed or have changed."""
     to_read: list[InputFile]
     pieces: list[Pieces] = field(default_factory=list)
     repeats: list[Repeats] = field(default_factory=list)
@@ -146,6 +147,7 @@ class _Change:
         stamps = {file.source: file.version for file in files}
         gone = {name for name, source in before.sources.items() if stamps.get(name) != source.stamp}
         gone -= set(present_owners(settings, table, before))
+        # A file that repeated rows of a dropped file was stored without them, so it is read again too.
         while leaning := {name for name, source in before.sources.items() if gone & set(source.repeats)} - gone:
             gone |= leaning
         to_read = [file for file in files if file.source in gone or file.source not in before.sources]
@@ -216,7 +218,7 @@ def _joined(spans: Sequence[Span]) -> list[Span]:
 
 
 def _overlaps(new: Sequence[Span], old: Sequence[Span]) -> list[Span]:
-    """The entry numbers that a new span shares with any other span."""
+    """The ranges of entry numbers that a new file shares with any other file. Only these can hold repeats."""
     shared, reached = [], None
     for first, last in sorted([*new, *_joined(old)]):
         if reached is not None and first <= reached:

@@ -20,21 +20,27 @@ SKIPS = (
     "inactive location",
     "excluded from replenishment",
 )
+"""The reasons for which a SKU is not calculated. The first that applies is reported."""
 
 
 @dataclass(frozen=True)
 class Assortment:
-    """Every SKU that the input knows of, and every warehouse that one of them names, in order."""
+    """Every SKU that the input knows of, and every warehouse that one of them names.
+
+    They are sorted by item, variant and location. Throughout planning, a SKU is known by its place in this order.
+    """
 
     keys: np.ndarray
+    """One integer for each SKU, which sorts as the SKUs do."""
     skus: pa.Table
+    """The item, variant and location codes."""
     values: Parameters
     is_seen: np.ndarray
-    """False for a warehouse that has nothing of the item but stores to supply."""
+    """False for a warehouse that has no entries or lines of the item, and is here only because stores name it."""
     skip: np.ndarray
-    """Why it is skipped, as a place in SKIPS; or -1."""
+    """Why the SKU is skipped, as a place in `SKIPS`. It is -1 for one that is not skipped."""
     item_row: np.ndarray
-    """Its row in `items`, or -1."""
+    """The row of its item in the table `items`, or -1 if there is none."""
     warehouse_key: np.ndarray
     """The key of the same item and variant in the warehouse that supplies it, or -1."""
 
@@ -49,7 +55,7 @@ class Assortment:
 
     @cached_property
     def warehouse(self) -> np.ndarray:
-        """For a calculated SKU, the place of its warehouse among these; else -1."""
+        """The place of the warehouse that supplies each calculated SKU, or -1."""
         supplied = np.flatnonzero(self.is_calculated & (self.warehouse_key >= 0))
         places = np.full(len(self.keys), -1)
         places[supplied] = find(self.keys, self.warehouse_key[supplied])
@@ -57,7 +63,7 @@ class Assortment:
 
     @cached_property
     def is_warehouse(self) -> np.ndarray:
-        marks = np.zeros(len(self.keys) + 1, bool)
+        marks = np.zeros(len(self.keys) + 1, bool)  # the extra place takes the mark for -1
         marks[self.warehouse] = True
         return marks[:-1]
 
@@ -67,12 +73,13 @@ class Assortment:
 
 
 def listed_skus(parameters: pa.Table) -> pa.Table:
-    """The rows that name an item and a location, and so can bring a SKU into being."""
+    """The SKUs of the `parameters` rows that name an item and a location. They are calculated even with no entries."""
     named = ~is_any(parameters["item_no"], "") & ~is_any(parameters["location_code"], "")
     return parameters.select(["item_no", "variant_code", "location_code"]).filter(named)
 
 
 def warehouse_codes(parameters: pa.Table, locations: pa.Table, rules: Rules) -> list[pa.Array]:
+    """Every location code that some `replenish_from` names."""
     given = (whole(table["replenish_from"]).dictionary for table in (parameters, locations))
     return [*given, pa.array([rules.defaults["replenish_from"] or ""])]
 
@@ -85,8 +92,8 @@ def choose_skus(
     tables: Mapping[str, pa.Table],
     rules: Rules,
 ) -> Assortment:
-    """`seen` are the keys with entries or open lines, and `listed` those of `listed_skus`."""
-    if len(listed):
+    """`seen` are the keys of the SKUs that have entries or open lines, and `listed` those from `listed_skus`."""
+    if len(listed):  # a row with no variant stands for all of an item's variants, and then adds no SKU of its own
         everything = space.skus(np.concatenate([seen, listed]))
         item, is_variant = numbers(everything["item_no"]), numbers(everything["variant_code"]) > 0
         has_variants = np.bincount(item[is_variant], minlength=len(space.names["item_no"])) > 0

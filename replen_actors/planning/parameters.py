@@ -24,11 +24,11 @@ SCOPES = (
     (LOCATION,),
     (),
 )
-"""From the most particular to the most general."""
+"""The sets of columns that a row can fill to say which SKUs it is for. An earlier scope wins over a later one."""
 
 
 def scope_of(rows: pa.Table) -> np.ndarray:
-    """Each row's place in SCOPES, or -1."""
+    """Each row's place in `SCOPES`, or -1 if it fills a set of columns that is no scope."""
     columns = (*SKU, CATEGORY)
     places = np.full(1 << len(columns), -1)
     for place, scope in enumerate(SCOPES):
@@ -81,13 +81,18 @@ def active_rows(rows: pa.Table, work_day: int) -> pa.Table:
 
 
 class Parameters:
+    """Looks up a parameter for all SKUs at once. Each takes it from the narrowest scope that gives it a value."""
+
     def __init__(self, rows: pa.Table, skus: pa.Table, defaults: Mapping[str, Any]) -> None:
-        """`rows` are active ones. `skus` has the SKU columns and the category, each free of repeated codes."""
+        """`rows` are those active on the work date. `skus` also has the category, and no dictionary repeats a code."""
         self.rows, self._skus, self._count, self._defaults = rows, skus, len(skus), defaults
         self._decided: dict[bytes, np.ndarray] = {}
 
     def deciding_rows(self, name: str, local: np.ndarray | None = None) -> np.ndarray:
-        """For each SKU the row that gives this value, or -1. `local` SKUs take only rows that name their location."""
+        """For each SKU the row that gives this value, or -1.
+
+        The SKUs that `local` marks take only rows that name their location.
+        """
         column = self.rows[name]
         given = ~is_any(column, "") if column.type == CODE else flags(column.is_valid())
         deciding = self._decide(given)
@@ -96,7 +101,7 @@ class Parameters:
         return np.where(local, self._decide(given & ~is_any(self.rows[LOCATION], "")), deciding)
 
     def _decide(self, is_given: np.ndarray) -> np.ndarray:
-        # Most columns are filled in the same rows as some other, and so are decided alike.
+        # Columns that are filled in the same rows have the same deciding rows, so these are looked for only once.
         if (pattern := np.packbits(is_given).tobytes()) not in self._decided:
             self._decided[pattern] = self._most_particular(np.flatnonzero(is_given))
         return self._decided[pattern]
@@ -125,7 +130,7 @@ class Parameters:
         return self._values(name, flags(self.rows[name]), self._defaults[name])
 
     def number(self, name: str, unset: int = 0, local: np.ndarray | None = None) -> np.ndarray:
-        """Days, or a scaled quantity. `[defaults]` names no location, so it does not reach `local` SKUs."""
+        """Days, or a quantity in units of 0.00001. `local` SKUs do not take it from `[defaults]`."""
         default = unset if self._defaults[name] is None else self._defaults[name]
         values = self._values(name, numbers(self.rows[name]), default, local)
         if local is not None and default != unset:
@@ -133,14 +138,17 @@ class Parameters:
         return values
 
     def choice(self, name: str, among: Sequence[str], local: np.ndarray | None = None) -> np.ndarray:
-        """Each SKU's value as a position in `among`. A `local` SKU that no row speaks for gets the first."""
+        """Each SKU's value as a place in `among`. A `local` SKU with no row for its location gets the first."""
         places = self._values(
             name, ids_among(self.rows[name], pa.array(among)), among.index(self._defaults[name]), local
         )
         return places if local is None else places * ~(local & (self.deciding_rows(name, local) < 0))
 
     def code(self, name: str, among: pa.Array, master: pa.Table, master_row: np.ndarray) -> np.ndarray:
-        """As a place in `among`, which is sorted and has the blank code. `master` comes before the defaults."""
+        """Each SKU's vendor or warehouse, as a place in `among`, which is sorted and starts with the blank code.
+
+        Where no row gives it, it comes from the SKU's row in `master` (items or locations), and else from `[defaults]`.
+        """
         default = among.index(self._defaults[name] or "").as_py()
         own = ids_among(master[name], among)
         inherited = np.append(np.where(own > 0, own, default), default)[master_row]

@@ -1,4 +1,4 @@
-"""The settings of one calculation with every date worked out, in the form that the kernel takes."""
+"""The settings of one calculation, with every date formula worked out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,19 +18,26 @@ ALWAYS = (-(2**31), 2**31 - 1)
 
 @dataclass(frozen=True)
 class Rules:
+    """All that a calculation depends on besides its input tables. Days are counted from 1970-01-01.
+
+    A result's manifest stores its rules, so that an explanation can calculate again with the same. A new field needs a
+    default, which earlier results then take.
+    """
+
     work_day: int
     profiles: Mapping[str, tuple[tuple[int, int, int], ...]]
     """By name, each line's first day, last day and whole-number weight."""
     demand_types: tuple[str, ...]
+    """The types of ledger entry that count as sales."""
     sales_floor: bool
     leading_zeros_matter: bool
     windows: Mapping[str, tuple[int, int] | None]
     """By kind of document, the days on which its lines count; None if it is excluded."""
     overdue_days: int
     defaults: Mapping[str, str | bool | int | None]
-    """Quantities are scaled."""
+    """The values of `[defaults]`. Quantities are in units of 0.00001."""
     reported_until: Mapping[str, int]
-    """The last day with sales of each busy location that has been silent since."""
+    """For each busy location that has posted no sales lately, the last day on which it did."""
     ignored_until: int | None = None
     """Entries after the work date count towards proposals as dated lines, except for those up to this day.
 

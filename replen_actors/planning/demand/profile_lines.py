@@ -8,15 +8,17 @@ from replen_actors.planning.inventory.stock_figures import StockFigures
 
 @dataclass(frozen=True)
 class LinePart:
+    """One line's demand and open days, and its `share` of the average."""
+
     demand: int
     days: int
     weight: float
-    """Its part of the weight of the lines that have days."""
+    """The line's weight, as a fraction of the weights of all the lines that have open days."""
     share: int
 
 
 def line_parts(work: StockFigures, sku: int, in_stock: bool) -> list[LinePart]:
-    """The kernel's own sums, divided by its own rule."""
+    """Uses the sums and the division of the walk itself, so that the shares add up to the published average exactly."""
     profile = work.skus.profile[sku]
     own = slice(*work.calendar.first_line[profile : profile + 2])
     columns = [_DEMAND_IN_STOCK, _DAYS_IN_STOCK] if in_stock and work.skus.has_periods[sku] else [_DEMAND, _DAYS]

@@ -12,6 +12,7 @@ import pyarrow as pa
 from replen_actors.base.arrays import flags, is_any, numbers, ranked, whole
 from replen_actors.base.keys import ids_among
 from replen_actors.errors import InputError
+from replen_actors.planning.inventory.entries import sums
 
 
 def are_derived(lines: pa.Table, locations: pa.Table) -> np.ndarray:
@@ -48,9 +49,7 @@ def _groups(lines: pa.Table, names: Sequence[str], within: np.ndarray | None = N
 
 def _totals(groups: np.ndarray, quantities: np.ndarray) -> np.ndarray:
     """For each line, the sum over its group."""
-    totals = np.zeros(len(groups), np.int64)
-    np.add.at(totals, groups, quantities)
-    return totals[groups]
+    return sums(groups, quantities, len(groups))[groups]
 
 
 def _comes_from(lines: pa.Table, locations: pa.Table, in_transit: bool) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Lay out sorted blocks of ledger rows as the kernel takes them, without merging the rows."""
+"""Prepares sorted blocks of ledger rows for the walk through the ledger, without merging them."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ ADJUSTMENT = "Sales Adjustment"
 
 
 def as_entries(adjustments: pa.Table) -> pa.Table:
+    """Sales adjustments as one more block of the ledger, with an entry type that moves no stock."""
     rows = sort_rows(adjustments.select([*SKU, "date", "quantity"]), (*SKU, "date"))
     return rows.add_column(4, "entry_type", repeated(ADJUSTMENT, len(rows))).rename_columns(COLUMNS)
 
@@ -33,12 +34,20 @@ def refuse_too_large(skus: pa.Table, quantities: np.ndarray) -> None:
 
 
 def add_up(totals: np.ndarray, sku: np.ndarray, quantities: np.ndarray, skus: pa.Table) -> None:
+    """Add each quantity to its SKU's total, and refuse a total that the result tables cannot hold."""
     if (bad := ledger_walk.add_by_group(totals, sku, np.require(quantities, np.int64, ["C", "W"]))) >= 0:
         raise too_large(skus, bad)
 
 
+def sums(groups: np.ndarray, quantities: np.ndarray, count: int) -> np.ndarray:
+    """The exact total of each of `count` groups, for quantities that are known not to overflow."""
+    totals = np.zeros(count, np.int64)
+    np.add.at(totals, groups, quantities)
+    return totals
+
+
 def daily_totals(block: pa.Table) -> pa.Table:
-    """One row per SKU, day and entry type. It gives the same figures from fewer rows."""
+    """Sum a block to one row for each SKU, day and entry type. The figures stay the same, in less memory."""
     block = block.combine_chunks()
     kinds = whole(block["entry_type"])
     new_day = np.zeros(len(block), bool)
@@ -58,7 +67,7 @@ def daily_totals(block: pa.Table) -> pa.Table:
 
 
 class Stretches:
-    """Each block is sorted by SKU and date, so it has one stretch of rows per SKU."""
+    """Finds where each SKU's rows lie in the blocks. A block is sorted by SKU and date, so they lie together."""
 
     def __init__(self, blocks: Sequence[pa.Table], rules: Rules) -> None:
         batches = [batch for block in blocks for batch in block.to_batches() if len(batch)]

@@ -1,4 +1,6 @@
-"""The compiled loops. They share one file because Numba's cache only notices edits to a caller's file.
+"""The one compiled pass through the ledger, which finds balances, out-of-stock periods and average sales.
+
+Its functions share a file because Numba's cache only notices edits to a caller's own file.
 
 Quantities are integers in units of 0.00001, and days are counted from 1970-01-01.
 """
@@ -10,8 +12,9 @@ import numpy as np
 from replen_actors.planning.compiling import bare, compiled, inlined
 
 LIMIT = 10**18
-"""No sum may reach this, the end of decimal(18,5). Each term is under a tenth of it, so none can wrap."""
+"""No sum may reach this, as decimal(18,5) ends here. Each term is under a tenth of it, so 64 bits cannot overflow."""
 NEVER = 2**31 - 1
+"""A day that is later than any other."""
 
 # The rows of `Figures.by_sku`
 BALANCE, IN_STOCK, PLAIN, ADJUSTED, DAYS_OUT, OPENED = range(6)
@@ -20,7 +23,11 @@ _DEMAND, _DEMAND_IN_STOCK, _DAYS, _DAYS_IN_STOCK = range(4)
 
 
 class Entries(NamedTuple):
-    """Ledger entries and sales adjustments, as stretches that each hold one SKU's rows of either, in date order."""
+    """Ledger entries and sales adjustments.
+
+    A stretch is a series of neighbouring rows that belong to one SKU and are in date order. A SKU has a stretch in each
+    stored file that holds some of its entries.
+    """
 
     day: np.ndarray
     kind: np.ndarray
@@ -31,10 +38,12 @@ class Entries(NamedTuple):
     """By kind: what the quantity is multiplied with to give demand."""
     starts: np.ndarray
     ends: np.ndarray
-    """The rows of each stretch. A SKU's stretches are neighbours."""
+    """Each stretch's first row, and the row after its last. A SKU's stretches follow each other in these arrays."""
 
 
 class Skus(NamedTuple):
+    """For each SKU: its stretches, its sales profile and location, and whether its stock-outs are recorded."""
+
     first_stretch: np.ndarray
     end_stretch: np.ndarray
     profile: np.ndarray
@@ -43,6 +52,8 @@ class Skus(NamedTuple):
 
 
 class Calendar(NamedTuple):
+    """The days that sales profiles cover, and which of them each location was open."""
+
     work_day: int
     first_day: int
     """The first day of any profile line."""
@@ -51,22 +62,24 @@ class Calendar(NamedTuple):
     lines: np.ndarray
     """First day, last day (never after the work day) and weight of every profile's lines."""
     first_line: np.ndarray
-    """By profile, with one more to end the last."""
+    """Each profile's first row in `lines`, and then the number of rows."""
 
 
 class Figures(NamedTuple):
+    """What the walk finds: a few figures for each SKU, and all out-of-stock periods."""
+
     by_sku: np.ndarray
     period_sku: np.ndarray
     period_start: np.ndarray
     period_end: np.ndarray
     """The day back in stock, or NEVER."""
     line_sums: np.ndarray
-    """Room for the running sums of each profile line."""
+    """The running sums of each profile line. After the walk they are those of its last SKU."""
 
 
 @compiled
 def stretch_starts(item: np.ndarray, variant: np.ndarray, location: np.ndarray) -> np.ndarray:
-    """The rows at which the SKU changes, and then the row count."""
+    """The rows at which a new SKU begins, followed by the number of rows."""
     starts = np.empty(len(item) + 1, np.int32)
     starts[0] = 0
     count = min(1, len(item))
@@ -117,9 +130,9 @@ def _average(lines: np.ndarray, sums: np.ndarray, first: int, end: int, demand: 
 
 @bare
 def _close_day(out: Figures, periods: int, since: int, was_in_stock: bool, in_stock: bool, day: int) -> tuple[int, int]:
-    """The count of periods and the start of the open one, after a day that closes in stock or not."""
+    """Note whether a day ended in stock. Returns the number of ended periods, and the day on which the next began."""
     since = day if was_in_stock else since
-    # Written every day and kept only on a change, as a branch here is unpredictable.
+    # The period is written every day, and counted only if it ends today. A branch here would often be mispredicted.
     out.period_start[np.uint64(periods)], out.period_end[np.uint64(periods)] = since, day
     return periods + (in_stock & ~was_in_stock), since
 

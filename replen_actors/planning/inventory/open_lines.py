@@ -17,7 +17,7 @@ ORIGIN = ("document_no", "line_no", "source", "source_row")
 
 @dataclass(frozen=True)
 class OpenLines:
-    """Lines that add to one column, each with the place of its SKU."""
+    """Open lines that add to one `column` of `item_quantities`. `sku` is the place of each line's SKU."""
 
     column: str
     sku: np.ndarray
@@ -25,7 +25,7 @@ class OpenLines:
     day: np.ndarray
     is_dated: np.ndarray
     rows: pa.Table
-    """As `open_quantities` gave them."""
+    """The same lines with their documents and files, for explanations."""
 
     @classmethod
     def of(cls, column: str, sku: np.ndarray, rows: pa.Table) -> "OpenLines":
@@ -35,7 +35,10 @@ class OpenLines:
 def open_quantities(
     tables: Mapping[str, pa.Table], rules: Rules, variant_items: Callable[[], pa.Array]
 ) -> Iterator[tuple[str, pa.Table]]:
-    """Pairs of a result column and the SKUs, quantities and dates that add to it."""
+    """Yields a column of `item_quantities`, and the lines that add to it, in base units.
+
+    `variant_items` gives the items that the ledger keeps by variant. It is called only for a file that hides variants.
+    """
 
     def pick(
         lines: pa.Table,

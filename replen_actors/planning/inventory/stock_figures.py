@@ -8,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import SKU, from_numbers, is_any, numbers
-from replen_actors.base.keys import KeySpace, find, ids_among
+from replen_actors.base.arrays import SKU, from_numbers, numbers
+from replen_actors.base.keys import KeySpace, find
 from replen_actors.base.tasks import Progress
 from replen_actors.ingest.checks.consistency import LOCATION_COLUMNS, codes_in, items_with_variants, refuse_lost_zeros
 from replen_actors.planning.assortment import Assortment, choose_skus, listed_skus, warehouse_codes
+from replen_actors.planning.calendars import open_days
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import Stretches, add_up, as_entries, refuse_too_large, too_large
 from replen_actors.planning.inventory.open_lines import OpenLines, open_quantities
@@ -163,12 +164,7 @@ def _calendar(rules: Rules, locations: pa.Array, closed_days: pa.Table) -> ledge
     lines = np.array([line for profile in rules.profiles.values() for line in profile], np.int64)
     lines[:, 1] = np.minimum(lines[:, 1], rules.work_day)
     first_day = min(int(lines[:, 0].min()), rules.work_day)
-    is_open = np.ones((len(locations), rules.work_day - first_day + 1), bool)
-
-    day, location = numbers(closed_days["date"]) - first_day, ids_among(closed_days["location_code"], locations)
-    inside = (day >= 0) & (day < is_open.shape[1])
-    is_open[:, day[inside & is_any(closed_days["location_code"], "")]] = False
-    is_open[location[inside & (location >= 0)], day[inside & (location >= 0)]] = False
+    is_open = open_days(closed_days, locations, first_day, rules.work_day - first_day + 1)
     until = [rules.reported_until.get(name, rules.work_day) for name in locations.to_pylist()]
     is_open &= np.arange(first_day, rules.work_day + 1) <= np.array(until)[:, None]
 

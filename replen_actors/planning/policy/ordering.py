@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.network.sharing import Claimants, share_out
 from replen_actors.planning.policy import projection
 from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy, Steps, StoreClaims, StoreOrders
@@ -52,14 +53,13 @@ def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Del
     projection.find_needs(stock, lines, demand, deliveries, policy, claims, skus, steps)
 
     stores = np.flatnonzero(policy.can_order & (policy.warehouse >= 0))
+    supplier = policy.warehouse[stores]
 
     def per_warehouse(quantities: np.ndarray) -> np.ndarray:
-        totals = np.zeros(count, np.int64)
-        np.add.at(totals, supplier, quantities[stores])
-        return totals
+        return sums(supplier, quantities[stores], count)
 
-    supplier = policy.warehouse[stores]
-    promised = _promised(lines, steps)
+    counted, _ = split_at_horizon(lines, steps)
+    promised = -sums(skus_of(lines), np.minimum(counted, 0), count)
     can_give, asked = np.maximum(stock - promised, 0) * policy.can_ship, per_warehouse(steps.rounded)
     given = _given(lines, steps, policy, stores[(asked > can_give)[supplier]], can_give)
     sent = per_warehouse(given)
@@ -94,11 +94,10 @@ def days_needed(policy: Policy) -> np.ndarray:
     return own + np.append(own, 0)[policy.warehouse]
 
 
-def _promised(lines: Lines, steps: Steps) -> np.ndarray:
-    """The issues that count in each SKU's own projection."""
-    sku, issues = skus_of(lines), np.zeros(len(steps.horizon), np.int64)
-    np.subtract.at(issues, sku, np.minimum(lines.quantity, 0) * (lines.day <= steps.last_line_day[sku]))
-    return issues
+def split_at_horizon(lines: Lines, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+    """Each line's quantity if it counts tonight, and its quantity if it is due too far ahead."""
+    counted = lines.quantity * (lines.day <= steps.last_line_day[skus_of(lines)])
+    return counted, lines.quantity - counted
 
 
 def coming_orders(ahead: StoreOrders) -> np.ndarray:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import is_any, numbers, whole
-from replen_actors.base.keys import ids_among
+from replen_actors.base.arrays import numbers, whole
+from replen_actors.planning.calendars import open_days
 from replen_actors.planning.inventory import ledger_walk
-from replen_actors.planning.inventory.entries import refuse_too_large
+from replen_actors.planning.inventory.entries import refuse_too_large, sums
 from replen_actors.planning.inventory.open_lines import OpenLines
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.ordering import days_needed
@@ -25,7 +25,7 @@ _DELIVERIES_IN_A_ROW = 4
 
 @dataclass(frozen=True)
 class Outlook:
-    """The arguments of `plan_orders`, and by SKU what was left out of them."""
+    """The arguments of `plan_orders`, and for each SKU a few sums of lines that its reasons mention."""
 
     stock: np.ndarray
     lines: Lines
@@ -50,10 +50,9 @@ class Moves:
 
 def outlook_of(figures: StockFigures, daily_sales: np.ndarray, policy: Policy) -> Outlook:
     skus, rules = figures.chosen.skus, figures.rules
-    overdue, late, posted = np.zeros((3, len(skus)), np.int64)
+    overdue, late = np.zeros((2, len(skus)), np.int64)
     later = _posted_later(figures.entries, figures.skus, daily_sales, rules)
     moves = [later, *_counted(figures.lines, rules, overdue, late)]
-    np.add.at(posted, later.sku, later.quantity)
     sku, day, quantity = map(np.concatenate, zip(*(vars(each).values() for each in moves), strict=True))
     order = np.argsort((sku << 32) + day)
     first = np.concatenate([[0], np.cumsum(np.bincount(sku, minlength=len(skus)))])
@@ -74,7 +73,7 @@ def outlook_of(figures: StockFigures, daily_sales: np.ndarray, policy: Policy) -
     next_open = np.minimum.accumulate(np.where(is_open, np.arange(width), width)[:, ::-1], axis=1)[:, ::-1]
     selling_days = np.cumsum(is_open, axis=1, dtype=float) - is_open[:, :1]
     demand, deliveries = Demand(rate, start, selling_days.ravel()), Deliveries(start, next_open.ravel())
-    return Outlook(stock, lines, demand, deliveries, overdue, late, posted)
+    return Outlook(stock, lines, demand, deliveries, overdue, late, sums(later.sku, later.quantity, len(skus)))
 
 
 def _counted(open_lines: Sequence[OpenLines], rules: Rules, overdue: np.ndarray, late: np.ndarray) -> Iterator[Moves]:
@@ -98,9 +97,7 @@ def _counted(open_lines: Sequence[OpenLines], rules: Rules, overdue: np.ndarray,
 def _by_day(moves: Moves) -> Moves:
     """One net move for each SKU and day, in that order."""
     keys, place = np.unique((moves.sku << 32) + moves.day, return_inverse=True)
-    net = np.zeros(len(keys), np.int64)
-    np.add.at(net, place, moves.quantity)
-    return Moves(keys >> 32, keys & 0xFFFFFFFF, net)
+    return Moves(keys >> 32, keys & 0xFFFFFFFF, sums(place, moves.quantity, len(keys)))
 
 
 def _posted_later(entries: ledger_walk.Entries, skus: ledger_walk.Skus, daily_sales: np.ndarray, rules: Rules) -> Moves:
@@ -136,19 +133,14 @@ def _refuse_what_could_wrap(skus: pa.Table, sizes: np.ndarray, policy: Policy) -
 def _open_days(
     closed_days: pa.Table, locations: pa.ChunkedArray, work_day: int, days: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each SKU's calendar, and by calendar and day from the work date whether it is open.
+    """Each SKU's calendar, and for each calendar and day from the work date whether it is open.
 
-    Locations with no closed day of their own share the first calendar.
+    Locations that are open on the same days share a calendar.
     """
-    codes = whole(locations)
-    day, location = numbers(closed_days["date"]) - work_day, ids_among(closed_days["location_code"], codes.dictionary)
-    is_for_all = is_any(closed_days["location_code"], "")
-    for_all, own = day[(day >= 0) & is_for_all], (day >= 0) & (location >= 0) & ~is_for_all
-    width = days + _DELIVERIES_IN_A_ROW * (len(np.unique(day[day >= 0])) + 1)
-    calendars, with_own = np.zeros(len(codes.dictionary), np.int64), np.unique(location[own])
-    calendars[with_own] = 1 + np.arange(len(with_own))
-    is_open = np.ones((1 + len(with_own), width), bool)
-    is_open[:, for_all[for_all < width]] = False
-    own &= day < width
-    is_open[calendars[location[own]], day[own]] = False
-    return calendars[numbers(codes)], is_open
+    codes, closed = whole(locations), np.unique(numbers(closed_days["date"]))
+    count = days + _DELIVERIES_IN_A_ROW * (np.count_nonzero(closed >= work_day) + 1)
+    is_open = open_days(closed_days, codes.dictionary, work_day, int(count))
+    firsts: dict[bytes, int] = {}
+    alike = [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(is_open)]
+    distinct, calendar = np.unique(alike, return_inverse=True)
+    return calendar[numbers(codes)], is_open[distinct]

@@ -5,9 +5,10 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import coded
 from replen_actors.planning.inventory import ledger_walk
+from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.methods import all_methods
-from replen_actors.planning.policy.ordering import Orders, skus_of
+from replen_actors.planning.policy.ordering import Orders, skus_of, split_at_horizon
 from replen_actors.planning.policy.outlook import Outlook
 from replen_actors.planning.policy.projection import would_order
 from replen_actors.planning.policy.terms import Terms
@@ -26,10 +27,7 @@ def would_need(terms: Terms, orders: Orders, without: np.ndarray) -> np.ndarray:
 
 def left_out_as_far(outlook: Outlook, orders: Orders) -> np.ndarray:
     """By SKU, the net quantity of the lines that are due after its horizon."""
-    lines, total = outlook.lines, np.zeros(len(outlook.stock), np.int64)
-    sku = skus_of(lines)
-    np.add.at(total, sku, lines.quantity * (lines.day > orders.steps.last_line_day[sku]))
-    return total
+    return sums(skus_of(outlook.lines), split_at_horizon(outlook.lines, orders.steps)[1], len(outlook.stock))
 
 
 def _sold_out(stock: StockFigures, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
