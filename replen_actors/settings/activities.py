@@ -1,4 +1,4 @@
-"""The kinds of activity."""
+"""The settings of each kind of activity."""
 
 from typing import Literal
 
@@ -12,6 +12,8 @@ _FOR_BUILT_IN = {"max_attempts", "max_queued"}
 
 
 class Activity(Section):
+    """`[activities.NAME]`: the function that handles one kind of activity, and its limits."""
+
     call: Call | None = None
     workers: int = Field(default=1, ge=1, le=256)
     drain: Literal["always", "job"] = "always"
@@ -22,6 +24,7 @@ class Activity(Section):
 
 
 def with_built_in(activities: dict[str, Activity]) -> dict[str, Activity]:
+    """Check the kinds of activity, and add `recalculate` if the file does not mention it."""
     for name, activity in activities.items():
         if name != RECALCULATE and not activity.call:
             raise ValueError(f'{name} needs call = "module:function"')

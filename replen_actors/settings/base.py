@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from replen_actors.base.date_formulas import parse_formula
 from replen_actors.base.filters import parse_filter
@@ -11,6 +11,8 @@ from replen_actors.errors import InputError, did_you_mean
 
 
 class Section(BaseModel):
+    """A table of `replen.toml`, or a request. It cannot be changed, and it refuses an unknown key with a hint."""
+
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True, defer_build=True
     )
@@ -29,7 +31,9 @@ def refuse_unknown_keys(given: Iterable[str], known: Collection[str]) -> None:
             raise ValueError(f"unknown key {key!r}. {did_you_mean(key, known)}")
 
 
-def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+def parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Check a string with a parser that raises ValueError, and keep the string."""
+
     def check(text: str) -> str:
         parse(text)
         return text
@@ -40,8 +44,10 @@ def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")]
 Call = Annotated[str, Field(pattern=r"^[\w.]+:\w+$")]
 """A user's function, as `module:function`."""
-Formula = Annotated[str, _parsed_by(parse_formula)]
-FilterString = Annotated[str, _parsed_by(parse_filter)]
+Formula = Annotated[str, parsed_by(parse_formula)]
+FilterString = Annotated[str, parsed_by(parse_filter)]
+OneOrMore = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+"""Lets a list of one string be written as just the string."""
 S = TypeVar("S", bound=Section)
 
 
@@ -56,6 +62,7 @@ def explain(problem: Mapping[str, Any]) -> str:
 
 
 def validate(model: type[S], given: Any, origin: str) -> S:
+    """Build the model, or raise an InputError with one line for each problem. `origin` begins each line."""
     try:
         return model.model_validate(given)
     except ValidationError as error:

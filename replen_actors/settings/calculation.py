@@ -25,12 +25,16 @@ Quantity = Annotated[Decimal, Field(ge=0, lt=10**12, decimal_places=5)]
 
 
 class ProfileLine(Section):
+    """One period of past sales, and its weight in the average."""
+
     start: Formula
     end: Formula
     weight: Annotated[Decimal, Field(gt=0, le=10_000, decimal_places=5)] | None = None
 
 
 class SalesProfile(Section):
+    """`[sales_profiles.NAME]`: the periods that average daily sales are taken from."""
+
     lines: tuple[ProfileLine, ...] = Field(min_length=1, max_length=100)
 
     @model_validator(mode="after")
@@ -50,6 +54,8 @@ DEFAULT_PROFILE = {
 
 
 class Window(Section):
+    """The dates between which open lines count, as formulas from the work date."""
+
     start: Formula | None = None
     end: Formula | None = None
 
@@ -61,6 +67,8 @@ DocumentRule = Annotated[
 
 
 class Documents(Section):
+    """Which open lines count, for each type of document."""
+
     purchase: DocumentRule = "include"
     sales: DocumentRule = "include"
     transfer_in: DocumentRule = "include"
@@ -68,6 +76,8 @@ class Documents(Section):
 
 
 class Calculation(Section):
+    """`[calculation]`: the rules that hold for every SKU."""
+
     consumption_as_sales: bool = False
     sales_floor: bool = True
     overdue_days: Days = 60
@@ -98,6 +108,8 @@ class Defaults(Section):
 
 
 class CalculationSettings(Section):
+    """The part of `replen.toml` that a calculation needs, with or without a folder."""
+
     calculation: Calculation = Field(default_factory=Calculation)
     reading: Reading = Field(default_factory=Reading)
     defaults: Defaults = Field(default_factory=Defaults)

@@ -30,6 +30,8 @@ HIDDEN_URL = "hidden://"
 
 
 class Settings(CalculationSettings):
+    """All of `replen.toml`. Once it is built, every name that it refers to is defined and no journal holds itself."""
+
     input: str = Field(default="input", min_length=1)
     store: str = Field(default="store", min_length=1)
     database: str | None = Field(default=None, repr=False)
@@ -87,9 +89,11 @@ class Settings(CalculationSettings):
         return self.connections[place.connection].kind if place.connection else "store"
 
     def company_of(self, connection: Connection) -> str | None:
+        """The company that the connection reads: its own, or else that of `[reading]`."""
         return connection.company or self.reading.company
 
     def writes_store(self, job: Job) -> bool:
+        """Whether a run of the job changes the store, and so must hold it."""
         return job.works_on_items or any(self.subjobs[name].to.connection is None for name in job.named("subjobs"))
 
     def family(self, name: str) -> dict[str, Job]:
@@ -97,7 +101,7 @@ class Settings(CalculationSettings):
         return {each: self.jobs[each] for each in family_of(name, lambda each: self.job(each).named("jobs"))}
 
     def usable(self, name: str, options: RunOptions) -> RunOptions:
-        """The options without those that mean nothing to the job, or to any of a journal's."""
+        """The options, with those removed that neither the job nor any of its steps can use."""
         jobs = self.family(name).values()
         declared = {key for job in jobs for key in job.named("args")}
         own = {
@@ -119,12 +123,14 @@ class Settings(CalculationSettings):
 
 @dataclass(frozen=True)
 class Folder:
+    """A Replen folder with its validated settings. Commands, the service and runs find everything through one."""
+
     path: Path
     written: dict[str, Any] = field(repr=False)
     """`replen.toml` before the environment is read into it."""
     settings: Settings
     fault: str | None = None
-    """What is wrong with `replen.toml` now, where a run goes by the settings that it was queued with."""
+    """What is wrong with today's `replen.toml`, if a run has fallen back on the settings that it was queued with."""
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -171,6 +177,7 @@ class Folder:
 
 
 def hide_secrets(written: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the file's tables without the values that may be secret or may need an environment variable."""
     written = deepcopy(written)
     for section, keys in (("jobs", ("notify",)), ("users", ("notify", "client_secret"))):
         for table in tables_of(written, section).values():
@@ -189,6 +196,7 @@ def tables_of(written: dict[str, Any], section: str) -> dict[str, dict[str, Any]
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    """`replen.toml` as it is written, which is empty if there is no such file."""
     if not path.is_dir():
         raise InputError(f"There is no folder {path}. `replen init --dir {path}` makes one.")
     try:

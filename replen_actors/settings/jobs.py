@@ -9,25 +9,17 @@ from datetime import date, datetime
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import (
-    BeforeValidator,
-    Discriminator,
-    Field,
-    Tag,
-    TypeAdapter,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, TypeAdapter, model_validator
 
 from replen_actors.errors import InputError
 from replen_actors.settings.activities import Activity
 from replen_actors.settings.base import Call, FilterString, Name, Section, refuse_unknown_keys
 from replen_actors.settings.notify import Notify, ResultName
-from replen_actors.settings.schedules import Schedule
+from replen_actors.settings.schedules import Schedule, within_years
 
 MAX_LINKED_JOBS = 1000
 Minutes = Annotated[float, Field(ge=0)]
+StartAt = Annotated[datetime, AfterValidator(within_years)]
 Priority = Literal["high", "normal", "low"]
 
 
@@ -216,7 +208,7 @@ class PythonJob(DistributedJob):
             adapter, as_json = TypeAdapter(kind), kind in (list, dict) and isinstance(value, str)
             try:
                 chosen[name] = adapter.validate_json(value) if as_json else adapter.validate_python(value)
-            except ValidationError:
+            except ValueError:
                 raise InputError(f"Argument {name} must be of type {kind.__name__}, not {value!r}.") from None
         return chosen
 
@@ -299,15 +291,8 @@ class RunOptions(Section):
     allow_shrink: bool = False
     dry_run: bool = Field(default=False, description="Subjobs only count what they would change")
     reconcile: bool = Field(default=False, description="Subjobs compare source and target, and mend the differences")
-    start_at: datetime | None = Field(default=None, description="In the folder's time_zone, unless it has an offset")
+    start_at: StartAt | None = Field(default=None, description="In the folder's time_zone, unless it has an offset")
     priority: Priority | None = None
     group: Name | None = None
     notify: tuple[str, ...] = Field(default=(), max_length=20, exclude=True, repr=False)
     """Addresses, which are kept apart from the rest as they may hold a secret."""
-
-    @field_validator("start_at")
-    @classmethod
-    def _is_near(cls, start_at: datetime | None) -> datetime | None:
-        if start_at and not 1971 <= start_at.year <= 2199:
-            raise ValueError("it must be in the years 1971 to 2199")
-        return start_at

@@ -2,21 +2,15 @@
 
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from replen_actors.base.channels import scheme_of
 from replen_actors.errors import did_you_mean
-from replen_actors.settings.base import Section
+from replen_actors.settings.base import OneOrMore, Section, parsed_by
 
 ResultName = Literal["out_of_stock", "item_quantities", "proposals"]
 Ending = Literal["finished", "error", "timed_out", "cancelled"]
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "json", "jsonl")
-_one_or_more = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-
-
-def _looks_like_a_url(url: str) -> str:
-    scheme_of(url)
-    return url
 
 
 def _file_name(given: str) -> str:
@@ -28,13 +22,15 @@ def _file_name(given: str) -> str:
     return f"{table}.{ending or 'csv'}"
 
 
-Address = Annotated[str, AfterValidator(_looks_like_a_url)]
+Address = Annotated[str, parsed_by(scheme_of)]
 
 
 class Notify(Section):
-    on: Annotated[tuple[Ending, ...], _one_or_more] = ("error", "timed_out")
-    to: Annotated[tuple[Address, ...], _one_or_more] = Field(default=(), repr=False)
-    attach: Annotated[tuple[Annotated[str, AfterValidator(_file_name)], ...], _one_or_more] = ()
+    """A job's `notify`: after which endings a message is sent, to whom, and with which tables attached."""
+
+    on: Annotated[tuple[Ending, ...], OneOrMore] = ("error", "timed_out")
+    to: Annotated[tuple[Address, ...], OneOrMore] = Field(default=(), repr=False)
+    attach: Annotated[tuple[Annotated[str, AfterValidator(_file_name)], ...], OneOrMore] = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -44,5 +40,6 @@ class Notify(Section):
         return given
 
     def hears(self, event: str) -> bool:
+        """Whether the event is notified. Overruns always are, and finished runs too if `attach` is set without `on`."""
         for_the_attachment = event == "finished" and bool(self.attach) and "on" not in self.model_fields_set
         return event in self.on or event == "overrun" or for_the_attachment

@@ -17,14 +17,17 @@ _PRIVATE = ("database", "users", "connections")
 
 
 def as_stored(folder: Folder) -> str:
-    """With no secret, whether it is in the file or in the environment."""
+    """The settings as TOML to store with a run. They hold no secret, from the file or from the environment."""
     jobs = folder.written.get("jobs", {})
     silent = {name: {key: value for key, value in job.items() if key != "notify"} for name, job in jobs.items()}
     return tomli_w.dumps(folder.written | {"jobs": silent} | {key: True for key in _PRIVATE if key in folder.written})
 
 
 def for_run(path: Path, text: str, job: str) -> Folder:
-    """The folder as a run of `job` sees it. A slip in today's file stops only a run that needs a secret from it."""
+    """The folder as a run of `job` sees it: the stored settings `text`, with the secrets of today's file.
+
+    A mistake in today's file stops only a run that needs a secret from it.
+    """
     stored = tomllib.loads(text)
     private = [key for key in _PRIVATE if stored.pop(key, None)]
     defined = stored.get("jobs", {})

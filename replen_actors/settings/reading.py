@@ -1,4 +1,4 @@
-"""The settings that settle what a file leaves open."""
+"""The settings for reading input files."""
 
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -7,10 +7,12 @@ from replen_actors.settings.base import Section
 
 
 class Reading(Section):
+    """`[reading]`: how to read what a file leaves open, such as the order of day and month."""
+
     date_order: Literal["day-first", "month-first"] | None = None
     decimal_separator: Literal[".", ","] | None = None
     time_zone: ZoneInfo | None = None
-    """Where a moment that is stored in UTC has its day."""
+    """The time zone in which a UTC timestamp is turned into a date."""
     company: str | None = None
     lines_in_base_units: bool = False
     leading_zeros_matter: bool = False

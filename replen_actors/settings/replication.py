@@ -6,15 +6,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from replen_actors.settings.base import FilterString, Name, Section
+from replen_actors.settings.base import FilterString, Name, OneOrMore, Section
 
 Kind = Literal["store", "sql", "odata", "folder"]
 Text = Annotated[str, Field(min_length=1)]
 _CONNECTION_STRING = re.compile(r"(?is)(?![.~]|/[^/])([^/\\]{2,}:|.*(=.*;|:.*@|@.*:|\b(password|pwd|host|dbname)\s*=))")
-"""Taken for a folder, it would be shown with its password."""
+"""Matches a database connection string. If one were taken for a folder, messages would show its password."""
 
 
 class Connection(Section):
+    """`[connections.NAME]`: a database, an OData service or a folder. Its URL says which."""
+
     url: Text = Field(repr=False)
     tenant: str | None = None
     client_id: str | None = None
@@ -24,7 +26,7 @@ class Connection(Section):
     company: str | None = None
     """Whose tables a bare name stands for, in a Business Central database with several companies."""
     format: Literal["csv", "tsv", "parquet", "json", "jsonl", "xlsx"] = "csv"
-    """Of the files that a folder is given."""
+    """The format of the files that are written to a folder."""
 
     @property
     def kind(self) -> Kind:
@@ -46,12 +48,16 @@ class Connection(Section):
 
 
 class Place(Section):
+    """One end of a subjob: a table on a connection, or in the store."""
+
     connection: Name | None = None
-    """None is the store."""
+    """None means the store."""
     table: Text
 
 
 class FieldRule(Section):
+    """Where a target field gets its value: from a source field, or from a constant."""
+
     source: Text | None = Field(default=None, alias="from")
     constant: bool | int | float | str | datetime | date | None = None
     skip_text_conversion: bool = False
@@ -67,8 +73,8 @@ def _short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda given: {key: given} if isinstance(given, str) else given)
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
+def _same_names(given: Any) -> Any:
+    return {name: name for name in given} if isinstance(given, list | tuple) else given
 
 
 def _verbs(text: str) -> str:
@@ -77,10 +83,12 @@ def _verbs(text: str) -> str:
     return text
 
 
-Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Names = Annotated[tuple[Text, ...], OneOrMore]
 
 
 class TableRules(Section):
+    """How one table is copied. A subjob and its linked tables each have these settings."""
+
     source: Annotated[Place, _short_for("table")] = Field(alias="from")
     to: Annotated[Place, _short_for("table")]
     key: Names = ()
@@ -94,14 +102,13 @@ class TableRules(Section):
 class Linked(TableRules):
     """A child table, on its parent's two connections."""
 
-    link: Annotated[
-        dict[Text, Text],
-        BeforeValidator(lambda given: given if isinstance(given, dict) else {n: n for n in _as_list(given)}),
-    ] = Field(min_length=1)
-    """By the child's field, the parent's."""
+    link: Annotated[dict[Text, Text], BeforeValidator(_same_names), OneOrMore] = Field(min_length=1)
+    """Maps each linking field of the child to that of the parent."""
 
 
 class Subjob(TableRules):
+    """`[subjobs.NAME]`: one table to replicate, how its changes are found, and what is done with them."""
+
     method: Literal["normal", "actions"] = "normal"
     actions_table: Text | None = None
     move_actions: bool = False
@@ -125,7 +132,7 @@ class Subjob(TableRules):
         return self.method == "normal" and not self.counter and not self.mark_sent
 
     def is_plain(self, target: Kind, has_key: bool) -> bool:
-        """A folder's files and the store's rows are the subjob's own, so a whole table can simply take their place."""
+        """Whether a whole table can replace the target's rows without being matched to them by key."""
         return target == "folder" or not (has_key or self.what_to_do)
 
     def replaces(self, target: Kind, has_key: bool) -> bool:
@@ -172,7 +179,7 @@ class Subjob(TableRules):
         return self
 
     def unfit_for(self, source: Kind, target: Kind) -> str | None:
-        """What a kind of connection cannot do."""
+        """Why the subjob cannot run between these kinds of connection, or None if it can."""
         for is_wrong, why in (
             (target == "odata", "an OData connection can only be read"),
             (self.mark_sent and source != "sql", "mark_sent needs an SQL source"),

@@ -1,4 +1,4 @@
-"""When something is to happen."""
+"""The schedules of jobs and of listeners."""
 
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -12,15 +12,19 @@ from replen_actors.settings.base import Formula, Section
 _LEAP_YEAR = date(2000, 1, 1)
 
 
+def within_years(moment: date) -> date:
+    if not 1971 <= moment.year <= 2199:
+        raise ValueError("it must be in the years 1971 to 2199")
+    return moment
+
+
 def _read_moment(given: Any) -> datetime | date:
     for kind in (date, datetime):
         with suppress(ValueError):
             given = kind.fromisoformat(given) if isinstance(given, str) else given
     if not isinstance(given, date):
         raise ValueError(f"expected a date like 2030-12-31 or a time like 2030-12-31T02:00:00, not '{given}'")
-    if not 1971 <= given.year <= 2199:
-        raise ValueError("it must be in the years 1971 to 2199")
-    return given
+    return within_years(given)
 
 
 def _read_time(given: Any) -> time:
@@ -39,6 +43,8 @@ def _day_of(moment: datetime | date) -> date:
 
 
 class Schedule(Section):
+    """When something happens: by cron, at an interval, by a date formula, or once at `start`."""
+
     cron: str | None = None
     every_min: float | None = Field(default=None, ge=0.001, le=10_000_000)
     formula: Formula | None = None

@@ -28,7 +28,7 @@ Guid = Annotated[str, AfterValidator(_guid)]
 
 
 class User(Section):
-    """With a tenant it is an Entra ID application. Without, these are settings of a local user."""
+    """`[users.NAME]`: an Entra ID application if it has a tenant, and otherwise the settings of a local user."""
 
     tenant: Guid | None = None
     client_id: Guid | None = None
@@ -69,6 +69,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Entra(Section):
+    """`[entra]`: where Entra ID tokens come from, and whom they must be meant for."""
+
     authority: str = PUBLIC_CLOUD
     audience: str | None = Field(default=None, min_length=1)
     """The App ID URI or client id that stands for this service. By default each user's own."""
