@@ -1,4 +1,4 @@
-"""Keep the workers of each kind of activity going."""
+"""Starts, feeds and replaces the service's activity workers."""
 
 import logging
 import secrets
@@ -20,25 +20,38 @@ from replen_actors.state.database import Database
 
 logger = logging.getLogger(__name__)
 _PAUSE_SEC = 1
-"""Between tries of a worker that cannot start, or cannot load its handler."""
+"""The wait after a worker could not start, or could not load its handler."""
 _FORGET_SEC = 60
 
 
 @dataclass
 class _Member:
+    """One worker's actor."""
+
     actor: Any
     call: Future[Any] | None
-    """Its first call asks for its name, and the others are work."""
+    """The call in progress, or None if it is idle. The first call asks for its name, and later ones are `work`."""
     name: str | None = None
 
 
 @dataclass
 class _Team:
+    """The workers of one kind of activity."""
+
     members: list[_Member] = field(default_factory=list)
     not_before: float = 0
 
+    def dismiss(self, member: _Member) -> None:
+        ray.kill(member.actor)
+        self.members.remove(member)
+
 
 class ActivityPool:
+    """Keeps each kind of activity supplied with workers, and queues the runs that serve `recalculate`.
+
+    The service has one. Workers claim activities from the database themselves; the pool only wakes idle ones.
+    """
+
     def __init__(self, database: Database, wake_dispatcher: threading.Event) -> None:
         self.wake = threading.Event()
         self._database, self._wake_dispatcher = database, wake_dispatcher
@@ -73,13 +86,13 @@ class ActivityPool:
         return self._note(RECALCULATE, None)
 
     def _collect(self, kind: str, team: _Team, now: float) -> None:
+        """Take the answers of calls that have ended, and drop the workers that have died."""
         for member in list(team.members):
             if member.call is None or not member.call.done():
                 continue
             call, member.call = member.call, None
             if call.exception():
-                ray.kill(member.actor)
-                team.members.remove(member)
+                team.dismiss(member)
                 if member.name is None:
                     team.not_before = now + _PAUSE_SEC
                     self._note(kind, f"A worker did not start: {str(call.exception()).strip().splitlines()[-1]}")
@@ -90,16 +103,17 @@ class ActivityPool:
                 self._note(kind, call.result())
 
     def _note(self, kind: str, trouble: str | None) -> None:
+        """Record why no activity of the kind can start, or with None that they can again."""
         if self._troubles.get(kind, "") != (trouble or ""):
             logger.warning("Activities of %s: %s", kind, trouble or "no longer held up")
             claims.note_trouble(self._database, kind, trouble)
             self._troubles[kind] = trouble or ""
 
     def _staff(self, folder: Folder, kind: str, team: _Team, size: int, now: float) -> None:
+        """Start or end workers until there are `size`. A busy worker is not ended."""
         for member in [member for member in team.members if member.call is None or member.name is None]:
             if len(team.members) > size:
-                ray.kill(member.actor)
-                team.members.remove(member)
+                team.dismiss(member)
         if not size:
             self._note(kind, None)
         while len(team.members) < size and now >= team.not_before:

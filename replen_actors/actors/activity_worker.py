@@ -1,4 +1,4 @@
-"""The actor that serves one kind of activity. Between calls it does nothing at all."""
+"""The actor that serves one kind of activity."""
 
 from pathlib import Path
 
@@ -16,6 +16,8 @@ _STRETCH_SEC = 3
 
 @ray.remote(num_cpus=0)
 class ActivityWorker:
+    """Runs a `Worker` when `ActivityPool` calls `work`. Between calls it does not poll the database."""
+
     def __init__(self, database_url: str, folder: str, kind: str) -> None:
         prepare_process()
         start_logging(Path(folder), is_service=True)
@@ -25,7 +27,7 @@ class ActivityWorker:
         return f"activities {self._kind}"
 
     def name(self) -> str:
-        """As its claims have it."""
+        """The name that it writes in the activities that it claims."""
         return self._worker.name
 
     def work(self, activity: Activity) -> str | None:

@@ -14,4 +14,4 @@ def reuse_freed_memory() -> None:
         set_option = ctypes.CDLL(None).mallopt
         set_option(_M_MMAP_THRESHOLD, 32 << 20)
         set_option(_M_TRIM_THRESHOLD, 256 << 20)
-        set_option(_M_TOP_PAD, 64 << 20)  # or a thread's heaps are given back regardless
+        set_option(_M_TOP_PAD, 64 << 20)  # without this, glibc still returns the heaps of other threads

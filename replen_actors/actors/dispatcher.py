@@ -1,6 +1,5 @@
-"""Give each queue entry that may start to a master, and watch that master's lease."""
+"""Gives each queue entry that may start to a master, and replaces masters that fail."""
 
-import logging
 import secrets
 import threading
 import time
@@ -17,7 +16,6 @@ from replen_actors.errors import StartOver, describe
 from replen_actors.queue import leasing, manager
 from replen_actors.state.database import Database
 
-logger = logging.getLogger(__name__)
 POLL_SEC = 0.2
 _OVERRUN_SEC = 30
 """How long past the run's timeout, or a cancel, a master may stay stuck in one step before it is ended."""
@@ -25,6 +23,8 @@ _OVERRUN_SEC = 30
 
 @dataclass
 class _Running:
+    """A run that this dispatcher has given to a master."""
+
     claim: manager.Claim
     master: Any
     call: Future[None]
@@ -52,7 +52,11 @@ class _Running:
 
 
 class Dispatcher:
-    """The service has one for its entries, and a command without the service has one for its own."""
+    """Leases queue entries and watches their masters. Its owner calls `step` again and again.
+
+    The service has one for its entries, and a command that runs without the service has one for its own. A master is
+    always killed before its lease is taken back.
+    """
 
     def __init__(
         self, path: Path, database_url: str, database: Database, owner: str, is_service: bool, url: str | None = None
@@ -74,7 +78,6 @@ class Dispatcher:
         entries = {entry.run_id: entry for entry in manager.entries(self._database)}
         for running in list(self._running):
             if why := running.trouble(entries.get(running.claim.run_id), now):
-                logger.warning("%s, so its lease is taken back", why, extra={"run_id": running.claim.run_id})
                 ray.kill(running.master)  # first, as a frozen master may be holding the database's lock
                 leasing.revoke(self._database, running.claim, why, now)
                 self._running.remove(running)

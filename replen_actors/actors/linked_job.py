@@ -24,13 +24,15 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Briefing:
+    """What an actor is told when it takes on an assignment."""
+
     run_id: str
     lease: int
     assignment: m.Assignment
     master: Any
     beat_sec: float
     must_see: tuple[tuple[str, str], ...]
-    """Places, each with a name in it, that the work needs."""
+    """Pairs of a folder's URI and a name in it, which must exist as seen from the actor's node."""
     log: tuple[Path, bool]
     """The folder, and whether the run belongs to the service. Together they name the log file."""
 
@@ -38,6 +40,11 @@ class Briefing:
 # Three threads: one works, while the others answer a new master and a release.
 @ray.remote(num_cpus=0, max_concurrency=3)
 class LinkedJobActor:
+    """Runs the tasks that a master sends it, one at a time, and sends that master heartbeats.
+
+    As a tier it serves one assignment after another. As a session it is killed after its only one.
+    """
+
     def __init__(self, title: str, warm_up: bool) -> None:
         prepare_process()
         self._title = title

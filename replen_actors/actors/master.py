@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 # A second thread takes heartbeats while the first carries out the run.
 @ray.remote(num_cpus=0, max_concurrency=2)
 class Master:
+    """Runs a `Runner` for each claim that the dispatcher gives it. It is kept warm between runs."""
+
     def __init__(self, database_url: str, service_url: str | None) -> None:
         prepare_process()
         # Imported here, as the process that starts a master needs none of the data libraries.

@@ -23,12 +23,7 @@ def _gauges() -> list[Gauge]:
 def observe(job: str, linked_jobs: list[LinkedJobReport]) -> None:
     for linked in linked_jobs:
         rate = linked["rows_done"] / linked["seconds"] if linked["seconds"] else 0
-        values = (
-            linked["items_done"],
-            linked["items_total"],
-            linked["attempts"],
-            linked["heartbeat_age_sec"] or 0,
-            rate,
-        )
+        age = linked["heartbeat_age_sec"] or 0
+        values = linked["items_done"], linked["items_total"], linked["attempts"], age, rate
         for gauge, value in zip(_gauges(), values, strict=True):
             gauge.set(value, {"job_name": job, "linked_job": linked["id"]})

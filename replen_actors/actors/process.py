@@ -34,13 +34,15 @@ def start_logging(folder: Path, is_service: bool, run_id: str = "-") -> None:
 
 
 def preload(modules: Iterable[str]) -> None:
+    """Import modules now, so that the first run does not wait for them."""
     for module in modules:
         with suppress(ImportError):  # the run that needs it says what to install
             import_module(module)
-    gc.freeze()  # or each full collection walks through all that was imported
+    gc.freeze()  # otherwise every full garbage collection would walk through all that was imported
 
 
 def whereabouts() -> dict[str, Any]:
+    """This actor's node and process, as a run's report shows them."""
     return {"node": ray.get_runtime_context().get_node_id(), "pid": os.getpid()}
 
 
@@ -50,4 +52,5 @@ def this_node() -> dict[str, str]:
 
 
 def namespace_of(database_id: str) -> str:
+    """The Ray namespace of a state database, which keeps the actors of different folders apart."""
     return f"replen-{database_id[:12]}"

@@ -20,6 +20,8 @@ _CALL_SEC = 30
 
 @ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)
 class Listener:
+    """Starts one user's held entries for the length of one run."""
+
     def __init__(self, user: str) -> None:
         prepare_process()
         self._user = user
@@ -55,6 +57,7 @@ def listen(claim: Claim, database: Database, user: str) -> str | None:
 
 
 def call_start_endpoint(service_url: str, claim: Claim, database: Database, linked_job: str, user: str) -> None:
+    """Start a linked job's held entry through the API, with its user's token."""
     import httpx
 
     headers = {"Authorization": f"Bearer {token_of(user, claim.folder, database)}"}

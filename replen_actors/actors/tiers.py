@@ -12,11 +12,12 @@ from replen_actors.base.version import code_version
 
 
 def tier_group(labels: Mapping[str, str]) -> str:
+    """The name that the tiers for these node labels share. Any of them can stand in for another."""
     return " ".join(["tier", *(f"{key}={value}" for key, value in sorted(labels.items()))])
 
 
 def _prefix(tier: str) -> str:
-    """Names a tier that runs this code in this runtime environment."""
+    """The start of the name of a tier's actor that runs this code in this runtime environment."""
     environment = ray.get_runtime_context().runtime_env
     return f"{tier} @{hashlib.sha256(f'{code_version()} {environment}'.encode()).hexdigest()[:8]}"
 

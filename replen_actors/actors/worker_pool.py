@@ -32,6 +32,8 @@ _SETTLE_SEC = 2
 
 
 class RayWorkerPool:
+    """The `WorkerPool` of one run on Ray. Its methods do not wait for actors: their answers are posted as events."""
+
     def __init__(
         self, claim: Claim, warm: dict[str, Any], database: Database, url: str | None, is_service: bool, post: m.Post
     ) -> None:
@@ -108,6 +110,7 @@ class RayWorkerPool:
     def _begin(
         self, assignment: m.Assignment, linked: LinkedJobSettings, actor: Any, timeout_sec: float
     ) -> m.Event | None:
+        """Brief the actor and return its answer, which is None if it is still busy for another master."""
         claim, job = self._claim, self._claim.job
         with self._lock:
             if assignment not in self._tiers:

@@ -7,6 +7,7 @@ from replen_actors.store.catalog import check_store
 
 
 def tidy_up(context: Context) -> None:
+    """Remove what the store no longer needs. The runner calls this while the run still holds the store."""
     claim, catalog, now = context.claim, context.catalog, context.clock()
     # A run of a few items that got as far as publishing must stay quick, and leaves little behind.
     if claim.options.items and "tables" in context.summary:

@@ -12,7 +12,7 @@ from replen_actors.store.manifest import Selection
 
 
 def by_filters(share: Share, linked_jobs: Sequence[LinkedJobSettings]) -> list[Share]:
-    """The shares that the user's own filter strings make, if each item is in exactly one."""
+    """Split the items by the linked jobs' own filters. An item that is in none, or in two, is refused."""
     items, filters = share.work.items, [linked.filter or "" for linked in linked_jobs]
     masks = np.array([parse_filter(text).mask(items) for text in filters])
     takers = masks.sum(axis=0)

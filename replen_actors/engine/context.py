@@ -21,6 +21,7 @@ J = TypeVar("J", bound=Job)
 
 
 def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJobSettings, ...]:
+    """The run's linked jobs: those that the job lists, or else a number of equal ones."""
     job = claim.job
     usual = job.usual_workers(cpus, claim.folder.settings.activities)
     count = claim.options.workers or (job.linked_jobs if isinstance(job.linked_jobs, int) else usual)
@@ -32,6 +33,8 @@ def linked_jobs_of(claim: Claim, cpus: float, master_node: str) -> tuple[LinkedJ
 
 @dataclass
 class Context:
+    """What the runner gives a plan. The plan fills in `work_date`, `warnings` and `summary` for the run's report."""
+
     claim: Claim
     lease: Lease
     catalog: Catalog

@@ -1,4 +1,4 @@
-"""The master's decisions: events and the time go in, instructions come out. It does nothing itself."""
+"""The master's decisions about which linked job does which chunk, and when to retry or give up."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -17,22 +17,30 @@ FIRST_DELAY_SEC, LONGEST_DELAY_SEC = 0.25, 30
 
 @dataclass
 class LinkedJobState:
-    """Without a assignment it rests. With one it waits for an actor, and once that has started it runs."""
+    """What the machine knows about one linked job.
+
+    It is idle while it has no `assignment`. With one it waits for an actor, and it runs once `started_at` is set.
+    """
 
     spec: LinkedJobSettings
     index: int
     filter: str = ""
+    """Its range of items, as a filter string."""
     pending: deque[int] = field(default_factory=deque)
+    """The indexes of its own chunks that have not been sent."""
     assignment: m.Assignment | None = None
     assignments: int = 0
     attempt: int = 1
     not_before: float = 0
+    """When it may be launched again after a failed attempt."""
     started_at: float | None = None
     heard_at: float = 0
     moved_at: float = 0
+    """When `steps` last rose, or it was sent a chunk. The stall timeout counts from here."""
     steps: int = 0
     chunk: int | None = None
     has_begun: bool = False
+    """Whether it has been sent a chunk since the items were shared out."""
     items_total: int = 0
     items_done: int = 0
     items_in_chunk: int = 0
@@ -42,9 +50,16 @@ class LinkedJobState:
     node: str | None = None
     pid: int | None = None
     trouble: str = ""
+    """Why its last attempt failed."""
 
 
 class RunMachine:
+    """The state of one run. `Runner` gives it each event with the time, and follows the instructions it returns.
+
+    It does no I/O and reads no clock. A chunk is with at most one assignment at a time, and its result is kept once.
+    Once `outcome` is set, every assignment has been released and further events change nothing.
+    """
+
     def __init__(self, job: DistributedJob, linked_jobs: Sequence[LinkedJobSettings], started_at: float) -> None:
         self.linked = [LinkedJobState(spec, index) for index, spec in enumerate(linked_jobs)]
         self.stage = Stage("starting", ())
@@ -53,7 +68,7 @@ class RunMachine:
         self._job, self._started_at = job, started_at
         self._unfinished: set[int] = set()
         self._shared: deque[int] = deque()
-        self._past_ranges = False
+        self._items_are_shared = False
         self._out: list[m.Instruction] = []
         is_even = len({spec.weight for spec in linked_jobs}) == 1 and not job.disable_balancing
         self._top_picking = is_even if job.top_picking is None else job.top_picking
@@ -81,9 +96,9 @@ class RunMachine:
                     self._check_timeouts(now)
             case _ if (linked := self.linked[event.assignment.linked_job]).assignment == event.assignment:
                 linked.heard_at = max(linked.heard_at, now)
-                self._hear(linked, event, now)
+                self._hear_from(linked, event, now)
 
-    def _hear(self, linked: LinkedJobState, event: m.Event, now: float) -> None:
+    def _hear_from(self, linked: LinkedJobState, event: m.Event, now: float) -> None:
         match event:
             case m.Started(_, node, pid):
                 linked.started_at, linked.node, linked.pid = now, node, pid
@@ -106,7 +121,7 @@ class RunMachine:
                     self._out.append(m.NextStage())
             case m.Failed(_, why, bad_input):
                 if bad_input:
-                    linked.chunk = None  # the actor is sound, and can stay warm
+                    linked.chunk = None  # nothing is wrong with the actor, so it is not killed
                     self.timeline.end(linked.spec.id, Status.ERROR, now)
                     self._end(Outcome(Status.ERROR, why, Cause.BAD_INPUT), now)
                 else:
@@ -116,7 +131,7 @@ class RunMachine:
         self.stage = stage = event.stage
         self._unfinished = set(range(len(stage.chunks))) - event.finished
         if stage.filters:
-            self._past_ranges = True
+            self._items_are_shared = True
             for linked, text in zip(self.linked, stage.filters, strict=True):
                 linked.filter, linked.has_begun = text, False
         for index, chunk in enumerate(stage.chunks):
@@ -125,14 +140,15 @@ class RunMachine:
                 owner.items_total += chunk.items
                 owner.items_done += chunk.items * (index in event.finished)
             if index not in event.finished:
-                self._line_of(chunk.owner).append(index)
+                self._queue_of(chunk.owner).append(index)
         if not self._unfinished:
             self._out.append(m.NextStage())
 
-    def _line_of(self, owner: int | None) -> deque[int]:
+    def _queue_of(self, owner: int | None) -> deque[int]:
         return self._shared if owner is None else self.linked[owner].pending
 
     def _hand_out(self, now: float) -> None:
+        """Give chunks to free actors, launch the linked jobs that have work, and release those in the way."""
         free = [linked for linked in self.linked if linked.started_at is not None and linked.chunk is None]
         for linked in free:
             if linked.assignment and (chunk := self._next_chunk(linked)) is not None:
@@ -159,11 +175,12 @@ class RunMachine:
                     self._release(linked, kill=False)
 
     def _next_chunk(self, linked: LinkedJobState) -> int | None:
+        """Its own next chunk, else a shared one, else with top picking one from the busiest linked job."""
         if line := linked.pending or self._shared:
             return line.popleft()
         if not self._top_picking:
             return None
-        # Each linked job keeps one chunk until it has begun, so that each takes its assignment.
+        # A linked job that has not begun keeps one chunk, so that every linked job is started at least once.
         others = [
             other
             for other in self.linked
@@ -196,9 +213,10 @@ class RunMachine:
         return None
 
     def _retry(self, linked: LinkedJobState, status: Status, why: str, now: float) -> None:
+        """End a failed attempt. Its chunk is tried again after a growing delay, unless that was the last attempt."""
         if linked.chunk is not None:
             owner = self.stage.chunks[linked.chunk].owner
-            self._line_of(None if owner is None else linked.index).appendleft(linked.chunk)
+            self._queue_of(None if owner is None else linked.index).appendleft(linked.chunk)
         self._out.append(m.LogAttempt(linked.spec.id, linked.attempt, status, why))
         self.timeline.end(linked.spec.id, status, now)
         self._release(linked, kill=True)
@@ -219,7 +237,7 @@ class RunMachine:
     def _end(self, outcome: Outcome, now: float, culprit: LinkedJobState | None = None) -> None:
         for linked in self.linked:
             if linked.assignments and linked is not culprit:
-                status = Status.FINISHED if self._is_through(linked) else outcome.status
+                status = Status.FINISHED if self._has_finished(linked) else outcome.status
                 self._out.append(m.LogAttempt(linked.spec.id, linked.attempt, status, self._message(linked)))
             if linked.chunk is not None:
                 linked.pending.appendleft(linked.chunk)
@@ -227,9 +245,10 @@ class RunMachine:
             self._release(linked, kill=linked.chunk is not None)
         self.outcome = outcome
 
-    def _is_through(self, linked: LinkedJobState) -> bool:
+    def _has_finished(self, linked: LinkedJobState) -> bool:
+        """Whether the linked job has finished its whole range of items."""
         return (
-            self._past_ranges
+            self._items_are_shared
             and linked.items_done == linked.items_total
             and not linked.pending
             and linked.chunk is None
@@ -238,12 +257,12 @@ class RunMachine:
     def _message(self, linked: LinkedJobState) -> str:
         if linked.trouble and linked.assignment is None and linked.pending:
             return linked.trouble
-        if self._past_ranges and self._job.works_on_items:
+        if self._items_are_shared and self._job.works_on_items:
             return f"{linked.items_done + linked.items_in_chunk:,} of {linked.items_total:,} items"
         if linked.chunk is not None and not self.stage.filters:
             rows = f": {linked.items_in_chunk:,} rows" * bool(linked.items_in_chunk)
             return f"{self.stage.name} {self.stage.chunks[linked.chunk].label}{rows}"
-        is_done = self._is_through(linked) or (self.outcome and self.outcome.status == Status.FINISHED)
+        is_done = self._has_finished(linked) or (self.outcome and self.outcome.status == Status.FINISHED)
         return "done" if is_done else self.stage.name
 
     def describe(self, now: float) -> list[LinkedJobReport]:
@@ -251,7 +270,7 @@ class RunMachine:
         total_weight = sum(linked.spec.weight for linked in self.linked)
 
         def status(linked: LinkedJobState) -> Status:
-            if self._is_through(linked):
+            if self._has_finished(linked):
                 return Status.FINISHED
             if self.outcome:
                 return self.outcome.status

@@ -1,4 +1,4 @@
-"""What goes into the run state machine, and what comes out of it."""
+"""The events that go into `RunMachine`, and the instructions that come out of it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ NODE_LABEL = "ray.io/node-id"
 
 @dataclass(frozen=True)
 class Assignment:
-    """One linked job's time on one actor. Whatever is heard from an ended assignment is ignored."""
+    """One linked job's time on one actor. Events from an assignment that has ended are ignored."""
 
     linked_job: int
     number: int
@@ -25,12 +25,16 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Planned:
+    """The plan has yielded its next stage. `finished` are the chunks whose results are already recorded."""
+
     stage: Stage
     finished: frozenset[int] = frozenset()
 
 
 @dataclass(frozen=True)
 class Started:
+    """An actor has accepted the assignment, and is ready for chunks."""
+
     assignment: Assignment
     node: str
     pid: int
@@ -38,6 +42,8 @@ class Started:
 
 @dataclass(frozen=True)
 class Heartbeat:
+    """The actor is alive, and has got this far in its chunk."""
+
     assignment: Assignment
     chunk: int | None
     items_done: int
@@ -47,6 +53,8 @@ class Heartbeat:
 
 @dataclass(frozen=True)
 class ChunkDone:
+    """A chunk's task has returned this result."""
+
     assignment: Assignment
     chunk: int
     result: Any
@@ -54,6 +62,8 @@ class ChunkDone:
 
 @dataclass(frozen=True)
 class Failed:
+    """The assignment failed. It is retried, unless `bad_input` ends the run or `starts_over` replaces the master."""
+
     assignment: Assignment
     why: str
     bad_input: bool = False
@@ -66,11 +76,15 @@ class Failed:
 
 @dataclass(frozen=True)
 class Tick:
+    """Time has passed, so a retry may be due."""
+
     check_timeouts: bool
 
 
 @dataclass(frozen=True)
 class Ended:
+    """Something outside the machine ends the run: its plan is complete or has raised, or it was cancelled."""
+
     outcome: Outcome
 
 
@@ -84,29 +98,39 @@ Post = Callable[[Event], None]
 
 @dataclass(frozen=True)
 class Launch:
+    """Wait for a slot, and then start an actor for the assignment."""
+
     assignment: Assignment
 
 
 @dataclass(frozen=True)
 class Send:
+    """Hand the chunk with this index to the assignment's actor."""
+
     assignment: Assignment
     chunk: int
 
 
 @dataclass(frozen=True)
 class Keep:
+    """Record a chunk's result, for the plan and for resuming."""
+
     chunk: int
     result: Any
 
 
 @dataclass(frozen=True)
 class Release:
+    """End the assignment and free its slot. `kill` also ends its actor, which may still be working."""
+
     assignment: Assignment
     kill: bool
 
 
 @dataclass(frozen=True)
 class LogAttempt:
+    """Record how one attempt of a linked job ended."""
+
     linked_job: str
     attempt: int
     status: Status
@@ -115,7 +139,7 @@ class LogAttempt:
 
 @dataclass(frozen=True)
 class NextStage:
-    pass
+    """Every chunk is done, so send their results to the plan."""
 
 
 Instruction = Launch | Send | Keep | Release | LogAttempt | NextStage

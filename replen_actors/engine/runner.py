@@ -1,4 +1,4 @@
-"""Carry out one run: feed the state machine, follow its instructions, and keep the lease alive."""
+"""Joins a run's plan and state machine to the database and to the actors."""
 
 import hashlib
 import logging
@@ -38,7 +38,7 @@ _IDLE_SEC = 0.05
 
 
 class WorkerPool(Protocol):
-    """The actors of a run's linked jobs. What they say comes back through `Runner.post`."""
+    """The actors of a run's linked jobs, on Ray or in a test's process. They answer through `Runner.post`."""
 
     cpus: float
 
@@ -57,6 +57,13 @@ def _result_type(task_type: type) -> TypeAdapter[Any]:
 
 
 class Runner:
+    """Carries out one run under one lease. A master makes one for each claim, and calls `run`.
+
+    Only the thread that calls `run` changes the state machine; others hand it events with `post`. Every write checks
+    the lease, so a master that has been replaced changes nothing. Each chunk's result is recorded under a hash of its
+    task and of Replen's code, which lets a later master skip it.
+    """
+
     def __init__(
         self,
         claim: Claim,
@@ -79,12 +86,12 @@ class Runner:
         self._context = Context(claim, self._lease, catalog, self._linked, time.time)
         self._plan = plan_of(self._context)
         self._without_slot: list[m.Assignment] = []
-        self._in_line: set[m.Assignment] = set()
-        self._known: dict[str, str] = {}
+        self._asked_for_slot: set[m.Assignment] = set()
+        self._saved_results: dict[str, str] = {}
         self._unrecorded: dict[str, str] = {}
         self._fingerprints: list[str] = []
         self._results: list[Any] = []
-        self._log: list[Attempt] = []
+        self._attempts: list[Attempt] = []
         self._resumed_chunks = 0
         self._stage_seconds: dict[str, float] = {}
         self._stage_began = time.time()
@@ -94,7 +101,7 @@ class Runner:
         self._events.put((event, time.time()))
 
     def run(self) -> None:
-        """Returns when the run's end is recorded. Raises if it cannot be, which leaves it to be taken over."""
+        """Returns when the run's end is recorded. If that fails it raises, and another master takes the run over."""
         threading.Thread(target=self._keep_lease, name="lease", daemon=True).start()
         try:
             try:
@@ -116,9 +123,7 @@ class Runner:
 
     def _loop(self) -> None:
         job = self._claim.job
-        self._known = self._lease.finished_chunks(self._claim.job_name, after_failure=job.reuses_failed_run)
-        for why in self._claim.report.get("takeovers", [])[-1:]:
-            logger.warning("%s, so the run is resumed", why)
+        self._saved_results = self._lease.finished_chunks(self._claim.job_name, after_failure=job.reuses_failed_run)
         self._advance(None)
         next_check, next_record = time.time() + job.check_interval_sec, time.time() + REPORT_SEC
         while self._machine.outcome is None:
@@ -158,79 +163,81 @@ class Runner:
                 self._pool.send(assignment, index, stage.chunks[index], title)
             case m.Keep(index, result):
                 self._results[index] = result
-                if (fingerprint := self._fingerprints[index]) not in self._known:
+                if (fingerprint := self._fingerprints[index]) not in self._saved_results:
                     text = _result_type(type(self._machine.stage.chunks[index].task)).dump_json(result).decode()
-                    self._known[fingerprint] = self._unrecorded[fingerprint] = text
+                    self._saved_results[fingerprint] = self._unrecorded[fingerprint] = text
             case m.Release(assignment, kill):
                 if assignment in self._without_slot:
                     self._without_slot.remove(assignment)
                 self._pool.release(assignment, kill)
-                if self._machine.outcome is None:  # else the slots go with the queue entry
+                if self._machine.outcome is None:  # once the run ends, its slots are deleted with its queue entry
                     slots.free(self._lease, self._linked[assignment.linked_job].id)
             case m.LogAttempt(name, attempt, status, message):
                 level = logging.INFO if status == Status.FINISHED else logging.WARNING
                 logger.log(level, "Linked job %s, attempt %d: %s: %s", name, attempt, status, message)
-                self._log.append(
+                self._attempts.append(
                     Attempt(linked_job=name, attempt=attempt, status=status, message=message, ended_at=now)
                 )
 
     def _advance(self, results: list[Any] | None) -> None:
-        self._clock_off(self._machine.stage.name)
+        """Send a stage's results to the plan and begin its next stage, or end the run if there is none."""
+        self._charge_time(self._machine.stage.name)
         try:
             stage = next(self._plan) if results is None else self._plan.send(results)
             while not stage.chunks and not stage.filters:
                 stage = self._plan.send([])
         except StopIteration:
-            self._clock_off("committing")
+            self._charge_time("committing")
             return self._handle(m.Ended(Outcome(Status.FINISHED)), time.time())
         version = code_version()
         self._fingerprints = [hashlib.sha256(f"{version} {c.task!r}".encode()).hexdigest() for c in stage.chunks]
-        found = {index: self._known[each] for index, each in enumerate(self._fingerprints) if each in self._known}
+        found = {
+            index: self._saved_results[each]
+            for index, each in enumerate(self._fingerprints)
+            if each in self._saved_results
+        }
         self._results = [None] * len(stage.chunks)
         for index, text in found.items():
             self._results[index] = _result_type(type(stage.chunks[index].task)).validate_json(text)
         self._resumed_chunks += len(found)
         logger.info("Stage %s: %d of %d chunks are already done", stage.name, len(found), len(stage.chunks))
-        self._clock_off("planning")
+        self._charge_time("planning")
         return self._handle(m.Planned(stage, frozenset(found)), time.time())
 
-    def _clock_off(self, name: str) -> None:
+    def _charge_time(self, name: str) -> None:
+        """Add the time since the last call to the seconds of the stage with this name."""
         began, self._stage_began = self._stage_began, time.time()
         self._stage_seconds[name] = round(self._stage_seconds.get(name, 0) + self._stage_began - began, 3)
 
     def _take_slots(self) -> None:
+        """Ask for slots for the new assignments, and start the actors of those that have been granted one."""
         job, waiting = self._claim.job, {each: self._linked[each.linked_job] for each in self._without_slot}
-        new = {assignment: linked for assignment, linked in waiting.items() if assignment not in self._in_line}
+        new = {assignment: linked for assignment, linked in waiting.items() if assignment not in self._asked_for_slot}
         requests = [
             slots.Request(each.id, job.cpus, job.launch, each.user, self._pool.tier_group(each))
             for each in new.values()
         ]
         granted = slots.take(self._lease, requests, self._pool.cpus, self._claim.folder.settings, time.time())
-        self._in_line = set(waiting)
+        self._asked_for_slot = set(waiting)
         for assignment, linked in waiting.items():
             if linked.id in granted:
                 self._without_slot.remove(assignment)
                 self._pool.start(assignment, linked, granted[linked.id])
             elif assignment in new and linked.user:
-                logger.info("Linked job %s waits for user %s to start it, and then for room", linked.id, linked.user)
                 self._pool.offer(assignment, linked)
-            elif assignment in new:
-                limit = " and for a free session" if job.launch == "session" else ""
-                logger.info("Linked job %s waits for %g of %g CPUs%s", linked.id, job.cpus, self._pool.cpus, limit)
 
     def _record(self) -> None:
+        """Write the results and attempts that have gathered. The last attempts are written with the run's end."""
         if self._unrecorded and (self._machine.outcome is None or self._machine.outcome.status != Status.FINISHED):
             self._lease.record_chunks(self._unrecorded)
             self._unrecorded = {}
-        if self._log and self._machine.outcome is None:
-            self._lease.log_attempts(self._log)
-            self._log = []
+        if self._attempts and self._machine.outcome is None:
+            self._lease.log_attempts(self._attempts)
+            self._attempts = []
 
     def _finish(self) -> None:
         outcome = self._machine.outcome
         assert outcome
-        level = logging.ERROR if outcome.error else logging.INFO
-        logger.log(level, "The run ends as %s%s", outcome.status, f": {outcome.error}" if outcome.error else "")
         self._pool.settle()
         if outcome.status == Status.FINISHED or outcome.cause == Cause.BAD_INPUT:
             self._lease.forget_chunks()
@@ -242,13 +249,13 @@ class Runner:
                 tidy_up(self._context)
             except OSError as error:
                 self._context.warnings.append(f"Clean-up failed, and is left to the next run: {error}")
-            self._clock_off("tidying")
+            self._charge_time("tidying")
         else:
             with self._lease.write() as connection:
                 forget_old_runs(connection, self._claim.folder.settings.keep_days, self._context.clock())
         report = self._report()
         self._pool.observe(report)
-        self._lease.finish(outcome, report, self._log, time.time())
+        self._lease.finish(outcome, report, self._attempts, time.time())
 
     def _report(self) -> Report:
         machine, context = self._machine, self._context
@@ -269,6 +276,7 @@ class Runner:
         }
 
     def _keep_lease(self) -> None:
+        """Renew the lease and save the report until the run is over. This is also how a cancel is noticed."""
         # Even with no timeout the lease must end, or a run on a machine that is lost would hold its job for good.
         lease_sec = self._claim.job.heartbeat_timeout_sec or START_SEC
         while True:

@@ -13,6 +13,7 @@ from replen_actors.store.item_ranges import Share
 
 
 def call_python(context: Context) -> Plan[None]:
+    """Call the job's function once, or with `linked_jobs` once for each chunk of items."""
     claim, job = context.claim, context.job_as(PythonJob)
 
     def call(items: tuple[str, ...] | None) -> CallFunction:

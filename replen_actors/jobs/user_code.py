@@ -14,11 +14,11 @@ from replen_actors.errors import InputError, describe
 
 _folders: set[str] = set()
 _stamps: dict[str, tuple[int, ...]] = {}
-"""By file, how the folder's modules were when they were first seen."""
+"""The size, change time and inode that each of the user's files had when it was first seen."""
 
 
 def _user_modules() -> dict[str, str]:
-    """By name, the files of the modules that came from the folder itself: it may also hold a virtual environment."""
+    """The file of each module that was imported from a folder itself, and not from a virtual environment in it."""
     found, starts = {}, tuple(_folders)
     for name, module in list(sys.modules.items()) if _folders else ():
         file = getattr(module, "__dict__", {}).get("__file__")
@@ -52,6 +52,7 @@ def forget_edited_user_code() -> None:
 
 
 def load_function(folder: str, call: str) -> Callable[..., Any]:
+    """Import `module:function` from the folder. Any failure is bad input, as trying again cannot help."""
     module_name, _, function_name = call.partition(":")
     if folder not in _folders:
         _folders.add(folder)
@@ -77,6 +78,8 @@ def load_function(folder: str, call: str) -> Callable[..., Any]:
 
 @dataclass(frozen=True)
 class CallFunction:
+    """The task of a Python job: one call of the user's function, with the folder as working directory."""
+
     folder: str
     call: str
     args: dict[str, Any]

@@ -1,1 +1,1 @@
-"""Small requests that many callers queue and few workers serve."""
+"""Activities: small requests that many callers queue and a few workers serve."""

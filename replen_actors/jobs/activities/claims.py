@@ -57,6 +57,8 @@ _TALLY = sa.text("""
 
 @dataclass(frozen=True, slots=True)
 class ActivityClaim:
+    """A worker's right to one attempt at an activity. Once that is taken back, whatever it records is ignored."""
+
     id: int
     attempt: int
     key: str | None
@@ -75,6 +77,8 @@ class ActivityClaim:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
+    """How an activity ended: with its handler's result as JSON, or with an error."""
+
     result: str | None = None
     error: str | None = None
 
@@ -89,7 +93,7 @@ def pick(
 
 
 def end(sql: Sql, claims: Sequence[ActivityClaim], ending: Ending, now: float) -> int:
-    """Record the ending of those claims that are still current, and return how many were. They have one kind."""
+    """End the claims that are still current, and return how many were. All must be of one kind of activity."""
     sql.lock(claim.key for claim in claims)
     status = Status.FINISHED if ending.error is None else Status.ERROR
     error = ending.error and storable(ending.error[:_MESSAGE_LENGTH])
@@ -107,6 +111,7 @@ def end(sql: Sql, claims: Sequence[ActivityClaim], ending: Ending, now: float) -
 
 
 def release(sql: Sql, claim: ActivityClaim) -> None:
+    """Make the activity ready again, for another attempt."""
     sql.run(_RELEASE, **claim.identity)
 
 
@@ -150,6 +155,7 @@ def take_back(
 
 
 def note_trouble(database: Database, kind: str, message: str | None) -> None:
+    """Record why no activity of the kind can start, or with None that they can again."""
     with database.write() as connection:
         connection.execute(troubles.delete().where(troubles.c.kind == kind))
         if message:
@@ -157,7 +163,7 @@ def note_trouble(database: Database, kind: str, message: str | None) -> None:
 
 
 def forget_old(database: Database, keep_days: float, now: float) -> bool:
-    """Remove some of what is past `keep_days`, so as not to hold up the workers. Returns whether more is left."""
+    """Remove one batch of what is past `keep_days`, so that workers are not held up. Returns whether more is left."""
     cutoff = now - max(keep_days * _DAY_SEC, _READ_SEC)
     old = sa.select(results.c.id).where(results.c.ended_at < cutoff).order_by(results.c.ended_at).limit(FORGET_AT_ONCE)
     with transaction(database) as sql:

@@ -1,4 +1,4 @@
-"""Queue activities: all of a request, or none."""
+"""Queues activities. A request is queued whole or not at all."""
 
 import hashlib
 import json
@@ -23,10 +23,12 @@ MAX_DEPTH = 100
 
 
 class QueueFull(ReplenError):
-    pass
+    """The request would take a kind of activity past its `max_queued`. It can be sent again later."""
 
 
 class NewActivity(Section):
+    """One activity in a request."""
+
     kind: Name = Field(description="`recalculate`, or a name under `[activities]` in replen.toml")
     key: Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")] | None = Field(
         default=None, description="Activities with the same key run one at a time, in order"
@@ -35,7 +37,7 @@ class NewActivity(Section):
 
 
 def as_json(value: Any) -> str:
-    """Text that both databases store and every JSON reader takes, or else a ValueError."""
+    """The value as JSON that both databases store and every JSON reader accepts. Raises ValueError if there is none."""
     try:
         text = json.dumps(value, allow_nan=False, separators=(",", ":"))
         if "\\ud" in text:
@@ -78,7 +80,7 @@ def add(
     now: float,
     idempotency_key: str | None = None,
 ) -> list[int]:
-    """The ids, in order, once the activities are on disk."""
+    """Queue the activities, and return their ids in order once they are on disk."""
     rows = [_checked(kinds, index, each) for index, each in enumerate(new)]
     if not rows:
         return []

@@ -24,7 +24,7 @@ _POLL_SEC = 0.1
 
 @dataclass(frozen=True)
 class Drain:
-    """One worker's part. It stays until no other holds a claim, as it may have to take that over."""
+    """One worker's task. It goes on until no other worker holds a claim, as it may have to take that over."""
 
     folder: Folder = field(repr=False)
     kind: str
@@ -50,11 +50,12 @@ class Drain:
 
 
 def drain(context: Context) -> Plan[None]:
+    """Serve the activities that were queued before the run started, and sum up how they ended."""
     claim, database, kind = context.claim, context.catalog.database, context.job_as(ActivitiesJob).activity
     if kind == RECALCULATE:
         raise InputError(f"The service serves {kind} as it arrives, so job {claim.job_name} has nothing to drain.")
     ours = (activities.c.kind == kind) & activities.c.status.in_(UNFINISHED)
-    # By the run's start, so that a master that takes over draws the same line.
+    # The cut-off is the run's start, so that a master that takes over chooses the same activities.
     waiting = sa.select(sa.func.max(activities.c.id), sa.func.count()).where(
         ours, activities.c.queued_at <= claim.started_at
     )

@@ -1,4 +1,4 @@
-"""The built-in activity: all that wait become one run of their items, and only one such run is queued at a time."""
+"""The built-in activity, `recalculate`. All that are waiting become one run, and one such run is queued at a time."""
 
 import json
 from collections.abc import Sequence
@@ -74,7 +74,7 @@ def is_settled(database: Database, max_attempts: int, now: float) -> bool:
 
 
 def start(database: Database, folder: Folder, now: float) -> str | None:
-    """Queue a run for those that wait, and return its id."""
+    """Queue a run for the waiting activities, and return its id."""
     with database.write() as connection:
         if connection.scalar(_OPEN) or not (due := connection.execute(_DUE).all()):
             return None
@@ -86,7 +86,7 @@ def start(database: Database, folder: Folder, now: float) -> str | None:
 
 
 def _merge(due: Sequence[sa.Row]) -> tuple[list[int], str]:
-    """As many as fit in one filter. `|` binds least, so they need no parentheses."""
+    """The ids of as many activities as fit in one filter, and that filter. `|` binds least, so it needs no brackets."""
     ids, length = [], -1
     filters: dict[str, None] = {}
     for row in due:
@@ -99,7 +99,7 @@ def _merge(due: Sequence[sa.Row]) -> tuple[list[int], str]:
 
 
 def _with_job(folder: Folder) -> Folder:
-    """`nightly` under another name, so that its schedule, notifications, history and finished chunks stay its own."""
+    """The folder with a copy of `nightly` as job `recalculate`, which shares no schedule, history or chunks."""
     nightly, jobs = folder.settings.job("nightly"), folder.written.get("jobs", {})
     written = jobs.get("nightly", {}) if isinstance(nightly, CalculateJob) else {}
     job = nightly.model_copy(update={"schedule": None, "notify": None}) if written else CalculateJob()

@@ -1,4 +1,4 @@
-"""The tables of activities. Unfinished ones are kept apart, so that picking never meets history."""
+"""The tables of activities. Unfinished ones have their own table, so that a long history does not slow claiming."""
 
 import sqlalchemy as sa
 
@@ -6,7 +6,7 @@ from replen_actors.state.schema import metadata
 from replen_actors.state.statuses import Status
 
 UNFINISHED = (Status.WAITING, Status.READY, Status.RUNNING)
-"""One is `waiting` while an earlier one has its key."""
+"""An activity is `waiting` while an earlier, unfinished one has the same key."""
 _ID = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _KEYED, _FAILED = sa.text("key IS NOT NULL"), sa.text("status = 'error'")
 

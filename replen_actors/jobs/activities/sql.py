@@ -1,6 +1,7 @@
-"""Transactions that on PostgreSQL lock only the keys they touch.
+"""Transactions for activities. On PostgreSQL they lock only the keys that they touch.
 
-Statements go straight to the driver: SQLAlchemy's work for each would be done while SQLite's one lock is held.
+SQLAlchemy compiles each statement once, and it then goes straight to the driver. Executing it through SQLAlchemy would
+do that library's work while SQLite's one write lock is held.
 """
 
 import os
@@ -30,6 +31,8 @@ def _compiled(statement: sa.ClauseElement, dialect: Any) -> tuple[str, dict[str,
 
 
 class Sql:
+    """A connection whose statements go straight to the driver. Get one from `transaction` or `direct`."""
+
     def __init__(self, connection: sa.Connection) -> None:
         self.connection, self.is_sqlite = connection, connection.dialect.name == "sqlite"
         self.shard = 0 if self.is_sqlite else os.getpid() % _SHARDS
@@ -48,9 +51,10 @@ class Sql:
 
     @contextmanager
     def transaction(self, is_patient: bool = False) -> Iterator[None]:
-        """After an error the connection is to be closed, which rolls it back.
+        """Commit at the end. After an error the caller must close the connection, which rolls it back.
 
-        Workers are patient: the fewer of them take turns at SQLite's lock, the more of its pages stay cached.
+        Workers set `is_patient` and so retry SQLite's lock rarely: the less often the lock changes hands, the more
+        pages stay cached.
         """
         if self.is_sqlite and is_patient:
             self._cursor.execute("BEGIN IMMEDIATE")

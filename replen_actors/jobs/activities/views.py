@@ -16,6 +16,8 @@ STATUSES = (*UNFINISHED, Status.FINISHED, Status.ERROR)
 
 
 class ActivityView(BaseModel):
+    """An activity as the API returns it."""
+
     id: int
     kind: str
     key: str | None
@@ -36,7 +38,7 @@ def _view(row: Mapping[Any, Any]) -> dict[str, Any]:
 
 def get_activity(database: Database, activity_id: int) -> dict[str, Any]:
     with database.read() as connection:
-        for table in (activities, results):  # the way that a row moves, so it is never missed
+        for table in (activities, results):  # a row moves in this order, so one that moves meanwhile is still found
             if row := connection.execute(sa.select(table).where(table.c.id == activity_id)).mappings().first():
                 if row["status"] not in (Status.WAITING, Status.READY):
                     return _view(row)
@@ -60,13 +62,13 @@ def counts_by_kind(database: Database) -> dict[str, dict[str, int]]:
 
 
 def counts(database: Database, kind: str | None = None) -> dict[str, int]:
-    """By status, with every status there."""
+    """The number of activities in each status, including statuses that have none."""
     chosen = [numbers for name, numbers in counts_by_kind(database).items() if kind in (None, name)]
     return {status: sum(numbers[status] for numbers in chosen) for status in STATUSES}
 
 
 def failed(database: Database, limit: int) -> list[dict[str, Any]]:
-    """The last that ended in an error, newest first."""
+    """The latest activities that ended in an error, newest first."""
     # A literal, because a partial index is not used for a parameter.
     query = sa.select(results).where(sa.text("status = 'error'")).order_by(results.c.ended_at.desc()).limit(limit)
     with database.read() as connection:
@@ -80,7 +82,7 @@ def held_up(database: Database) -> dict[str, str]:
 
 
 def undefined(counts: Mapping[str, Mapping[str, int]], defined: Container[str]) -> dict[str, str]:
-    """The kinds that are held up because the settings have lost them. `counts` are by kind."""
+    """Why activities wait, for each kind that is no longer in the settings. `counts` are by kind."""
     why = "It is no longer defined in replen.toml. Its activities, and later ones of their keys, wait until it is."
     return {kind: why for kind, numbers in counts.items() if kind not in defined and numbers[Status.READY]}
 

@@ -26,7 +26,7 @@ from replen_actors.state.database import Database, DatabaseDown
 logger = logging.getLogger(__name__)
 _WATCH_SEC = 0.1
 _RETRY_SEC = 0.5
-# The table is often empty when a plan is made and full when it is used, so the planner gets no choice.
+# The table is often empty when PostgreSQL plans a query and full when it runs, so the planner must use indexes.
 _SESSION = (
     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off; "
     "SET idle_in_transaction_session_timeout = '10s'"
@@ -58,7 +58,10 @@ def _load_handler(folder: str, call: str) -> Handler:
 
 
 class Worker:
-    """It needs a `Database` and a process of its own: to stop a handler, it ends the process."""
+    """Serves one kind of activity, for the service or for a job that drains them.
+
+    It needs a `Database` and a process of its own, because it stops a handler by ending the process.
+    """
 
     def __init__(self, database: Database, folder: str, kind: str, is_alive: Callable[[], None] = lambda: None) -> None:
         self.name = new_owner()
@@ -68,7 +71,7 @@ class Worker:
         """The claim whose handler is running, and since when."""
 
     def work(self, activity: Activity, for_sec: float, last_id: int = claims.LAST_ID) -> bool:
-        """Returns when none is ready, or with True between two activities after `for_sec`."""
+        """Serve activities until none is ready, and return False, or until `for_sec` has passed, and return True."""
         handle, until = _load_handler(self._folder, activity.call or ""), time.monotonic() + for_sec
         over = threading.Event()
         threading.Thread(target=self._keep_claim, args=(activity, over), daemon=True).start()
@@ -107,6 +110,7 @@ class Worker:
             self._in_hand = None
 
     def _keep_claim(self, activity: Activity, over: threading.Event) -> None:
+        """Renew the running handler's claim, and end the process if it times out or the claim is lost."""
         renewed_at = 0.0
         while not over.wait(_WATCH_SEC):
             self._is_alive()
@@ -120,4 +124,4 @@ class Worker:
                     must_stop |= not claims.renew(self._database, claim, time.time() + activity.lease_sec, why)
                     renewed_at = now
             if must_stop and self._in_hand is in_hand:
-                os._exit(1)  # else it would work on beside its own retry
+                os._exit(1)  # otherwise it would go on working beside its own retry
