@@ -8,7 +8,7 @@ from tests.support.processes import wait_for
 SCRIPT = """
 import os
 from pathlib import Path
-from cluster import ray_setup
+from cluster.runtime import ray_setup
 
 ray_setup.prepare_environment(own_head=True)
 import httpx
