@@ -39,9 +39,8 @@ def _json_cell(column: pa.Array) -> pa.Array:
     if pa.types.is_string(column.type):
         return pa.array([json.dumps(text) for text in column.to_pylist()], pa.string())
     text = as_text(column)
-    return (pc.binary_join_element_wise('"', text, '"', "") if pa.types.is_date(column.type) else text).fill_null(
-        "null"
-    )
+    text = pc.binary_join_element_wise('"', text, '"', "") if pa.types.is_date(column.type) else text
+    return text.fill_null("null")
 
 
 def _each_distinct(convert: Callable[[pa.Array], pa.Array], column: pa.Array) -> pa.Array:

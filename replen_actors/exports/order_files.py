@@ -1,7 +1,7 @@
 """Proposals as Excel files: orders to send, and lines for Business Central's requisition worksheet."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
-from itertools import groupby
 from typing import IO
 
 import pyarrow as pa
@@ -48,12 +48,9 @@ def write_orders(proposals: pa.Table, items: pa.Table, sink: IO[bytes], sheet_ro
             shown = rows.select(list(columns))
             workbook.add(list(columns.values()), shown.schema, shown.to_batches(_BATCH_ROWS), name)
 
-        start = 0
-        for (kind, source), group in groupby(
-            zip(orders["kind"].to_pylist(), orders["source"].to_pylist(), strict=True)
-        ):
-            rows = orders.slice(start, sum(1 for _ in group))
-            start += len(rows)
+        start, sheets = 0, Counter(zip(orders["kind"].to_pylist(), orders["source"].to_pylist(), strict=True))
+        for (kind, source), count in sheets.items():  # in the order of the sorted rows
+            rows, start = orders.slice(start, count), start + count
             add(f"From {source}" if kind == "transfer" else source or "No vendor", _ORDERS[kind], rows)
         if not orders:
             add("No orders", _ORDERS["purchase"], orders)

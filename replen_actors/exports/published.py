@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO
 
 import pyarrow as pa
@@ -23,17 +24,6 @@ def open_table(folder: Folder, table: str, items: str, locations: str, run_id: s
     return _open(_catalog(folder), table, items, locations, run_id)[1]
 
 
-def read_proposals(folder: Folder, items: str, locations: str, run_id: str | None) -> tuple[pa.Table, pa.Table]:
-    """The proposals, and the items of the same publication."""
-    catalog = _catalog(folder)
-    publication, proposals = _open(catalog, "proposals", items, locations, run_id)
-    try:
-        _, cards = _open(catalog, "items", items, "", None, publication)
-    except NotFound:
-        cards = schema_of("items").empty_table().to_reader()
-    return proposals.read_all(), cards.read_all()
-
-
 def write_table(
     folder: Folder,
     table: str,
@@ -51,10 +41,13 @@ def write_table(
             f"The layout '{layout}' is only for proposals in an Excel file: "
             f"replen export proposals --to {layout}.xlsx --layout {layout}"
         )
-    if has_layouts and layout != "table":
-        LAYOUTS[layout or "orders"](*read_proposals(folder, items, locations, run_id), sink)
-    else:
-        WRITERS[ending](open_table(folder, table, items, locations, run_id), sink)
+    if not has_layouts or layout == "table":
+        return WRITERS[ending](open_table(folder, table, items, locations, run_id), sink)
+    catalog, cards = _catalog(folder), schema_of("items").empty_table().to_reader()
+    publication, proposals = _open(catalog, table, items, locations, run_id)
+    with suppress(NotFound):  # the table of items is optional
+        _, cards = _open(catalog, "items", items, "", None, publication)
+    LAYOUTS[layout or "orders"](proposals.read_all(), cards.read_all(), sink)
 
 
 def _catalog(folder: Folder) -> Catalog:

@@ -1,5 +1,6 @@
 """The plan of a job that runs subjobs."""
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -10,28 +11,19 @@ from typing import Any
 from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError, ReplenError
+from replen_actors.replication import tasks
 from replen_actors.replication.block_transfer import Block
 from replen_actors.replication.checkpoint import LOWEST, Checkpoint
 from replen_actors.replication.connections import connect, naming, origin_of, secrets_of
 from replen_actors.replication.ports import RowCounts, Source
 from replen_actors.replication.resuming import new_field_warnings, starting_point
 from replen_actors.replication.store_commit import StoreCommitter, store_source
-from replen_actors.replication.tasks import (
-    BlockStep,
-    Cut,
-    MarkSent,
-    Move,
-    Moved,
-    Survey,
-    Surveyed,
-    Work,
-    sent_file,
-    sent_folder,
-)
+from replen_actors.replication.work import Work
 from replen_actors.settings.folder import Settings
 from replen_actors.settings.replication import Subjob
 from replen_actors.store.manifest import Span
 
+logger = logging.getLogger(__name__)
 _BLOCKS_PER_CUT = 64
 _ROWS_PER_COMMIT, _SEC_PER_COMMIT = 8_000_000, 10
 """Each commit costs the store a merge, so blocks that come quickly are committed together, up to these limits."""
@@ -58,6 +50,7 @@ def _snapshot(context: Context, subjob: str, source: Source, held: ExitStack) ->
     except InputError:
         raise
     except ReplenError:
+        logger.warning("Subjob %s cannot reach its source, so a linked job tries until it answers", subjob)
         yield _Subjob(context, subjob, source).connecting()  # a linked job waits for it, attempt by attempt
         return held.enter_context(source.snapshot())
 
@@ -113,7 +106,6 @@ class _Subjob:
             source,
             origin_of(settings, subjob.source.connection),
             self._committer.target() if self._committer else connect(claim.folder, to or ""),  # type: ignore[arg-type]
-            settings.kind_of(subjob.to),
             frozenset(targets[each] for each in self.targets & others),
             _secrets(context),
             context.catalog.store,
@@ -124,15 +116,15 @@ class _Subjob:
         self._counts, self._rows_read, self._blocks_at_once = RowCounts(), 0, len(context.linked_jobs)
 
     def connecting(self) -> Stage:
-        return self._stage("connecting", [Survey(self.work)])
+        return self._stage("connecting", [tasks.Survey(self.work)])
 
     def plan(self) -> Plan[None]:
-        surveyed: Surveyed
-        (surveyed,) = yield self.connecting()
+        surveyed: tasks.Surveyed = (yield self.connecting())[0]
         self._checkpoint, reconciles = starting_point(self.work, surveyed, self._context.claim.options.reconcile)
         self._today = surveyed.now
         self._context.warnings += [] if reconciles else new_field_warnings(self.work, surveyed)
         subjob, highest = self._subjob, surveyed.now.counter
+        logger.info("Subjob %s starts at counter %s; the source is at %s", self.work.name, self._counter, highest)
         if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
             yield from self._mark_as_sent()  # in case the last master ended before it could
         is_unseeded = subjob.actions_table and surveyed.before.counted != surveyed.now.counted
@@ -149,24 +141,22 @@ class _Subjob:
             first = LOWEST if self._checkpoint.counter is None else self._checkpoint.counter + 1
             if highest is not None and first <= highest:
                 yield from self._through((first, highest), False)
-            elif (
-                not self._checkpoint.token or self._checkpoint.counter is None
-            ):  # an empty source still makes its target
+            elif not self._checkpoint.token or self._checkpoint.counter is None:
+                # An empty source still creates its target table.
                 yield from self._commit([Block(((LOWEST, LOWEST),))])
-        self._report()
+        self._report("has finished")
 
     def _look_at_gaps(self) -> Plan[None]:
         """An old one gets a last look, as the run before may be longer ago than `gap_hours`."""
         oldest = self._context.clock() - self._subjob.gap_hours * 3600
         yield from self._commit([Block(tuple((first, last) for first, last, _ in self._checkpoint.gaps))])
-        self._checkpoint = replace(
-            self._checkpoint, gaps=tuple(gap for gap in self._checkpoint.gaps if gap[2] > oldest)
-        )
+        recent = tuple(gap for gap in self._checkpoint.gaps if gap[2] > oldest)
+        self._checkpoint = replace(self._checkpoint, gaps=recent)
 
     def _through(self, span: Span, reconciles: bool) -> Plan[None]:
         first, last = span
         while first <= last:
-            (ends,) = yield self._stage("finding blocks", [Cut(self.work, (first, last), _BLOCKS_PER_CUT)])
+            (ends,) = yield self._stage("finding blocks", [tasks.Cut(self.work, (first, last), _BLOCKS_PER_CUT)])
             blocks = [Block(((end + 1, to),), reconciles, to == last) for end, to in pairwise([first - 1, *ends])]
             for group in self._groups(blocks):
                 yield from self._commit(group)
@@ -183,8 +173,10 @@ class _Subjob:
 
     def _commit(self, blocks: Sequence[Block]) -> Plan[None]:
         work, now = self.work, self._context.clock()
-        steps = [BlockStep(block, self._token(block), self._today, now) for block in blocks]
-        moved: list[Moved] = yield self._stage("moving", [Move(work, step, self._checkpoint) for step in steps], blocks)
+        steps = [tasks.BlockStep(block, self._token(block), self._today, now) for block in blocks]
+        moved: list[tasks.Moved] = yield self._stage(
+            "moving", [tasks.Move(work, step, self._checkpoint) for step in steps], blocks
+        )
         refusal = next((each.refusal for each in moved if each.refusal), None)
         moved = list(takewhile(lambda each: not each.refusal, moved))
         for step, each in zip(steps, moved, strict=False):
@@ -195,7 +187,7 @@ class _Subjob:
             may_wait = not (blocks[len(moved) - 1].is_last or self._subjob.mark_sent)
             self._counts += yield from self._committer.commit(staged, self._checkpoint, may_wait)
         yield from self._mark_as_sent()
-        self._report()
+        self._report("is under way")
         if refusal:
             raise InputError(refusal)
 
@@ -203,24 +195,30 @@ class _Subjob:
         """The rows of the block that was committed last."""
         work = self.work
         if self._subjob.mark_sent and not work.is_dry:
-            if work.store.exists(file := sent_file(work.name, self._checkpoint.token)):
-                yield self._stage("marking as sent", [MarkSent(work, file)])
-            for name in work.store.list(sent_folder(work.name)):
-                work.store.delete(f"{sent_folder(work.name)}/{name}")
+            if work.store.exists(file := tasks.sent_file(work.name, self._checkpoint.token)):
+                yield self._stage("marking as sent", [tasks.MarkSent(work, file)])
+            for name in work.store.list(tasks.sent_folder(work.name)):
+                work.store.delete(f"{tasks.sent_folder(work.name)}/{name}")
 
     def _token(self, block: Block) -> str:
         work, subjob = self.work, self._subjob
         if block.spans:  # the last of several stands for them all, and one of gaps may have the ends of an earlier one
             return f"{work.run_id} {block} {self._checkpoint.counter}"
         # A new master has a new snapshot, so the store gets a whole table again, unless its rows would be added twice.
-        may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces("store", False)
+        may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces(can_update_rows=True, has_key=False)
         return f"{work.run_id} {block} {work.lease if self._committer and may_repeat else ''}"
 
-    def _stage(self, name: str, tasks: Sequence[Task], blocks: Sequence[Block] = ()) -> Stage:
-        labels = [f"{self.work.name} {block}" for block in blocks] or [self.work.name] * len(tasks)
-        return Stage(name, tuple(Chunk(task, label=label) for task, label in zip(tasks, labels, strict=True)))
+    def _stage(self, name: str, to_do: Sequence[Task], blocks: Sequence[Block] = ()) -> Stage:
+        labels = [f"{self.work.name} {block}" for block in blocks] or [self.work.name] * len(to_do)
+        return Stage(name, tuple(Chunk(task, label=label) for task, label in zip(to_do, labels, strict=True)))
 
-    def _report(self) -> None:
-        counter = None if self._checkpoint.counter == LOWEST else self._checkpoint.counter
-        own = {"read": self._rows_read, **asdict(self._counts), "counter": counter}
-        self._context.summary["subjobs"] = self._context.summary["subjobs"] | {self.work.name: own}
+    @property
+    def _counter(self) -> int | None:
+        return None if self._checkpoint.counter == LOWEST else self._checkpoint.counter
+
+    def _report(self, state: str) -> None:
+        """Put the subjob's totals so far into the run's summary and the log."""
+        name, totals = self.work.name, {"read": self._rows_read, **asdict(self._counts), "counter": self._counter}
+        self._context.summary["subjobs"] = self._context.summary["subjobs"] | {name: totals}
+        shown = ", ".join(f"{key} {value}" for key, value in totals.items() if value is not None)
+        logger.info("Subjob %s %s%s: %s", name, state, " (dry run)" if self.work.is_dry else "", shown)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -13,11 +13,12 @@ from replen_actors.base.filters import range_filter
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError
 from replen_actors.replication.checkpoint import HIGHEST, without
-from replen_actors.replication.ports import Change, Query, RowCounts, Source, Transaction, find_name, require_name
+from replen_actors.replication.ports import Change, Query, RowCounts, Transaction, find_name, require_name
 from replen_actors.replication.routes import Route
-from replen_actors.replication.selecting import all_counters, counters, exactly, lacking, refuse_endless_times
+from replen_actors.replication.selecting import all_counters, counters, exactly, lacking, refuse_invalid_times
 from replen_actors.replication.sent import with_digests
-from replen_actors.settings.replication import Kind, Subjob
+from replen_actors.replication.work import Work
+from replen_actors.settings.replication import Subjob
 from replen_actors.store.manifest import Span
 
 _ALL_VERBS = frozenset({"add", "update", "delete"})
@@ -41,14 +42,6 @@ class Block:
         return f"{max(self.spans[0][0], 0)}..{self.spans[-1][1]}" if self.spans else "all"
 
 
-def counter_of(subjob: Subjob, source: Source) -> tuple[str, str] | None:
-    """The table and the field that say what is new."""
-    if not (subjob.actions_table or subjob.counter):
-        return None
-    table = subjob.actions_table or subjob.source.table
-    return table, require_name(subjob.counter or "counter", source.schema(table).names, f"{table} has no counter")
-
-
 def unsent_rows(subjob: Subjob, route: Route) -> Query:
     """With the fields in which a change means that a row has to be sent again."""
     flag = route.field(subjob.mark_sent or "")
@@ -59,37 +52,32 @@ def unsent_rows(subjob: Subjob, route: Route) -> Query:
     return Query(route.source, fields, route.filters, unsent=flag)
 
 
-def reconciles_by_block(route: Route, subjob: Subjob, target: Kind) -> bool:
+def reconciles_by_block(route: Route, work: Work) -> bool:
     """Only a target that has the source's counter can tell which of its rows belong to a block.
 
     A row whose counter is no part of its key may have moved to another block, and must not be deleted from this one.
     The store is not read while a block moves, so it could not tell whose linked rows are to go.
     """
-    if not subjob.counter or subjob.actions_table or target == "folder" or (target == "store" and subjob.linked):
+    subjob, target = work.subjob, work.target.capabilities
+    can_delete = target.can_update_rows and (target.can_read_back or not subjob.linked)
+    if not subjob.counter or subjob.actions_table or not can_delete:
         return False
     counter = route.field(subjob.counter)
     sent_as = route.sent_as(counter) if counter in (route.source_key or (counter,)) else None
     return sent_as is not None and not find_name(subjob.update_counter or "", [sent_as])
 
 
-@dataclass
 class BlockTransfer:
-    subjob: Subjob
-    routes: Sequence[Route]
-    """The subjob's table, and then its linked ones."""
-    source: Source
-    transaction: Transaction
-    target: Kind
-    shared: frozenset[str]
-    """The target tables that other subjobs write too."""
-    allow_shrink: bool
-    progress: Progress
-    rows_read: int = 0
-    counts: RowCounts = field(default_factory=RowCounts)
-    empty: tuple[Span, ...] = ()
-    """The parts of the block that had no row."""
-    sent: list[pa.Table] = field(default_factory=list)
-    """The keys to mark as sent, with their rows' digests."""
+    """Reads one block from the source and puts it into an open transaction, which the task `Move` then commits."""
+
+    def __init__(self, work: Work, routes: Sequence[Route], transaction: Transaction, progress: Progress) -> None:
+        self.work, self.routes, self.transaction, self.progress = work, routes, transaction, progress
+        self.subjob, self.source, self.target = work.subjob, work.source, work.target.capabilities
+        self.rows_read, self.counts = 0, RowCounts()
+        self.empty: tuple[Span, ...] = ()
+        """The parts of the block that had no row."""
+        self.sent: list[pa.Table] = []
+        """The keys to mark as sent, with their rows' digests."""
 
     def move(self, block: Block) -> None:
         subjob, route = self.subjob, self.routes[0]
@@ -113,9 +101,8 @@ class BlockTransfer:
         orphaned = [self._parents_at_risk(change, link) for link in links]
         noted = self._send(route, query, change, [*filter(None, [query.counter]), *sum(links, ())])
         if block.spans:
-            self.empty = without(
-                block.spans, np.append(seen, counters(noted, query.counter)) if query.counter else seen
-            )
+            seen = np.append(seen, counters(noted, query.counter)) if query.counter else seen
+            self.empty = without(block.spans, seen)
         for child, link, at_risk in zip(self.routes[1:], links, orphaned, strict=True):
             if query.keys is not None and {*link} <= {*route.source_key}:
                 at_risk.append(query.keys.select(link))
@@ -124,12 +111,13 @@ class BlockTransfer:
     def _change(self, route: Route, block: Block) -> Change:
         subjob, key = self.subjob, route.key
         verbs = _ALL_VERBS if block.reconciles else subjob.verbs
-        is_plain = subjob.is_plain(self.target, bool(key))
-        replaces = subjob.replaces(self.target, bool(key)) or (block.reconciles and (is_plain or not key))
+        is_plain = subjob.is_plain(self.target.can_update_rows, bool(key))
+        replaces = subjob.replaces(self.target.can_update_rows, bool(key))
+        replaces = replaces or (block.reconciles and (is_plain or not key))
         scope = None
-        is_shared = route.target in self.shared
+        is_shared = route.target in self.work.shared
         replaces_lines = route is not self.routes[0] and not key and is_shared
-        if self.target == "sql" and ("delete" in verbs or replaces or replaces_lines) and not subjob.truncate:
+        if self.target.has_foreign_rows and ("delete" in verbs or replaces or replaces_lines) and not subjob.truncate:
             scope = Query(route.target, filters=self._own_rows(route))
         return Change(
             route.target,
@@ -138,7 +126,7 @@ class BlockTransfer:
             verbs,
             replaces,
             scope,
-            may_empty=self.allow_shrink or route.rules.may_be_empty,
+            may_empty=self.work.allow_shrink or route.rules.may_be_empty,
             verbatim=route.verbatim,
             update_counter=subjob.update_counter if route is self.routes[0] else None,
             part=block.part if block.spans else "",
@@ -150,19 +138,19 @@ class BlockTransfer:
         filters = {route.require_sent(n, "to delete, the filtered field"): text for n, text in route.filters.items()}
         for name, value in route.constants.items():
             # A filter cannot name a time of day.
-            if name in route.key or (route.target in self.shared and not isinstance(value, datetime)):
+            if name in route.key or (route.target in self.work.shared and not isinstance(value, datetime)):
                 filters[name] = range_filter(str(value), str(value))
         return filters
 
     def _covers_table(self, block: Block) -> bool:
-        is_one_of_many = reconciles_by_block(self.routes[0], self.subjob, self.target)
+        is_one_of_many = reconciles_by_block(self.routes[0], self.work)
         return not block.spans or (block.reconciles and not is_one_of_many)
 
     def _by_counter(self, change: Change, block: Block, counter: str) -> Change:
         route = self.routes[0]
         if not block.reconciles:
             return replace(change, are_new=route.source_key in ((), (counter,)))
-        if not reconciles_by_block(route, self.subjob, self.target):
+        if not reconciles_by_block(route, self.work):
             return change
         span = (block.spans[0][0], HIGHEST if block.is_last else block.spans[0][1])
         scope = replace(change.scope or Query(route.target), counter=route.sent_as(counter), spans=(span,))
@@ -173,7 +161,7 @@ class BlockTransfer:
 
         What was done to a row does not matter: it is sent as it is now, or deleted if it is gone.
         """
-        route, (table, counter) = self.routes[0], counter_of(self.subjob, self.source) or ("", "")
+        route, (table, counter) = self.routes[0], self.work.counter() or ("", "")
         schema = self.source.schema(table)
         names = [require_name(name, schema.names, f"{table} has no field") for name in route.source_key]
         query = Query(table, tuple(schema.names), counter=counter, spans=block.spans)
@@ -188,9 +176,8 @@ class BlockTransfer:
         log = log.rename_columns(dict(zip(key_names, (n for n, source in route.key.items() if source), strict=True)))
         for name in (name for name, source in route.key.items() if not source):
             log = log.append_column(name, pa.repeat(route.constants[name], len(log)))
-        is_new = block.reconciles and (self.source.highest(table, counter) or 0) < (
-            self.transaction.checkpoint.counter or 0
-        )
+        reached = self.transaction.checkpoint.counter or 0
+        is_new = block.reconciles and (self.source.highest(table, counter) or 0) < reached
         self.transaction.put(Change(table, log.schema, (counter,), replaces=is_new, may_empty=True), [log])
 
     def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:
@@ -212,13 +199,14 @@ class BlockTransfer:
 
     def _read(self, query: Query) -> Iterator[pa.Table]:
         for rows in self.source.read(query):
-            refuse_endless_times(rows)
+            if self.source.capabilities.may_give_invalid_times:
+                refuse_invalid_times(rows)
             yield rows
             self.progress(self.rows_read)
 
     def _parents_at_risk(self, change: Change, link: tuple[str, ...]) -> list[pa.Table]:
         """The link fields of the target's rows that may be deleted, as their linked rows must go with them."""
-        if self.target != "sql" or self.subjob.truncate or not change.removes:
+        if not self.target.can_read_back or self.subjob.truncate or not change.removes:
             return []
         names = tuple(self.routes[0].require_sent(name, "to delete, the link") for name in link)
         query = replace(change.scope or Query(change.table), fields=names)
@@ -230,7 +218,7 @@ class BlockTransfer:
         """`sent` and `at_risk` are link fields: of the parents that were sent, and of those that may have gone."""
         link, change = tuple(route.link), self._change(route, block)
         is_whole = self._covers_table(block) and parent.removes
-        if self.target == "folder" or self.subjob.truncate or (self.target == "store" and is_whole):
+        if not self.target.can_update_rows or self.subjob.truncate or (is_whole and not self.target.has_foreign_rows):
             change = replace(change, replaces=parent.replaces or (is_whole and not change.key))
         else:  # without a key, a parent's rows can only be replaced together
             parents = _distinct(pa.concat_tables([sent, *(each.cast(sent.schema) for each in at_risk)]))

@@ -58,11 +58,8 @@ def without(spans: Sequence[Span], values: np.ndarray) -> tuple[Span, ...]:
     """What is left of ordered `spans` when `values`, which lie in them, are taken out."""
     values = np.sort(values)
     is_apart = np.diff(values) > 1
-    run_firsts, run_lasts = (
-        values[np.append(True, is_apart)[: len(values)]],
-        values[np.append(is_apart, True)[: len(values)]],
-    )
-    firsts = np.sort(np.concatenate([[first for first, _ in spans], run_lasts + 1]))
-    lasts = np.sort(np.concatenate([[last for _, last in spans], run_firsts - 1]))
+    starts_stretch, ends_stretch = np.append(True, is_apart)[: len(values)], np.append(is_apart, True)[: len(values)]
+    firsts = np.sort(np.concatenate([[first for first, _ in spans], values[ends_stretch] + 1]))
+    lasts = np.sort(np.concatenate([[last for _, last in spans], values[starts_stretch] - 1]))
     left = np.flatnonzero(firsts <= lasts)[-MAX_GAPS:]
     return tuple(zip(firsts[left].tolist(), lasts[left].tolist(), strict=True))

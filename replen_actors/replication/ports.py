@@ -1,7 +1,7 @@
 """What every kind of connection offers. Each is a frozen dataclass that can be sent to a linked job."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import astuple, dataclass, field
 from typing import Protocol
 
@@ -36,9 +36,36 @@ class Query:
         return tuple(dict.fromkeys(filter(None, (*self.filters, self.counter, self.unsent, *keys))))
 
 
-class Source(Protocol):
+@dataclass(frozen=True)
+class Capabilities:
+    """What a connector can do. The rest of replication asks this, and never which kind of connector it has."""
+
+    can_update_rows: bool = True
+    """As a target, it finds stored rows by key or counter. One that cannot only adds or replaces whole files."""
+    can_read_back: bool = False
+    """As a target, it can be read inside a transaction, which tells whose linked rows must go with their parents."""
+    has_foreign_rows: bool = False
+    """As a target, it does not record who wrote a row, so only a subjob's filters keep it from deleting others'."""
+    is_committed_by_master: bool = False
+    """As a target, it only stages a block. The master, which is then its only writer, commits rows and checkpoint."""
+    may_give_invalid_times: bool = False
+    """As a source, it may give dates and times such as PostgreSQL's `infinity`, so its rows are checked for them."""
+
+
+class Connector(Protocol):
+    """What sources and targets have in common."""
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities()
+
+
+class Source(Connector, Protocol):
+    """A place that a subjob reads from. Linked jobs call it, each with its own copy."""
+
     def snapshot(self) -> AbstractContextManager["Source"]:
-        """This source as it is now, for as long as the master stays inside. One that cannot gives itself."""
+        """The source frozen as it is now, for as long as the master stays in the context. The default is live."""
+        return nullcontext(self)
 
     def schema(self, table: str) -> pa.Schema: ...
 
@@ -99,20 +126,26 @@ class RowCounts:
 class Transaction(Protocol):
     """One block of one subjob. Nothing of it lasts unless `commit` is called."""
 
-    @property
-    def checkpoint(self) -> Checkpoint:
-        """As it is now. Nobody else can move it until the transaction ends."""
+    checkpoint: Checkpoint
+    """The one that was last committed. Nobody else can change it until the transaction ends."""
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
         """It takes all of `rows`, in bounded memory."""
 
     def read(self, query: Query) -> Iterator[pa.Table]:
-        """As `Source.read`, for a target that others write too. Any other, or a table that is not there, gives none."""
+        """As `Source.read`, for a target that `can_read_back`. A table that does not exist has no rows."""
+        return iter(())
 
     def commit(self, checkpoint: Checkpoint) -> None: ...
 
 
-class Target(Protocol):
+class Target(Connector, Protocol):
+    """A place that a subjob writes to. It keeps each subjob's checkpoint, and commits it together with the rows."""
+
+    def has_lost(self, table: str) -> bool:
+        """Whether the table is missing, if it can be dropped while the checkpoint stays."""
+        return False
+
     def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
         """For each of `names` that the table has a use for, what `Change` and the rows must call it."""
 

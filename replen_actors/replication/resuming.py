@@ -1,19 +1,24 @@
 """Whether a subjob may go on from its target's checkpoint, and from where."""
 
+import logging
 from dataclasses import replace
 
 from replen_actors.errors import InputError
 from replen_actors.replication.checkpoint import LOWEST, Checkpoint
-from replen_actors.replication.tasks import Surveyed, Work
+from replen_actors.replication.tasks import Surveyed
+from replen_actors.replication.work import Work
 from replen_actors.settings.replication import Subjob
+
+logger = logging.getLogger(__name__)
 
 
 def starting_point(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Checkpoint, bool]:
     """The checkpoint to go on from, and whether the target is to be reconciled, as it is if that `is_asked`."""
     before, today, subjob = surveyed.before, surveyed.now, work.subjob
-    # The store has only this subjob's rows, so it can follow changed settings unasked.
-    reconciles = is_asked or (work.target_kind == "store" and before.layout not in ("", today.layout))
-    if not reconciles and before.origin not in ("", today.origin) and not subjob.mirrors(work.target_kind):
+    target = work.target.capabilities
+    # The store knows which rows are this subjob's, so it can safely follow changed settings without being asked.
+    reconciles = is_asked or (target.is_committed_by_master and before.layout not in ("", today.layout))
+    if not reconciles and before.origin not in ("", today.origin) and not subjob.mirrors(target.can_update_rows):
         raise InputError(
             f"connection {subjob.source.connection} has another address or company than at the last run, so its "
             "rows might be mixed with those of another source. To replace them, run with --reconcile."
@@ -24,14 +29,14 @@ def starting_point(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Chec
             f"the counter {today.counted} has fallen from {before.counter:,} to {today.counter or 0:,}, as it "
             "does after a restore. If the source is right, run with --reconcile."
         )
-    if not reconciles:
+    if reconciles:
+        logger.info("Subjob %s reconciles, as %s", work.name, "it was asked to" if is_asked else "its settings changed")
+    else:
         _refuse_outdated_checkpoint(work, surveyed)
     # A log that was emptied may count from the start again, but not beside the copy of its earlier rows.
     is_emptied = today.counter is None and before.counter != LOWEST and (reconciles or not subjob.move_actions)
-    is_new_log = subjob.actions_table and (has_fallen or is_emptied)
-    return replace(
-        before, counter=None, gaps=()
-    ) if before.counted != today.counted or is_new_log else before, reconciles
+    starts_anew = before.counted != today.counted or (subjob.actions_table and (has_fallen or is_emptied))
+    return replace(before, counter=None, gaps=()) if starts_anew else before, reconciles
 
 
 def new_field_warnings(work: Work, surveyed: Surveyed) -> list[str]:
@@ -74,7 +79,7 @@ def _refuse_outdated_checkpoint(work: Work, surveyed: Surveyed) -> None:
             "its tables or filters have changed, and only the rows past the counter would follow them. "
             "To send them all, run with --reconcile."
         )
-    knows_rows = subjob.mark_sent or (subjob.key and work.target_kind != "folder")
+    knows_rows = subjob.mark_sent or (subjob.key and work.target.capabilities.can_update_rows)
     if before.counted != today.counted and not knows_rows:
         raise InputError(
             f"its counter is now {today.counted}, so the rows that were sent before would be added again. "

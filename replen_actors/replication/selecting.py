@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from replen_actors.base.arrays import flags, numbers, value_type, whole
 from replen_actors.base.filters import parse_filter
 from replen_actors.errors import InputError
-from replen_actors.replication.ports import Query
+from replen_actors.replication.ports import Query, Source
 from replen_actors.store.manifest import Span
 
 Read = Callable[[Query], Iterator[pa.Table]]
@@ -42,7 +42,7 @@ def matching(rows: pa.Table, query: Query) -> pa.Table:
     return rows if query.keys is None else _joined(rows, query.keys, "left semi")
 
 
-def refuse_endless_times(rows: pa.Table) -> None:
+def refuse_invalid_times(rows: pa.Table) -> None:
     """PostgreSQL's `infinity` and 24:00 arrive as numbers that are no time, and no filter or target can take."""
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
@@ -95,10 +95,8 @@ def all_counters(read: Read, table: str, counter: str, spans: tuple[Span, ...]) 
     return np.concatenate([np.zeros(0, np.int64), *(counters(rows, counter) for rows in parts)])
 
 
-class Unindexed:
+class Unindexed(Source):
     """For a source that can only be read through."""
-
-    read: Read
 
     def highest(self, table: str, counter: str) -> int | None:
         parts = (rows.drop_null() for rows in self.read(Query(table, (counter,))))

@@ -17,8 +17,8 @@ from replen_actors.replication.ports import RowCounts, Target, would_empty
 from replen_actors.replication.upsert import TableUpsert
 from replen_actors.store.catalog import READ_SEC
 from replen_actors.store.compaction import MAX_SHRINK, refuse_mixed_zeros
-from replen_actors.store.manifest import Manifest, SourceState
-from replen_actors.store.ownership import input_listing, is_filled, present_owners, require_known_owners, yet_to_run
+from replen_actors.store.manifest import Manifest, SourceState, only_files
+from replen_actors.store.ownership import input_listing, present_owners, require_known_owners, yet_to_run
 from replen_actors.tables.inputs import LEDGER, TABLES
 
 _PUSH_SEC = 6 * READ_SEC
@@ -105,7 +105,7 @@ class StoreCommitter:
 
     def _refuse_files(self, current: Mapping[str, Manifest]) -> None:
         first = {table: current.get(table, Manifest()) for table in self._tables}
-        first = {table: each for table, each in first.items() if not is_filled(self._settings, table, each)}
+        first = {table: each for table, each in first.items() if not present_owners(self._settings, table, each)}
         listing = input_listing(self._context.claim.folder, first).files if first else ()
         for table in first:
             if names := [file.source for file in listing if file.table == table]:
@@ -124,14 +124,11 @@ class StoreCommitter:
         return checkpoint if is_sound or not any(sources) else replace(checkpoint, layout="unknown")
 
     def _deserted(self, current: Mapping[str, Manifest]) -> list[str]:
-        """Other tables with rows of subjobs that are gone. The ledger is left to a load, which has a guard."""
+        """Other tables with rows of subjobs that no longer exist. The ledger is left to a load, which guards it."""
         busy = {*self._context.claim.job.named("subjobs")}
-        return [
-            table
-            for table, manifest in current.items()
-            if table in TABLES and table != LEDGER.name and busy.isdisjoint(subjobs_filling(self._settings, table))
-            if self._gone(table, manifest)
-        ]
+        tables = (table for table in current if table in TABLES and table != LEDGER.name)
+        idle = (table for table in tables if busy.isdisjoint(subjobs_filling(self._settings, table)))
+        return [table for table in idle if self._gone(table, current[table])]
 
     def _gone(self, table: str, manifest: Manifest) -> tuple[str, ...]:
         present = present_owners(self._settings, table, manifest)
@@ -139,26 +136,20 @@ class StoreCommitter:
         return tuple(sorted(name for name in others if name not in present))
 
     def _upsert(self, table: str, manifest: Manifest) -> TableUpsert:
-        source = manifest.sources.get(self._owner, SourceState(""))
-        store = self._context.catalog.store
-        return TableUpsert(store, self._subjob, table, manifest.sorted_sets, source, self._gone(table, manifest))
+        source, gone = manifest.sources.get(self._owner, SourceState("")), self._gone(table, manifest)
+        return TableUpsert(self._context.catalog.store, self._subjob, table, manifest.sorted_sets, source, gone)
 
     def _refuse_mixed_zeros(self, tables: Sequence[TableUpsert]) -> None:
         if self._settings.reading.leading_zeros_matter or not any(each.new for each in tables):
             return
-        sorted_sets = {table: list(manifest.sorted_sets) for table, manifest in self._current().items()}
+        others = {table: manifest.sorted_sets for table, manifest in self._current().items()}
         own = {}
         for each in tables:
-            mine = set(each.own_files)
-            others = [tuple(file for file in files if file not in mine) for files in each.sorted_sets]
-            sorted_sets[each.table] = [
-                files for files in others if not any(set(f.sources) & set(each.gone) for f in files)
-            ]
-            # One source that has both spellings means them, however its rows fell into blocks.
-            own[f"{each.table} of {self._owner}"] = [
-                tuple(file for file in files if file in mine) for files in (*each.sorted_sets, each.new)
-            ]
-        refuse_mixed_zeros(self._context.catalog.store, sorted_sets, own)
+            foreign = only_files(each.sorted_sets, lambda file: self._owner not in file.sources)
+            others[each.table] = tuple(files for files in foreign if not any(map(each.is_gone, files)))
+            # A source that has both spellings of a code means two items, however its rows fell into blocks.
+            own[f"{each.table} of {self._owner}"] = each.own_sets
+        refuse_mixed_zeros(self._context.catalog.store, others, own)
 
     @property
     def _deleted_in_run(self) -> int:
@@ -192,11 +183,8 @@ class StoreCommitter:
     def _is_token_alone(self, changed: Mapping[str, Manifest], checkpoint: Checkpoint) -> bool:
         """A block that changed nothing can be tried again, so its token is not worth a version."""
         first, current = self._tables[0], self._current()
-        if (
-            changed.keys() != {first}
-            or first not in current
-            or replace(checkpoint, token=self._checkpoint.token) != self._checkpoint
-        ):
+        is_same = replace(checkpoint, token=self._checkpoint.token) == self._checkpoint
+        if changed.keys() != {first} or first not in current or not is_same:
             return False
         token_aside = replace(changed[first].sources[self._owner], checkpoint=self._checkpoint.to_json())
         return replace(changed[first], sources=changed[first].sources | {self._owner: token_aside}) == current[first]

@@ -1,48 +1,27 @@
 """The chunks of a subjob: look at what is new, move a block, and mark rows as sent."""
 
 import hashlib
+import logging
+import time
 import uuid
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError, ReplenError
-from replen_actors.replication.block_transfer import Block, BlockTransfer, counter_of, reconciles_by_block, unsent_rows
+from replen_actors.replication.block_transfer import Block, BlockTransfer, reconciles_by_block, unsent_rows
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.sql import SqlDatabase
 from replen_actors.replication.connectors.store.target import Staged, StoreTransaction
-from replen_actors.replication.ports import RowCounts, Source, Target
-from replen_actors.replication.routes import Route
-from replen_actors.settings.replication import Kind, Subjob
+from replen_actors.replication.ports import RowCounts
+from replen_actors.replication.work import Work
 from replen_actors.store.manifest import Span
 
+logger = logging.getLogger(__name__)
+_NOTABLE_WAIT_SEC = 1
 _LAYOUT = {"source", "to", "key", "include", "exclude", "fields", "filters", "linked", "counter", "actions_table"}
-
-
-@dataclass(frozen=True)
-class Work:
-    """One subjob in one master's time on a run. No result of it is ever taken for another's."""
-
-    name: str
-    run_id: str
-    lease: int
-    subjob: Subjob = field(repr=False)
-    source: Source = field(repr=False)
-    origin: str = field(repr=False)
-    target: Target = field(repr=False)
-    target_kind: Kind
-    shared: frozenset[str]
-    """Its target tables that other subjobs write too."""
-    secrets: tuple[str, ...] = field(repr=False)
-    store: Storage
-    is_dry: bool
-    allow_shrink: bool
-
-    def routes(self) -> list[Route]:
-        return [Route.resolve(rules, self.source, self.target) for rules in self.subjob.tables]
 
 
 @dataclass(frozen=True)
@@ -66,7 +45,7 @@ class Survey:
     def run(self, progress: Progress) -> Surveyed:
         work, subjob = self.work, self.work.subjob
         with naming(work.name, work.secrets):
-            routes, counter = work.routes(), counter_of(subjob, work.source)
+            routes, counter = work.routes(), work.counter()
             now = Checkpoint(
                 counted=".".join(counter or ()),
                 counter=work.source.highest(*counter) if counter else None,
@@ -75,9 +54,8 @@ class Survey:
                 chosen=_digest(repr([(route.source, route.target, sorted(route.filters.items())) for route in routes])),
                 fields=tuple(f"'{name}' of {route.source}" for route in routes for name in route.copied.values()),
             )
-            target, by_block = work.target, reconciles_by_block(routes[0], subjob, work.target_kind)
-            lacking = [r.target for r in routes if isinstance(target, SqlDatabase) and not target.find_target(r.target)]
-            return Surveyed(target.checkpoint(work.name), now, by_block, tuple(lacking))
+            lacking = tuple(route.target for route in routes if work.target.has_lost(route.target))
+            return Surveyed(work.target.checkpoint(work.name), now, reconciles_by_block(routes[0], work), lacking)
 
 
 @dataclass(frozen=True)
@@ -89,7 +67,7 @@ class Cut:
     def run(self, progress: Progress) -> list[int]:
         work = self.work
         with naming(work.name, work.secrets):
-            table, counter = counter_of(work.subjob, work.source) or ("", "")
+            table, counter = work.counter() or ("", "")
             return work.source.block_ends(table, counter, self.span, work.subjob.counter_interval, self.count)
 
 
@@ -107,9 +85,8 @@ class BlockStep:
         if block.spans:
             end = block.spans[-1][1]
             counter = end if counter is None or (block.reconciles and block.is_last) else max(counter, end)
-        gaps = tuple(
-            g for g in before.gaps_after(block.spans, empty, self.now) if counter is not None and g[1] <= counter
-        )
+        gaps = before.gaps_after(block.spans, empty, self.now)
+        gaps = tuple(gap for gap in gaps if counter is not None and gap[1] <= counter)
         # Until all blocks are reconciled, the next run must still find the old layout.
         known = before if block.reconciles and not block.is_last else self.today
         return replace(known, token=self.token, counted=self.today.counted, counter=counter, gaps=gaps)
@@ -143,26 +120,16 @@ class Move:
     def _move(self, progress: Progress) -> Moved:
         work = self.work
         with naming(work.name, work.secrets):
-            routes = work.routes()
+            routes, asked_at = work.routes(), time.monotonic()
             with work.target.begin(work.name, work.is_dry) as transaction:
+                if (waited_sec := time.monotonic() - asked_at) > _NOTABLE_WAIT_SEC:
+                    logger.info("Subjob %s waited %.0f s to connect to its target and lock it", work.name, waited_sec)
                 if transaction.checkpoint.token == self.step.token:
                     return Moved(committed=transaction.checkpoint)
-                if (
-                    not work.is_dry
-                    and work.target_kind != "store"
-                    and transaction.checkpoint.token != self.before.token
-                ):
+                has_one_writer = work.target.capabilities.is_committed_by_master
+                if not (work.is_dry or has_one_writer) and transaction.checkpoint.token != self.before.token:
                     raise ReplenError("another run has written to the target meanwhile. Run it again.")
-                transfer = BlockTransfer(
-                    work.subjob,
-                    routes,
-                    work.source,
-                    transaction,
-                    work.target_kind,
-                    work.shared,
-                    work.allow_shrink,
-                    progress,
-                )
+                transfer = BlockTransfer(work, routes, transaction, progress)
                 transfer.move(self.step.block)
                 if not work.is_dry:
                     if work.subjob.mark_sent:

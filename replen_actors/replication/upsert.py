@@ -2,24 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.ingest.files import BATCH_ROWS
 from replen_actors.ingest.subjob_sources import owner_name
+from replen_actors.replication.connectors.store import tasks
 from replen_actors.replication.connectors.store.target import Staged
-from replen_actors.replication.connectors.store.tasks import (
-    Compared,
-    CompareRows,
-    RefuseConflicts,
-    RefuseRepeats,
-    Strike,
-    Struck,
-)
 from replen_actors.replication.ports import RowCounts
 from replen_actors.store.compaction import Merging, rows_in
-from replen_actors.store.manifest import DataFile, Manifest, SortedSet, SourceState, Span, hull, meets
+from replen_actors.store.manifest import DataFile, Manifest, SortedSet, SourceState, Span, hull, meets, only_files
 from replen_actors.tables.inputs import PARAMETERS, TABLES
 
 
@@ -50,20 +44,19 @@ class TableUpsert:
         for group in _groups(staged):
             yield from self._apply(group)
         if self.table == PARAMETERS.name and self.new:
-            files = (*(file for file in Manifest(tuple(self.sorted_sets)).files if not self._is_gone(file)), *self.new)
-            yield from self._stage("checking keys", [RefuseConflicts(self.store, self.subjob, files)])
+            files = (*(file for file in Manifest(tuple(self.sorted_sets)).files if not self.is_gone(file)), *self.new)
+            yield from self._stage("checking keys", [tasks.RefuseConflicts(self.store, self.subjob, files)])
 
     def merge(self, linked_jobs: int) -> Plan[tuple[SortedSet, ...]]:
         merging = Merging(self.table, self.sorted_sets, self.gone, self.new)
         return merging.sorted_sets((yield from self._stage("merging", list(merging.tasks(self.store, linked_jobs)))))
 
     @property
-    def own_files(self) -> SortedSet:
-        return tuple(
-            file for each in (*self.sorted_sets, self.new) for file in each if owner_name(self.subjob) in file.sources
-        )
+    def own_sets(self) -> tuple[SortedSet, ...]:
+        """The files, stored or new, that have rows of this subjob."""
+        return only_files((*self.sorted_sets, self.new), lambda file: owner_name(self.subjob) in file.sources)
 
-    def _is_gone(self, file: DataFile) -> bool:
+    def is_gone(self, file: DataFile) -> bool:
         return not set(file.sources).isdisjoint(self.gone)
 
     def _apply(self, group: Sequence[Staged]) -> Plan[None]:
@@ -82,8 +75,8 @@ class TableUpsert:
 
         def refuse_repeats(key: tuple[str, ...], files: SortedSet, old: SortedSet, is_natural: bool) -> Plan[None]:
             if key and files and (old or not (are_distinct and "entry_no" in key)):
-                tasks = [RefuseRepeats(self.store, self.subjob, files, old, p, key, is_natural) for p in _parts(files)]
-                yield from self._stage("checking keys", tasks)
+                check = partial(tasks.RefuseRepeats, self.store, self.subjob, files, old)
+                yield from self._stage("checking keys", [check(part, key, is_natural) for part in _parts(files)])
 
         yield from refuse_repeats(rule.key, new, (), False)
         reaches: list[Sequence[Span] | None] = [None] * len(voided)
@@ -91,11 +84,9 @@ class TableUpsert:
         reaches += [reach(rule.key)] if rule.key and not (rule.are_new or rule.replaces) else []
         wanted = None if None in reaches else [span for each in reaches for span in each or ()]
         if old := self._meeting(wanted):
-            within = hull(wanted or ())
-            tasks = [
-                CompareRows(self.store, self.subjob, new, old, p, rule, scopes, voided, within) for p in _parts(new)
-            ]
-            compared: list[Compared] = yield from self._stage("comparing", tasks)
+            compare, within = partial(tasks.CompareRows, self.store, self.subjob, new, old), hull(wanted or ())
+            to_do = [compare(part, rule, scopes, voided, within) for part in _parts(new)]
+            compared: list[tasks.Compared] = yield from self._stage("comparing", to_do)
             counts = sum((each.counts for each in compared), RowCounts())
             new = yield from self._strike(old, new, [one for each in compared for one in each.struck])
         else:
@@ -116,18 +107,19 @@ class TableUpsert:
 
     def _meeting(self, spans: Sequence[Span] | None) -> SortedSet:
         """The files in which the subjob may have one of these entry numbers, or any row at all."""
+        own = Manifest(self.own_sets).files
         if spans is None:
-            return self.own_files
+            return own
         spans = [span for span in spans if meets(self.source.entry_nos, [span])]
-        return tuple(file for file in self.own_files if meets(file.entry_nos, spans))
+        return tuple(file for file in own if meets(file.entry_nos, spans))
 
-    def _strike(self, old: SortedSet, new: SortedSet, struck: Sequence[Struck]) -> Plan[SortedSet]:
+    def _strike(self, old: SortedSet, new: SortedSet, struck: Sequence[tasks.Struck]) -> Plan[SortedSet]:
         """Returns what is left of `new`."""
         own = {file: tuple(each for each in struck if each.file == file.name) for file in (*old, *new)}
-        tasks = [Strike(self.store, f, some) for f, some in own.items() if 0 < sum(s.rows for s in some) < f.rows]
-        written: list[DataFile] = yield from self._stage("removing rows", tasks)
+        to_do = [tasks.Strike(self.store, f, some) for f, some in own.items() if 0 < sum(s.rows for s in some) < f.rows]
+        written: list[DataFile] = yield from self._stage("removing rows", to_do)
         left: dict[DataFile, DataFile | None] = {file: None for file, some in own.items() if some}
-        left |= {task.file: file for task, file in zip(tasks, written, strict=True)}
+        left |= {task.file: file for task, file in zip(to_do, written, strict=True)}
         self.spent += _paths([file for file in written if file.is_staged])
 
         def after(files: SortedSet) -> SortedSet:
@@ -136,11 +128,11 @@ class TableUpsert:
         self.sorted_sets, self.new = [after(each) for each in self.sorted_sets], after(self.new)
         return after(new)
 
-    def _stage(self, name: str, tasks: Sequence[Task]) -> Plan[list]:
-        if not tasks:
+    def _stage(self, name: str, to_do: Sequence[Task]) -> Plan[list]:
+        if not to_do:
             return []
-        results = yield Stage(name, tuple(Chunk(task, label=f"{self.subjob} {self.table}") for task in tasks))
-        self.places += [each.places for each in results if isinstance(each, Compared)]
+        results = yield Stage(name, tuple(Chunk(task, label=f"{self.subjob} {self.table}") for task in to_do))
+        self.places += [each.places for each in results if isinstance(each, tasks.Compared)]
         return results
 
 

@@ -131,16 +131,16 @@ class Subjob(TableRules):
         """Whether each run sends the whole table."""
         return self.method == "normal" and not self.counter and not self.mark_sent
 
-    def is_plain(self, target: Kind, has_key: bool) -> bool:
+    def is_plain(self, can_update_rows: bool, has_key: bool) -> bool:
         """Whether a whole table can replace the target's rows without being matched to them by key."""
-        return target == "folder" or not (has_key or self.what_to_do)
+        return not can_update_rows or not (has_key or self.what_to_do)
 
-    def replaces(self, target: Kind, has_key: bool) -> bool:
-        return self.truncate or (self.sends_all and self.is_plain(target, has_key))
+    def replaces(self, can_update_rows: bool, has_key: bool) -> bool:
+        return self.truncate or (self.sends_all and self.is_plain(can_update_rows, has_key))
 
-    def mirrors(self, target: Kind) -> bool:
+    def mirrors(self, can_update_rows: bool) -> bool:
         """Whether each run leaves nothing in the target that an earlier one sent."""
-        return self.replaces(target, bool(self.key)) or (self.sends_all and "delete" in self.verbs)
+        return self.replaces(can_update_rows, bool(self.key)) or (self.sends_all and "delete" in self.verbs)
 
     @property
     def tables(self) -> tuple[TableRules, ...]:

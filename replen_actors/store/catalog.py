@@ -1,6 +1,7 @@
 """Publications: the one database row that says which version of each table is the current one."""
 
 import json
+import logging
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from replen_actors.state.schema import manifests, publications, runs
 from replen_actors.store import stored_manifests
 from replen_actors.store.manifest import Manifest
 
+logger = logging.getLogger(__name__)
 MARKER = "replen.json"
 STORE_FORMAT = 2
 """It rises whenever a table gains a column, which an earlier release would drop from the files that it merges."""
@@ -87,12 +89,10 @@ class Catalog:
                 raise InputError("The version that this cursor reads has been cleaned up. Start again.")
             if row is None and run_id:
                 known = connection.execute(sa.select(runs.c.id).where(runs.c.id == run_id)).first()
-                why = (
-                    "published nothing, or its tables are past keep_days or long superseded"
-                    if known
-                    else "is not known"
+                lost = "published nothing, or its tables are past keep_days or long superseded"
+                raise InputError(
+                    f"Run '{run_id}' {lost if known else 'is not known'}. `replen history` lists the runs."
                 )
-                raise InputError(f"Run '{run_id}' {why}. `replen history` lists the runs.")
             if row is None or table not in row.manifests:
                 raise NotFound(f"No {table} has been published. `replen run` loads and calculates.")
             if row.read_until < now + for_sec:
@@ -125,19 +125,19 @@ class Catalog:
             is_new = row is None and connection.execute(LATEST).first() is None
         check_store(self.store, self.database.id, create=is_new)
         if row:
+            logger.warning("Publication %d of run %s was cut short, and is completed now", row.id, row.run_id)
             self._complete(lease, row.id, row.run_id, changed)
 
     def _complete(self, lease: Lease, number: int, run_id: str, changed: Mapping[str, Manifest]) -> None:
         from replen_actors.store.delta import commit
 
-        versions = {
-            name: commit(self.store, self.database.id, name, manifest, number, run_id, lease.check)
-            for name, manifest in changed.items()
-        }
+        store, store_id = self.store, self.database.id
+        versions = {name: commit(store, store_id, name, each, number, run_id, lease) for name, each in changed.items()}
         with lease.write() as connection:
             latest = connection.execute(LATEST).first()
             done = publications.update().where(publications.c.id == number)
             connection.execute(done, {"versions": (latest.versions if latest else {}) | versions})
+        logger.info("Publication %d has these rows: %s", number, {name: each.rows for name, each in changed.items()})
 
     @staticmethod
     def _manifests(connection: sa.Connection, held_by: Mapping[str, int]) -> dict[str, Manifest]:

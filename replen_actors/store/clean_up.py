@@ -10,11 +10,10 @@ from replen_actors.base.storage import Storage
 from replen_actors.settings.activities import RECALCULATE
 from replen_actors.state.lease import Lease
 from replen_actors.state.schema import IS_NO_STEP, chunks, manifests, notifications, publications, queue, runs
+from replen_actors.store import stored_manifests
 from replen_actors.store.catalog import LATEST
-from replen_actors.tables.results import RESULTS
 from replen_actors.tables.schemas import SCHEMAS
 
-_FILE_ID = re.compile(r"part-[0-9a-f]{32}")
 _DATA_OR_INDEX = re.compile(rf"({'|'.join(SCHEMAS)})/(?:_index/)?([^/]+)\.(?:parquet|arrow)")
 _LOG = re.compile(rf"({'|'.join(SCHEMAS)})/_delta_log/(\d{{20}})\.(json|checkpoint\.parquet)")
 KEEP_PARTIAL = 20
@@ -45,30 +44,35 @@ def tidy(lease: Lease, store: Storage, keep_days: float, now: float) -> None:
             expired |= publications.c.id.in_(spare_partial(connection, now))
             connection.execute(publications.delete().where(expired, publications.c.id < latest.id))
         versions = [each for each in connection.scalars(sa.select(publications.c.versions)) if each]
-        in_use = {
-            pair for held_by in connection.scalars(sa.select(publications.c.manifests)) for pair in held_by.items()
-        }
-        named: set[str] = set()
-        rows = connection.execute(sa.select(manifests)).all()
-        results = [row for row in rows if row.table_name in RESULTS and (row.table_name, row.publication) in in_use]
-        for row in results:  # a result is explained from the input that it was calculated from
-            in_use.update(
-                pair for basis in json.loads(row.manifest).get("bases", ()) for pair in basis["inputs"].items()
-            )
-        for row in rows:
-            if (row.table_name, row.publication) in in_use:
-                named.update(_FILE_ID.findall(row.manifest))
-            else:
-                same = (manifests.c.table_name == row.table_name) & (manifests.c.publication == row.publication)
-                connection.execute(manifests.delete().where(same))
+        in_use = {key for held_by in connection.scalars(sa.select(publications.c.manifests)) for key in held_by.items()}
+        named = _forget_unused_manifests(connection, in_use)
         forget_old_runs(connection, keep_days, now)
         for result in connection.scalars(sa.select(chunks.c.result)):
-            named.update(_FILE_ID.findall(result))
+            # A chunk's result may be of any type, and holds a file's name or its path.
+            named.update(text.rpartition("/")[2].partition(".")[0] for text in _strings_in(json.loads(result)))
     for name in stored:
         if (match := _DATA_OR_INDEX.fullmatch(name)) and match[2] not in named:
             store.delete(name)
     for name in _spare_logs(stored, versions):
         store.delete(name)
+
+
+def _forget_unused_manifests(connection: sa.Connection, in_use: set[tuple[str, int]]) -> set[str]:
+    """Delete the manifests that are not `in_use`, by table and publication. Returns the ids of the others' files."""
+    texts = {(row.table_name, row.publication): row.manifest for row in connection.execute(sa.select(manifests))}
+    kept = {key: stored_manifests.from_json(texts[key]) for key in in_use & texts.keys()}
+    # A result is explained from the input that it was calculated from, so that input stays too.
+    inputs = {key for manifest in kept.values() for basis in manifest.bases for key in basis.inputs.items()}
+    kept |= {key: stored_manifests.from_json(texts[key]) for key in (inputs - in_use) & texts.keys()}
+    for table, publication in texts.keys() - kept.keys():
+        connection.execute(manifests.delete().filter_by(table_name=table, publication=publication))
+    return {file.id for manifest in kept.values() for file in manifest.files}
+
+
+def _strings_in(value: object) -> list[str]:
+    """Every string in a parsed JSON value."""
+    inner = [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [value] if isinstance(value, str) else [text for each in inner for text in _strings_in(each)]
 
 
 def forget_old_runs(connection: sa.Connection, keep_days: float, now: float) -> None:

@@ -11,10 +11,12 @@ from replen_actors.ingest.files import BATCH_ROWS
 from replen_actors.store import item_ranges
 from replen_actors.store.index import workload_of
 from replen_actors.store.load_tasks import Merge
-from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, SortedSet
+from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, SortedSet, only_files
 from replen_actors.tables.inputs import TABLES
 
+SetsByName = Mapping[str, Sequence[SortedSet]]
 MAX_SHRINK = 0.1
+"""The share of the ledger that one run may delete without --allow-shrink."""
 _MIN_ROUNDS = 4
 _MERGE_RATIO = 1.5
 """New rows absorb each sorted set of up to this many times their size, so sets grow geometrically and stay few."""
@@ -31,11 +33,8 @@ class Merging:
     """Files with the new rows to leave out."""
 
     @property
-    def kept_sets(self) -> list[SortedSet]:
-        sorted_sets = (
-            tuple(file for file in files if not set(file.sources) <= set(self.gone)) for files in self.before
-        )
-        return [files for files in sorted_sets if files]
+    def kept_sets(self) -> tuple[SortedSet, ...]:
+        return only_files(self.before, lambda file: not set(file.sources) <= set(self.gone))
 
     def has_gone_rows(self, files: Sequence[DataFile]) -> bool:
         return any(set(file.sources) & set(self.gone) for file in files)
@@ -72,18 +71,12 @@ class Merging:
         return tuple(files for files in [*self.kept_sets, written] if files and files not in absorbed)
 
 
-def refuse_mixed_zeros(
-    store: Storage, stored: Mapping[str, Sequence[SortedSet]], new: Mapping[str, Sequence[SortedSet]]
-) -> None:
-    """Refuse item codes that lost their zeros. `stored` goes by table, and `new` by where the rows came from."""
-    places = {f"the loaded {name}": sorted_sets for name, sorted_sets in stored.items() if name in TABLES} | dict(new)
+def refuse_mixed_zeros(store: Storage, stored: SetsByName, new: SetsByName) -> None:
+    """Refuse item codes that lost their leading zeros. `stored` is by table, and `new` by where the rows came from."""
+    places = {f"the loaded {name}": sets for name, sets in stored.items() if name in TABLES} | dict(new)
     codes = {
-        place: [
-            workload_of(store, files).items
-            for files in sorted_sets
-            if files and TABLES[files[0].table].order[0] == "item_no"
-        ]
-        for place, sorted_sets in places.items()
+        place: [workload_of(store, each).items for each in sets if each and TABLES[each[0].table].order[0] == "item_no"]
+        for place, sets in places.items()
     }
     refuse_lost_zeros("item", {place: pa.concat_arrays(parts) for place, parts in codes.items() if parts})
 

@@ -1,11 +1,12 @@
 """The Delta log: what outside readers see. Replen's own readers follow manifests."""
 
 import json
+import logging
 import time
-from collections.abc import Callable
 from functools import lru_cache
 
 import pyarrow as pa
+import tenacity
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema, Transaction
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
@@ -13,11 +14,12 @@ from deltalake.transaction import AddAction, RemoveAction
 from replen_actors.base.arrays import plain_schema
 from replen_actors.base.storage import Storage
 from replen_actors.errors import ReplenError
+from replen_actors.state.lease import Lease
 from replen_actors.store.manifest import DataFile, Manifest
 from replen_actors.tables.schemas import ORDERS, SCHEMAS
 
+logger = logging.getLogger(__name__)
 _APPLICATION = "replen"
-_TRIES = 2
 
 
 @lru_cache(maxsize=64)
@@ -34,34 +36,34 @@ def _handle(store: Storage, table: str, store_id: str) -> DeltaTable:
 
 
 def commit(
-    store: Storage,
-    store_id: str,
-    table: str,
-    manifest: Manifest,
-    publication: int,
-    run_id: str,
-    check_lease: Callable[[], None],
+    store: Storage, store_id: str, table: str, manifest: Manifest, publication: int, run_id: str, lease: Lease
 ) -> int:
     """Make the table consist of the manifest's files, and return its version. Safe to repeat."""
-    tries_left = _TRIES
-    while True:
-        try:
-            delta = _caught_up(store, table, store_id)
-            # The lease is checked after the log was read, and Delta never retries the commit. A master that
-            # froze here and lost its lease therefore collides with its successor's commit.
-            check_lease()
-            if delta.transaction_version(_APPLICATION) == publication:
-                return delta.version()
-            version = _write(delta, manifest, publication, run_id)
-            _sync(store, table, version)
-            return version
-        except (DeltaError, OSError) as error:
-            # A commit whose answer was lost may have been made. The next try reads the log to find out.
-            if not (tries_left := tries_left - 1):
-                raise ReplenError(
-                    f"Cannot commit {store.uri}/{table}. The last results stand, and the next run finishes "
-                    f"this commit. The cause: {error}"
-                ) from None
+
+    # A commit whose answer was lost may have been made. The second try reads the log to find out.
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type((DeltaError, OSError)),
+        stop=tenacity.stop_after_attempt(2),
+        before_sleep=lambda state: logger.warning("The Delta commit of %s failed, and is tried again", table),
+    )
+    def commit_once() -> int:
+        delta = _caught_up(store, table, store_id)
+        # The lease is checked after the log was read, and Delta itself never retries the commit. A master that
+        # froze here and lost its lease therefore collides with its successor's commit.
+        lease.check()
+        if delta.transaction_version(_APPLICATION) == publication:
+            return delta.version()
+        version = _write(delta, manifest, publication, run_id)
+        _sync(store, table, version)
+        return version
+
+    try:
+        return commit_once()
+    except tenacity.RetryError as error:
+        raise ReplenError(
+            f"Cannot commit {store.uri}/{table}. The last results stand, and the next run finishes "
+            f"this commit. The cause: {error.last_attempt.exception()}"
+        ) from None
 
 
 def _caught_up(store: Storage, table: str, store_id: str) -> DeltaTable:
@@ -85,16 +87,12 @@ def _sync(store: Storage, table: str, version: int) -> None:
 def _write(delta: DeltaTable, manifest: Manifest, publication: int, run_id: str) -> int:
     now_ms = int(time.time() * 1000)
     present = set(pa.table(delta.get_add_actions())["path"].to_pylist())
-    wanted = {file.name: file for file in manifest.files}
-    actions: list[AddAction | RemoveAction] = [
-        AddAction(name, file.size_bytes, {}, now_ms, True, _statistics(file))
-        for name, file in wanted.items()
-        if name not in present
-    ]
-    actions += [RemoveAction(name, data_change=True, deletion_timestamp=now_ms) for name in present - wanted.keys()]
+    new, gone = [f for f in manifest.files if f.name not in present], present - {f.name for f in manifest.files}
+    adding = [AddAction(file.name, file.size_bytes, {}, now_ms, True, _statistics(file)) for file in new]
+    removing = [RemoveAction(name, data_change=True, deletion_timestamp=now_ms) for name in gone]
     version = delta.version() + 1
     delta.create_write_transaction(
-        actions,
+        [*adding, *removing],
         "append",
         delta.schema(),
         commit_properties=CommitProperties({"run_id": run_id}, 0, [Transaction(_APPLICATION, publication)]),

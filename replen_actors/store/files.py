@@ -119,6 +119,8 @@ def _no_rows(table: str) -> pa.Table:
 
 
 def in_memory_form(table: str, rows: pa.Table) -> pa.Table:
+    """The rows with their quantities as decimal64, where Parquet gave decimal128."""
+
     def narrow(chunk: pa.Array) -> pa.Array:
         return from_numbers(numbers(chunk), QUANTITY, flags(chunk.is_valid()) if chunk.null_count else None)
 

@@ -67,6 +67,5 @@ def workload_of(store: Storage, files: tuple[DataFile, ...]) -> Workload:
 def trading_days_of(store: Storage, files: tuple[DataFile, ...]) -> pa.Table:
     total = TRADING_DAYS.empty_table()
     for start in range(0, len(files), 16):
-        rows = pa.concat_tables([total, *(_read(store, file)[1] for file in files[start : start + 16])])
-        total = add_up_days(rows)
+        total = add_up_days(pa.concat_tables([total, *(_read(store, file)[1] for file in files[start : start + 16])]))
     return total

@@ -1,6 +1,6 @@
 """What one version of a table consists of."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Annotated
@@ -58,12 +58,17 @@ class DataFile:
     """Whether any of its ledger entries is one. If not, a calculation does not read that column."""
 
     @property
+    def id(self) -> str:
+        """The name without its ending, which the file's index has too."""
+        return self.name.partition(".")[0]
+
+    @property
     def path(self) -> str:
         return f"{self.table}/{self.name}"
 
     @property
     def index_path(self) -> str:
-        return f"{self.table}/_index/{self.name.partition('.')[0]}.arrow"
+        return f"{self.table}/_index/{self.id}.arrow"
 
     @property
     def is_staged(self) -> bool:
@@ -73,6 +78,11 @@ class DataFile:
 
 SortedSet = tuple[DataFile, ...]
 """Sorted data files that were written together. Each holds its own range of items."""
+
+
+def only_files(sorted_sets: Iterable[SortedSet], keep: Callable[[DataFile], bool]) -> tuple[SortedSet, ...]:
+    """The sorted sets with only the files to `keep`. A set that is left empty is dropped."""
+    return tuple(kept for files in sorted_sets if (kept := tuple(filter(keep, files))))
 
 
 @dataclass(frozen=True)

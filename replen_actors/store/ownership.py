@@ -15,10 +15,6 @@ def present_owners(settings: Settings, table: str, manifest: Manifest) -> list[s
     return [owner for owner in map(owner_name, subjobs_filling(settings, table)) if owner in manifest.sources]
 
 
-def is_filled(settings: Settings, table: str, manifest: Manifest) -> bool:
-    return bool(present_owners(settings, table, manifest))
-
-
 def yet_to_run(settings: Settings, table: str, manifest: Manifest) -> list[str]:
     return [name for name in subjobs_filling(settings, table) if owner_name(name) not in manifest.sources]
 

@@ -1,5 +1,7 @@
 """What a stream of runs of a few items leaves in the store."""
 
+import json
+from dataclasses import asdict
 from datetime import datetime
 
 import pyarrow as pa
@@ -63,3 +65,19 @@ def test_superseded_partial_publications_go_but_whole_and_pinned_ones_stay(datab
     assert read == {f"part-{number:032}.parquet" for number in kept}
     outside.update_incremental()  # across the gap in the log, as a master that has long been idle does
     assert files_of(outside) == [f"part-{69:032}.parquet"]
+
+
+def test_files_that_a_finished_chunk_names_stay(database, tmp_path):
+    folder, owner = with_text(tmp_path, JOBS), manager.new_owner()
+    catalog = Catalog(database, Storage(folder.store))
+    manager.enqueue(database, folder, "nightly", RunOptions(), NOW, owner)
+    (claim,) = leasing.claim(database, tmp_path, owner, False, NOW)
+    catalog.recover(lease := claim.lease_in(database))
+    named, stray = (DataFile(TABLE, f"part-{number:032}.parquet", 1, 1, "A", "A") for number in (1, 2))
+    scratch = f"{TABLE}/part-{3:032}.arrow"
+    for path in (named.path, named.index_path, stray.path, scratch):
+        with catalog.store.create(path) as sink:
+            sink.write(b"x")
+    lease.record_chunks({"one": json.dumps({"files": [asdict(named)]}), "two": json.dumps(scratch), "three": "null"})
+    clean_up.tidy(lease, catalog.store, 7, NOW)
+    assert {f"{TABLE}/{name}" for name in catalog.store.list(TABLE)} == {named.path, named.index_path, scratch}

@@ -113,6 +113,14 @@ def test_it_waits_as_long_as_it_is_told_but_not_for_ever(server, service, monkey
         numbers(service)
 
 
+def test_the_log_says_why_it_waits_and_shows_no_secret(server, service, caplog):
+    server.faults = [(429, {"Retry-After": "1"})]
+    with caplog.at_level("INFO", "replen_actors"):
+        assert len(numbers(service)) == 35
+    assert "on try 1: it answered 429: Not now, Bearer ***. Waiting 1.0 s." in caplog.text
+    assert service.client.secret not in caplog.text
+
+
 def test_it_asks_for_less_after_a_timeout(server, service):
     server.faults = [504, 408, 504, 504, 504, 504]
     assert numbers(service) == list(range(1, 36))

@@ -15,7 +15,7 @@ import replen_actors
 from replen_actors.base.arrays import CODE, QUANTITY
 from replen_actors.base.packing import pack
 from replen_actors.base.storage import Storage
-from replen_actors.errors import InputError
+from replen_actors.errors import InputError, NotFound
 from replen_actors.exports.published import open_table
 from replen_actors.ingest.cleaning import clean_rows
 from replen_actors.settings.folder import Folder
@@ -135,6 +135,30 @@ def test_a_table_that_the_store_never_had_is_added(old):
         str(DeltaTable(old / "store/assembly_headers").to_pyarrow_table(engine="datafusion")["due_date"][0])
         == "2026-09-20"
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"items": "0070"}])
+def test_a_result_table_that_the_store_never_had_is_added(old, options):
+    state = old / "store/state.db"
+    sql(state, "DELETE FROM manifests WHERE table_name = 'item_quantities'")
+    for column in ("manifests", "versions"):
+        sql(state, f"UPDATE publications SET {column} = json_remove({column}, '$.item_quantities')")
+    shutil.rmtree(old / "store/item_quantities")
+    with pytest.raises(NotFound, match="`replen run` loads and calculates"):
+        rows(old, "item_quantities")
+    assert replen_actors.explain("0070", "S1", dir=old)["proposal"]["row"]["quantity"] == 11
+    succeed(old, "nightly", work_date=WORK_DATE, **options)
+    outside = DeltaTable(old / "store/item_quantities").to_pyarrow_table(engine="datafusion")
+    assert len(rows(old, "item_quantities")) == len(outside) > 0
+
+
+def test_manifests_are_stored_under_the_names_that_0_1_0_gave_them(old):
+    before = stored_manifest(old, "item_ledger_entries")
+    after = json.loads(stored_manifests.to_json(stored_manifests.from_json(json.dumps(before))))
+    assert after["sources"] == before["sources"]
+    assert [[file["name"] for file in files] for files in after["runs"]] == [
+        [file["name"] for file in files] for files in before["runs"]
+    ]
 
 
 def test_stored_rules_may_lack_or_have_other_names(old):

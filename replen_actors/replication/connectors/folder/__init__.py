@@ -1,7 +1,7 @@
 """A folder of files."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,7 @@ from replen_actors.errors import InputError
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.folder import reading, writing
 from replen_actors.replication.connectors.folder.places import table_place
-from replen_actors.replication.ports import Query, Transaction
+from replen_actors.replication.ports import Capabilities, Query, Target, Transaction
 from replen_actors.replication.selecting import Unindexed
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.reading import Reading
@@ -22,7 +22,11 @@ from replen_actors.settings.replication import Connection
 
 
 @dataclass(frozen=True)
-class FileFolder(Unindexed):
+class FileFolder(Unindexed, Target):
+    """A folder of files as a source or a target. A table is a file in it, or a folder of files."""
+
+    capabilities = Capabilities(can_update_rows=False, may_give_invalid_times=True)  # Parquet can hold any number
+
     storage: Storage
     ending: str
     settings: Reading
@@ -39,9 +43,6 @@ class FileFolder(Unindexed):
                 sources += [(each, f"{root}/{rules.source.table}") for rules in subjob.tables]
         settings = folder.settings.reading.model_copy(update={"company": folder.settings.company_of(connection)})
         return cls(Storage(_locate(name, connection, folder)), f".{connection.format}", settings, tuple(sources))
-
-    def snapshot(self) -> AbstractContextManager[Self]:
-        return nullcontext(self)
 
     def schema(self, table: str) -> pa.Schema:
         return reading.FileTable(self.storage, table_place(table), self.settings).schema

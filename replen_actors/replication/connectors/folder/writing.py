@@ -19,7 +19,7 @@ from replen_actors.errors import InputError, ReplenError
 from replen_actors.exports.formats import WRITERS
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.folder.places import overlap, split_ending, table_place
-from replen_actors.replication.ports import Change, Query, RowCounts, not_unique, would_empty
+from replen_actors.replication.ports import Change, RowCounts, Transaction, not_unique, would_empty
 
 _OWN = ".replen-subjobs"
 
@@ -61,25 +61,17 @@ def begin(
         yield transaction
 
 
-class FolderTransaction:
+class FolderTransaction(Transaction):
+    """One block in a folder. Its files stay under temporary names until the commit."""
+
     def __init__(self, storage: Storage, subjob: str, ending: str, sources: Sequence[str], is_dry: bool) -> None:
-        self._storage, self._subjob, self._ending, self._sources, self._is_dry = (
-            storage,
-            subjob,
-            ending,
-            sources,
-            is_dry,
-        )
+        self._storage, self._subjob, self._is_dry = storage, subjob, is_dry
+        self._ending, self._sources = ending, sources
         self._aside, self._state = f"{_OWN}/{subjob}/aside", read_state(storage, subjob)
+        self.checkpoint = self._state.checkpoint
         self._written: dict[str, tuple[str, int]] = {}
+        """By final name, each new file's temporary name and number of rows."""
         self._outdated: set[str] = set()
-
-    @property
-    def checkpoint(self) -> Checkpoint:
-        return self._state.checkpoint
-
-    def read(self, query: Query) -> Iterator[pa.Table]:
-        return iter(())
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
         place, storage = table_place(change.table), self._storage
@@ -127,9 +119,7 @@ class FolderTransaction:
             try:
                 for each in rows:
                     count += len(each)
-                    columns = [
-                        _written(each[name], kind) for name, kind in zip(schema.names, schema.types, strict=True)
-                    ]
+                    columns = [_written(each[column.name], column.type) for column in schema]
                     yield from pa.table(columns, schema=schema).to_batches()
             except Exception as error:  # kept from Arrow, so that it stays what it is
                 failure = error
@@ -155,7 +145,7 @@ class FolderTransaction:
         with storage.create(aside := f"{self._aside}/{uuid.uuid4().hex}") as sink:
             sink.write(_STATE.dump_json(self._state, by_alias=True))
         storage.move(aside, _state_name(self._subjob))
-        self._written, self._outdated = {}, set()
+        self.checkpoint, self._written, self._outdated = checkpoint, {}, set()
 
     def discard(self) -> None:
         for name in self._storage.list(self._aside):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -15,7 +14,7 @@ from replen_actors.errors import InputError
 from replen_actors.replication.connectors.odata import conditions, metadata
 from replen_actors.replication.connectors.odata.client import ODataClient, Refused, require_safe
 from replen_actors.replication.connectors.odata.parsing import parse_page
-from replen_actors.replication.ports import Query
+from replen_actors.replication.ports import Query, Source
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.replication import Connection
 from replen_actors.store.manifest import Span
@@ -24,7 +23,9 @@ _ROOT = re.compile(r"(?P<service>.*?)(?P<company>/compan(?:y|ies)\(.*\))?/*", re
 
 
 @dataclass(frozen=True)
-class ODataService:
+class ODataService(Source):
+    """An OData service as a source. Each table is a page that Business Central publishes as a web service."""
+
     client: ODataClient
     service: str
     company: str
@@ -44,9 +45,6 @@ class ODataService:
         credentials = (connection.tenant or "", connection.client_id or "", connection.client_secret or "")
         client = ODataClient(name, urlsplit(address).netloc, authority, *credentials)
         return cls(client, root["service"], root["company"] or named, options)
-
-    def snapshot(self) -> AbstractContextManager[Self]:
-        return nullcontext(self)
 
     def schema(self, table: str) -> pa.Schema:
         return self._page(table)[1]
@@ -85,9 +83,8 @@ class ODataService:
     def _first(self, table: str, counter: str, **options: str) -> int | None:
         if not pa.types.is_integer(self.schema(table).field(counter).type):
             raise InputError(f"the counter '{counter}' must hold whole numbers.")
-        return next(
-            (rows[counter][0].as_py() for rows in self._pages(table, (counter,), top="1", **options) if rows), None
-        )
+        pages = self._pages(table, (counter,), top="1", **options)
+        return next((rows[counter][0].as_py() for rows in pages if rows), None)
 
     def _page(self, table: str) -> tuple[str, pa.Schema]:
         return metadata.find_page(self.client, self._address("/$metadata"), table)

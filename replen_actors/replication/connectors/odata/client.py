@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import json
+import logging
 import os
 import random
 import tempfile
@@ -14,15 +15,17 @@ from email.utils import parsedate_to_datetime
 from functools import cache
 from itertools import count
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NoReturn, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 import httpx
+import tenacity
 
 from replen_actors.auth.entra_client import AuthorityDown, Token, request_token
 from replen_actors.errors import InputError, ReplenError
 from replen_actors.settings.users import is_loopback
 
+logger = logging.getLogger(__name__)
 SCOPE = "https://api.businesscentral.dynamics.com/.default"
 AT_ONCE = 5
 PAGE_ROWS = 20_000
@@ -41,8 +44,19 @@ class Refused(InputError):
     """The service does not take this request as it is written."""
 
 
-class CutShort(Exception):
-    """A body that is not a whole answer."""
+@dataclass(eq=False)
+class _Transient(Exception):
+    """A failure that another try may not meet."""
+
+    why: str
+    retry_after_sec: float = 0
+
+
+@dataclass(eq=False)
+class CutShort(_Transient):
+    """The body of an answer is incomplete."""
+
+    why: str = "its answer was cut short, or is not OData"
 
 
 def require_safe(url: str, setting: str) -> None:
@@ -63,7 +77,12 @@ def _http() -> httpx.Client:
 
 @dataclass
 class _PageSize:
+    """How many rows to ask for in a page. It shrinks when the service times out, and stays so for later pages."""
+
     rows: int = PAGE_ROWS
+
+    def shrink_if(self, has_timed_out: bool) -> None:
+        self.rows = max(self.rows // 4, 1) if has_timed_out else self.rows
 
 
 @dataclass(frozen=True)
@@ -97,35 +116,51 @@ class ODataClient:
             address = following
 
     def get(self, address: str, parse: Callable[[bytes], T], accept: str, size: _PageSize | None = None) -> T:
-        size, deadline, was_renewed = size or _PageSize(), time.monotonic() + self.patience_sec, False
-        for tried in count(1):
-            wait = self.first_wait_sec * 2 ** (tried - 1) * random.uniform(1, 1.25)
-            try:
-                token = self._token()
-                headers = {"Authorization": f"Bearer {token}", "Accept": accept, "Data-Access-Intent": "ReadOnly"}
-                headers |= {"Prefer": f"odata.maxpagesize={size.rows}"} if size.rows < PAGE_ROWS else {}
-                with self._request_slot():
-                    answer = _http().get(address, headers=headers)
-                status = answer.status_code
-                if status == 200:
-                    return parse(answer.content)
-                why = f"it answered {status}{_message(answer).replace(token, '***')}"
-                if status == 401 and not was_renewed:
-                    _tokens.pop(self, None)
-                    was_renewed = True
-                    continue
-                if status not in (*_TOO_MUCH, *_PASSING):
-                    raise self._refusal(status, why)
-                wait, is_too_much = max(wait, _retry_after(answer)), status in _TOO_MUCH
-            except CutShort:
-                why, is_too_much = "its answer was cut short, or is not OData", False
-            except (httpx.HTTPError, AuthorityDown) as error:
-                why, is_too_much = str(error).rstrip(".") or type(error).__name__, isinstance(error, httpx.ReadTimeout)
-            if tried >= self.tries or time.monotonic() + wait > deadline:
-                break
-            size.rows, was_renewed = max(size.rows // 4, 1) if is_too_much else size.rows, False
-            time.sleep(wait)
-        raise ReplenError(f"connection {self.connection} ({self.host}) is down or busy, on try {tried}: {why}.")
+        """The parsed answer. After a transient failure it waits and asks again, within `tries` and `patience_sec`."""
+
+        def wait_sec(state: Any) -> float:
+            backoff = self.first_wait_sec * 2 ** (state.attempt_number - 1) * random.uniform(1, 1.25)
+            return max(backoff, state.outcome.exception().retry_after_sec)
+
+        def outage(state: Any) -> str:
+            why = state.outcome.exception().why.replace(self.secret, "***")
+            return f"connection {self.connection} ({self.host}) is down or busy, on try {state.attempt_number}: {why}."
+
+        def give_up(state: Any) -> NoReturn:
+            raise ReplenError(outage(state))
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Transient),
+            stop=tenacity.stop_after_attempt(self.tries) | tenacity.stop_before_delay(self.patience_sec),
+            wait=wait_sec,
+            before_sleep=lambda state: logger.warning("%s Waiting %.1f s.", outage(state), state.upcoming_sleep),
+            retry_error_callback=give_up,
+        )
+        return retrying(self._get_once, address, parse, accept, size or _PageSize())
+
+    def _get_once(self, address: str, parse: Callable[[bytes], T], accept: str, size: _PageSize) -> T:
+        headers = {"Accept": accept, "Data-Access-Intent": "ReadOnly"}
+        headers |= {"Prefer": f"odata.maxpagesize={size.rows}"} if size.rows < PAGE_ROWS else {}
+        try:
+            if (answer := self._send(address, headers)).status_code == 401:  # the token may have been revoked
+                _tokens.pop(self, None)
+                answer = self._send(address, headers)
+            if (status := answer.status_code) == 200:
+                return parse(answer.content)
+        except (httpx.HTTPError, AuthorityDown) as error:
+            size.shrink_if(isinstance(error, httpx.ReadTimeout))
+            raise _Transient(str(error).rstrip(".") or type(error).__name__) from None
+        token = answer.request.headers["Authorization"].removeprefix("Bearer ")
+        why = f"it answered {status}{_message(answer).replace(token, '***')}"
+        if status not in (*_TOO_MUCH, *_PASSING):
+            raise self._refusal(status, why)
+        size.shrink_if(status in _TOO_MUCH)
+        raise _Transient(why, _retry_after(answer))
+
+    def _send(self, address: str, headers: dict[str, str]) -> httpx.Response:
+        signed = headers | {"Authorization": f"Bearer {self._token()}"}
+        with self._request_slot():
+            return _http().get(address, headers=signed)
 
     def _refusal(self, status: int, why: str) -> InputError:
         moved = "Redirects are not followed: give the connection its final address." if 300 <= status < 400 else ""
@@ -148,7 +183,9 @@ class ODataClient:
         """Locks on files, so that all linked jobs of a machine share the limit, and a killed one frees its turn."""
         (locks := Path(tempfile.gettempdir(), f"replen-odata-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
         name = hashlib.sha256(f"{self.tenant} {self.client_id}".encode()).hexdigest()[:16]
-        while True:
+        for polls in count():
+            if polls == 50:  # a second has passed
+                logger.info("connection %s waits, as %d of its requests are under way", self.connection, AT_ONCE)
             for number in range(AT_ONCE):
                 with open(locks / f"{name}.{number}", "w") as lock:
                     try:

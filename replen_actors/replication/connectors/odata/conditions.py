@@ -57,11 +57,8 @@ def _by_key(name: str, kind: pa.DataType, keys: pa.ChunkedArray) -> list[Request
         return _covering(name, kind, [(value, value) for value in sorted(values.to_pylist())])
     if kind != pa.string() or simplify(name) not in _CODES or len(values) > MAX_REQUESTS * TERMS_PER_REQUEST:
         return [RequestFilter()]
-    parts = (values[start : start + TERMS_PER_REQUEST] for start in range(0, len(values), TERMS_PER_REQUEST))
-    return [
-        RequestFilter(_any([f"{name} eq {text(v)}" for v in part.to_pylist()]), pa.table({name: part}))
-        for part in parts
-    ]
+    parts = _by_request(values.to_pylist())
+    return [RequestFilter(_any([f"{name} eq {text(v)}" for v in part]), pa.table({name: part})) for part in parts]
 
 
 def _covering(name: str, kind: pa.DataType, spans: Sequence[Span]) -> list[RequestFilter]:
@@ -73,10 +70,11 @@ def _covering(name: str, kind: pa.DataType, spans: Sequence[Span]) -> list[Reque
     cuts = sorted(np.argsort(apart, kind="stable")[1 - MAX_REQUESTS * TERMS_PER_REQUEST :].tolist())
     joined = zip([0, *(cut + 1 for cut in cuts)], [*cuts, len(spans) - 1], strict=True)
     terms = [between(name, kind, (spans[first][0], spans[last][1])) for first, last in joined]
-    return [
-        RequestFilter(_any(terms[start : start + TERMS_PER_REQUEST]))
-        for start in range(0, len(terms), TERMS_PER_REQUEST)
-    ]
+    return [RequestFilter(_any(part)) for part in _by_request(terms)]
+
+
+def _by_request(terms: list[str]) -> list[list[str]]:
+    return [terms[start : start + TERMS_PER_REQUEST] for start in range(0, len(terms), TERMS_PER_REQUEST)]
 
 
 def _limits(kind: pa.DataType) -> Span:

@@ -19,7 +19,7 @@ from replen_actors.replication.connectors.sql.pushdown import counter_column, ro
 from replen_actors.replication.connectors.sql.snapshots import Snapshot, refuse_rewritten
 from replen_actors.replication.connectors.sql.values import from_python
 from replen_actors.replication.connectors.sql.writing import SqlTransaction
-from replen_actors.replication.ports import Query, find_name
+from replen_actors.replication.ports import Capabilities, Query, find_name
 from replen_actors.replication.selecting import matching
 from replen_actors.replication.sent import DIGEST, unchanged
 from replen_actors.settings.folder import Folder
@@ -39,6 +39,11 @@ class SqlDatabase:
     @classmethod
     def of(cls, name: str, connection: Connection, folder: Folder) -> Self:
         return cls(Address.of(name, connection.url, folder.path), folder.settings.company_of(connection))
+
+    @property
+    def capabilities(self) -> Capabilities:
+        is_postgresql = self.address.dialect == "postgresql"
+        return Capabilities(can_read_back=True, has_foreign_rows=True, may_give_invalid_times=is_postgresql)
 
     @contextmanager
     def snapshot(self) -> Iterator[Self]:
@@ -101,25 +106,29 @@ class SqlDatabase:
         query = replace(query, keys=sent.drop_columns(DIGEST))
         value = sa.true() if pa.types.is_boolean(found.field(flag).kind) else sa.literal(1)
         with self.address.writing() as connection:
-            wanted = rough(found, query)
-            held = sa.select(sa.literal(1)).where(*wanted, staging.stage_keys(connection, found, query.keys))
-            held = held.select_from(found.sql).with_for_update().with_hint(found.sql, "WITH (UPDLOCK)", "mssql")
+            wanted, was_sent = rough(found, query), staging.stage_keys(connection, found, query.keys)
+            held = sa.select(sa.literal(1)).select_from(found.sql).where(*wanted, was_sent)
+            held = held.with_for_update().with_hint(found.sql, "WITH (UPDLOCK)", "mssql")
             with suppress(sa.exc.NotSupportedError), connection.begin_nested():  # some views cannot be locked
                 connection.execute(sa.select(sa.func.count()).select_from(held.subquery()))
             # All that the statement below could mark, even rows that only Replen can tell to be outside the filters.
             now = (matching(rows, replace(query, filters={})) for rows in replace(self, exported=None).read(query))
-            marked = staging.stage_keys(connection, found, unchanged(sent, now))
+            keys = unchanged(sent, now)
+            marked = was_sent if len(keys) == len(sent) else staging.stage_keys(connection, found, keys)
             connection.execute(sa.update(found.sql).where(*wanted, marked).values({found.column(flag): value}))
             connection.commit()
 
-    def find_target(self, table: str) -> Table | None:
+    def _find_target(self, table: str) -> Table | None:
         if self.address.is_missing:
             return None
         with self.address.reading() as connection:
             return find_table(connection, table, self.company, to_write=True)
 
+    def has_lost(self, table: str) -> bool:
+        return self._find_target(table) is None
+
     def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
-        found = self.find_target(table)
+        found = self._find_target(table)
         if found is None:
             return {name: name for name in names}
         claims: dict[str, str] = {}

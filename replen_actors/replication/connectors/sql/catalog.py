@@ -19,6 +19,8 @@ from replen_actors.tables.inputs import simplify
 _BASE_APPLICATION = "437dbf0e-84ff-417a-965d-ed2bb9650972"
 _POSTGRESQL_NAME_BYTES = 63
 _SAMPLE = 1000
+Place = tuple[str | None, str]
+"""A table's schema, if its name gives one, and the rest of its name."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def as_stored(name: str, dialect: str) -> str:
     return name.encode()[:_POSTGRESQL_NAME_BYTES].decode(errors="ignore") if dialect == "postgresql" else name
 
 
-def place_of(connection: sa.Connection, name: str) -> tuple[str | None, str]:
+def place_of(connection: sa.Connection, name: str) -> Place:
     """The schema, if the name begins with one, and the rest. Business Central's captions have dots too."""
     first, dot, rest = name.partition(".")
     if dot and not sa.inspect(connection).has_table(as_stored(name, connection.dialect.name)):

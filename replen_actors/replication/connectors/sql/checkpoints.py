@@ -1,15 +1,21 @@
 """The table `replen_marks`, whose rows commit with the blocks that they tell of."""
 
-import time
+import logging
 import zlib
 
 import sqlalchemy as sa
+import tenacity
 
 from replen_actors.errors import InputError
 
+logger = logging.getLogger(__name__)
 _MAY_NOT_CREATE = ("42501", "3F000")
 _LOCK_CLASS = 0x5245504C
 TAKE_OVER_SEC = 20
+_END_HOLDER = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON pg_database.oid = database
+    WHERE locktype = 'advisory' AND granted AND datname = current_database()
+    AND classid::bigint = :kind AND objid::bigint = :own AND objsubid = 2"""
 
 MARKS = sa.Table(
     "replen_marks",
@@ -62,15 +68,14 @@ def lock_subjob(connection: sa.Connection, subjob: str) -> None:
     No timeout of the server does that for a client that froze in the middle of a COPY.
     """
     key = (_LOCK_CLASS, zlib.crc32(subjob.encode()) >> 1)
-    deadline = time.monotonic() + TAKE_OVER_SEC
-    while not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(*key))):
-        if time.monotonic() > deadline:
-            holder = sa.text(
-                "SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON pg_database.oid = database "
-                "WHERE locktype = 'advisory' AND granted AND datname = current_database() "
-                "AND classid::bigint = :kind AND objid::bigint = :own AND objsubid = 2"
-            )
-            connection.execute(holder, {"kind": key[0], "own": key[1]})
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(*key)))
-            return
-        time.sleep(0.1)
+    poll = tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda is_locked: not is_locked),
+        stop=tenacity.stop_after_delay(TAKE_OVER_SEC),
+        wait=tenacity.wait_fixed(0.1),
+    )
+    try:
+        poll(connection.scalar, sa.select(sa.func.pg_try_advisory_xact_lock(*key)))
+    except tenacity.RetryError:
+        logger.warning("Subjob %s ends an earlier session that still locks its target", subjob)
+        connection.execute(sa.text(_END_HOLDER), {"kind": key[0], "own": key[1]})
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(*key)))

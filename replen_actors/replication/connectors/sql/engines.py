@@ -140,11 +140,9 @@ def _libpq_defaults(url: sa.URL) -> dict[str, str]:
 @lru_cache(maxsize=32)
 def _engine(url: sa.URL) -> sa.Engine:
     """With no pool, as a linked job may then be idle for a day."""
-    options: dict[str, object] = {}
-    if url.drivername == "sqlite":
-        options = {"timeout": LOCK_WAIT_SEC, "isolation_level": None}
-    elif url.get_backend_name() == "postgresql":
-        options = {**_libpq_defaults(url)}
-    elif url.get_backend_name() == "mssql":
-        options = {"timeout": CONNECT_SEC}
-    return sa.create_engine(url, poolclass=sa.NullPool, connect_args=options)
+    by_dialect: dict[str, dict] = {
+        "sqlite": {"timeout": LOCK_WAIT_SEC, "isolation_level": None},
+        "postgresql": _libpq_defaults(url),
+        "mssql": {"timeout": CONNECT_SEC},
+    }
+    return sa.create_engine(url, poolclass=sa.NullPool, connect_args=by_dialect.get(url.get_backend_name(), {}))

@@ -44,9 +44,8 @@ def _passing(connection: sa.Connection, table: Table, query: Query, others: list
     connection.execute(sa.insert(values).from_select(list(values.c), sa.select(row_number(), distinct.c.value)))
     fields = {"place": Field("place", sa.BigInteger(), pa.int64()), "value": Field("value", field.declared, field.kind)}
     numbered = Table(values.name, None, table.dialect, fields)
-    asked = Query(
-        "", ("place", "value"), {"value": query.filters[name]} if query.filters else {}, unsent=query.unsent and "value"
-    )
+    filters = {"value": query.filters[name]} if query.filters else {}
+    asked = Query("", ("place", "value"), filters, unsent=query.unsent and "value")
     parts = list(exactly(lambda each: reading.read(connection, numbered, each), asked))
     places = _numbers(connection, [[place for part in parts for place in part["place"].to_pylist()]])
     passes = column.in_(sa.select(values.c.value).where(values.c.place.in_(sa.select(*places.c))))

@@ -139,19 +139,16 @@ def _copy(connection: sa.Connection, staged: sa.TableClause, fields: Sequence[Fi
     sink, written = pa.BufferOutputStream(), list(map(as_written, columns))
     csv.write_csv(pa.table(written, staged.c.keys()), sink, csv.WriteOptions(include_header=False, batch_size=8192))
     driver: Any = connection.connection.driver_connection
-    into, names = (
-        Identifier(*filter(None, (staged.schema, staged.name))),
-        SQL(", ").join(map(Identifier, staged.c.keys())),
-    )
+    into = Identifier(*filter(None, (staged.schema, staged.name)))
+    names = SQL(", ").join(map(Identifier, staged.c.keys()))
     try:
         with driver.cursor().copy(SQL("COPY {} ({}) FROM STDIN (FORMAT csv)").format(into, names)) as copy:
             copy.write(memoryview(sink.getvalue()))
     except (psycopg.DataError, psycopg.IntegrityError) as error:
         for own, field, values in zip(staged.c, fields, columns, strict=True):
             if f"column {own.name}:" in (error.diag.context or ""):
-                raise InputError(
-                    f"a value does not fit the field '{field.name}': {error.diag.message_primary}."
-                ) from None
+                why = error.diag.message_primary
+                raise InputError(f"a value does not fit the field '{field.name}': {why}.") from None
             if values.type == pa.string():
                 for value in values.filter(pc.match_substring(values, "\0"))[:1].to_pylist():
                     raise unfit(field.name, value, "PostgreSQL's text cannot hold a NUL character") from None

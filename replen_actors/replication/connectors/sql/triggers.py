@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from replen_actors.errors import InputError
 from replen_actors.replication.connectors.sql import SqlDatabase
-from replen_actors.replication.connectors.sql.catalog import Table, as_stored, place_of
+from replen_actors.replication.connectors.sql.catalog import Place, Table, as_stored, place_of
 from replen_actors.replication.ports import find_name
 from replen_actors.settings.replication import Subjob
 
@@ -35,12 +35,7 @@ def _source_key(table: Table, subjob: Subjob) -> list[str]:
 
 
 def log_statements(
-    table: Table,
-    key: Sequence[str],
-    log: tuple[str | None, str],
-    counter: str,
-    reader: str = "",
-    path: Sequence[str] = (),
+    table: Table, key: Sequence[str], log: Place, counter: str, reader: str = "", path: Sequence[str] = ()
 ) -> list[str]:
     """`reader` and `path` are Replen's role in PostgreSQL, and the schemas that it searches."""
     if table.dialect not in ("postgresql", "sqlite", "mssql"):

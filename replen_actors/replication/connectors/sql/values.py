@@ -16,6 +16,13 @@ from replen_actors.replication.connectors.sql.kinds import is_bytes, is_text
 _EXACT = Context(prec=400, rounding=ROUND_HALF_UP)
 _NO_CAST = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError, OverflowError)
 _types = pa.types
+_NOUNS = {
+    is_text: "UTF-8 text",
+    _types.is_boolean: "true or false",
+    _types.is_integer: "a whole number",
+    _types.is_time: "a time like 14:30:00",
+    _types.is_temporal: "a date like 2026-09-18",
+}
 
 
 def unfit(field: str, value: object, why: str) -> InputError:
@@ -66,9 +73,8 @@ def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
     is_exact = _types.is_integer(own) or _types.is_decimal(own)
     if _types.is_decimal(kind) and _types.is_integer(own):
         return values.cast(pa.decimal128(38, 0)).cast(kind)
-    if (_types.is_decimal(kind) and _types.is_floating(own)) or (
-        _types.is_floating(kind) and (_types.is_decimal(own) or own == pa.float32())
-    ):
+    is_to_float = _types.is_floating(kind) and (_types.is_decimal(own) or own == pa.float32())
+    if is_to_float or (_types.is_decimal(kind) and _types.is_floating(own)):
         return _from_text(values.cast(pa.string()), kind)  # the number as it is written, not its binary neighbour
     if _types.is_decimal(kind) and is_text(own):
         return _from_text(values, kind)
@@ -102,12 +108,13 @@ def _one_by_one(values: Sequence[Any], kind: pa.DataType, field: str, may_round:
         except _Unfit as error:
             raise unfit(field, value, str(error)) from None
         except (ValueError, TypeError, KeyError, ArithmeticError):
-            raise unfit(field, value, f"it is not {_noun(kind)}") from None
+            noun = next((noun for test, noun in _NOUNS.items() if test(kind)), "a number")
+            raise unfit(field, value, f"it is not {noun}") from None
     return pa.array(done, kind)
 
 
 class _Unfit(ValueError):
-    pass
+    """A value of the right kind that the field cannot hold. The message says why."""
 
 
 def as_time(value: Any, kind: pa.DataType) -> date | time:
@@ -143,10 +150,8 @@ def _one(value: Any, kind: pa.DataType, may_round: bool) -> Any:
             raise ValueError(value)
         return int(number)
     limit = 10 ** (kind.precision - kind.scale)
-    if (
-        number.copy_abs() >= limit
-        or (rounded := _EXACT.quantize(number, Decimal(1).scaleb(-kind.scale))).copy_abs() >= limit
-    ):
+    last_place = Decimal(1).scaleb(-kind.scale)
+    if number.copy_abs() >= limit or (rounded := _EXACT.quantize(number, last_place)).copy_abs() >= limit:
         raise _Unfit("it is too large")
     if rounded != number and not (may_round and rounded and kind.scale):
         raise _Unfit(f"the field has only {kind.scale} decimal places")
@@ -159,16 +164,3 @@ def _text(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return bytes(value).decode() if isinstance(value, bytes | memoryview | bytearray) else str(value)
-
-
-def _noun(kind: pa.DataType) -> str:
-    for test, noun in (
-        (is_text, "UTF-8 text"),
-        (_types.is_boolean, "true or false"),
-        (_types.is_integer, "a whole number"),
-        (_types.is_time, "a time like 14:30:00"),
-        (_types.is_temporal, "a date like 2026-09-18"),
-    ):
-        if test(kind):
-            return noun
-    return "a number"

@@ -10,23 +10,17 @@ import sqlalchemy as sa
 from replen_actors.errors import InputError
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.sql import checkpoints, reading, scopes, staging
-from replen_actors.replication.connectors.sql.catalog import (
-    Field,
-    Table,
-    as_stored,
-    clause,
-    find_table,
-    place_of,
-    quoted,
-)
+from replen_actors.replication.connectors.sql.catalog import Field, Table, as_stored, clause, find_table, place_of
 from replen_actors.replication.connectors.sql.kinds import arrow_type, sql_type
 from replen_actors.replication.connectors.sql.pushdown import Condition, counter_column, exact, whole_number
 from replen_actors.replication.connectors.sql.spellings import respell
 from replen_actors.replication.ports import Change, Query, RowCounts, find_name, not_unique, shown_key, would_empty
 
 
-@dataclass(frozen=True)
+@dataclass
 class SqlTransaction:
+    """One block in an SQL target: a database transaction that holds the lock on the subjob's checkpoint."""
+
     connection: sa.Connection
     subjob: str
     company: str | None
@@ -104,7 +98,7 @@ def creation(table: Table, is_temporary: bool) -> sa.schema.CreateTable:
 
 def _definition(table: Table, is_temporary: bool) -> sa.Table:
     columns = [
-        sa.Column(quoted(field.name), field.declared, nullable=field.is_nullable, autoincrement=False)
+        sa.Column(field.name, field.declared, nullable=field.is_nullable, autoincrement=False, quote=True)
         for field in table.fields.values()
     ]
     key = [sa.PrimaryKeyConstraint(*table.primary_key)] if table.primary_key else []
@@ -157,9 +151,8 @@ class _Put:
         if table.dialect == "sqlite" and same and {*change.key} != {*table.primary_key}:
             # Without an index it would scan the table for each row. For a join it makes one itself.
             place = sa.literal_column(f"{self._staged.name}.rowid", sa.Integer)
-            is_held = place.in_(
-                sa.select(place).select_from(self._staged.join(table.sql, sa.and_(*same))).correlate(None)
-            )
+            joined = self._staged.join(table.sql, sa.and_(*same))
+            is_held = place.in_(sa.select(place).select_from(joined).correlate(None))
         if "only" in verbs and same:
             self._refuse_held(is_held)
         if deletes and not change.may_empty and not (count and "add" in verbs):

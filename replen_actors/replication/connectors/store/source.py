@@ -1,16 +1,15 @@
 """The store as a source: the tables of one publication."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from replen_actors.base.storage import Storage
 from replen_actors.errors import NotFound
-from replen_actors.replication.ports import Query, Source
+from replen_actors.replication.ports import Query
 from replen_actors.replication.selecting import Unindexed
-from replen_actors.store.manifest import Manifest, meets
+from replen_actors.store.manifest import Manifest, meets, only_files
 from replen_actors.store.reading import scan
 from replen_actors.tables.inputs import TABLES
 from replen_actors.tables.schemas import schema_of
@@ -24,9 +23,6 @@ class StoreSource(Unindexed):
     store: Storage
     manifests: Mapping[str, Manifest]
 
-    def snapshot(self) -> AbstractContextManager[Source]:
-        return nullcontext(self)
-
     def schema(self, table: str) -> pa.Schema:
         schema = schema_of(table)
         if table not in self.manifests:
@@ -37,10 +33,7 @@ class StoreSource(Unindexed):
         fields = query.fields or self.schema(query.table).names
         manifest = self.manifests[query.table]
         if query.counter == "entry_no":
-            sorted_sets = (
-                tuple(file for file in files if meets(file.entry_nos, query.spans)) for files in manifest.sorted_sets
-            )
-            manifest = Manifest(tuple(sorted_sets))
+            manifest = Manifest(only_files(manifest.sorted_sets, lambda file: meets(file.entry_nos, query.spans)))
         for rows in scan(self.store, query.table, manifest, query.filters.get("item_no", "")):
             for start in range(0, len(rows), _BATCH_ROWS):
                 yield rows.select(fields).slice(start, _BATCH_ROWS)

@@ -16,7 +16,7 @@ from replen_actors.ingest.streams import StreamCleaner
 from replen_actors.ingest.subjob_sources import owner_name, table_to_fill
 from replen_actors.planning.parameters import refuse_bad_rows
 from replen_actors.replication.checkpoint import Checkpoint
-from replen_actors.replication.ports import Change, Query, RowCounts, Transaction
+from replen_actors.replication.ports import Capabilities, Change, Query, RowCounts, Target, Transaction
 from replen_actors.settings.reading import Reading
 from replen_actors.store.files import put_aside, write_file
 from replen_actors.store.manifest import DataFile, Span
@@ -34,10 +34,7 @@ class Rule:
     verbs: tuple[str, ...]
     replaces: bool
     are_new: bool
-
-    @property
-    def removes(self) -> bool:
-        return self.replaces or "delete" in self.verbs
+    removes: bool
 
 
 @dataclass(frozen=True)
@@ -65,8 +62,10 @@ class Staged:
 
 
 @dataclass(frozen=True)
-class StoreTarget:
+class StoreTarget(Target):
     """For one subjob. Its run holds the store, so nobody else moves the checkpoint."""
+
+    capabilities = Capabilities(is_committed_by_master=True)
 
     store: Storage
     reading: Reading
@@ -84,7 +83,9 @@ class StoreTarget:
         return nullcontext(StoreTransaction(self, owner_name(subjob)))
 
 
-class StoreTransaction:
+class StoreTransaction(Transaction):
+    """One block for the store. It only writes staged files, and lists them in `staged` for the master."""
+
     def __init__(self, target: StoreTarget, owner: str) -> None:
         self._target, self._owner = target, owner
         self.checkpoint = target.found_checkpoint
@@ -95,7 +96,7 @@ class StoreTransaction:
         store, table = self._target.store, table_to_fill(change.table)
         cleaner = StreamCleaner(table, self._owner, self._target.reading, change.schema.names, change.key)
         verbs = () if change.replaces else tuple(sorted(change.verbs))
-        rule = Rule(table.name, cleaner.columns_for(change.key), verbs, change.replaces, change.are_new)
+        rule = Rule(table.name, cleaner.columns_for(change.key), verbs, change.replaces, change.are_new, change.removes)
         voided: list[pa.Table] = []
 
         def cleaned() -> Iterator[pa.Table]:
@@ -115,9 +116,6 @@ class StoreTransaction:
         void = put_aside(store, table.name, [pa.concat_tables(voided)]) if any(voided) else None
         self.staged.append(Staged(rule, tuple(files), scope, change.may_empty, is_numbered, void))
         return RowCounts()
-
-    def read(self, query: Query) -> Iterator[pa.Table]:
-        return iter(())
 
     def commit(self, checkpoint: Checkpoint) -> None:
         """The master publishes the rows and the checkpoint."""

@@ -22,6 +22,9 @@ from replen_actors.store.key_lookup import Keys, in_part, occurrences
 from replen_actors.store.manifest import DataFile, Span
 from replen_actors.tables.inputs import PARAMETERS, TABLES
 
+_NATURAL_ADVICE = "Give the subjob that key, or filter it to one company."
+_KEY_ADVICE = "Add the fields that tell them apart to `key`, or filter one out."
+
 
 @dataclass(frozen=True)
 class _Sides:
@@ -57,7 +60,7 @@ class RefuseRepeats(_Sides):
     """Whether it is the table's own key, which some rows lack."""
 
     def run(self, progress: Progress) -> None:
-        table = TABLES[self.new[0].table]
+        table, advice = TABLES[self.new[0].table], _NATURAL_ADVICE if self.is_natural else _KEY_ADVICE
 
         def read(file: DataFile) -> pa.Table:
             progress(0)
@@ -67,7 +70,7 @@ class RefuseRepeats(_Sides):
         def refuse(rows: pa.Table, bad: np.ndarray, why: str) -> None:
             if bad.any():
                 key = _shown(rows, self.key, int(bad.argmax()))
-                raise InputError(f"the key of {table.name} is not unique: {why} {key}. {self._advice}")
+                raise InputError(f"the key of {table.name} is not unique: {why} {key}. {advice}")
 
         with naming(self.subjob, ()):
             new = pa.concat_tables(map(read, self.new))
@@ -75,12 +78,6 @@ class RefuseRepeats(_Sides):
             refuse(new, occurrences(keys.ids) > 0, "two rows have")
             for old in map(read, self.old):
                 refuse(old, keys.find(old) >= 0, "a new row and a stored one both have")
-
-    @property
-    def _advice(self) -> str:
-        if self.is_natural:
-            return "Give the subjob that key, or filter it to one company."
-        return "Add the fields that tell them apart to `key`, or filter one out."
 
 
 @dataclass(frozen=True)
