@@ -1,4 +1,4 @@
-"""Tables as files for people and for other programs."""
+"""Writes rows as CSV, JSON, Parquet or Excel. `WRITERS` has the writer for each file ending."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ _ROWS = 1 << 16
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Decimals have no exponent and no trailing zeros."""
+    """The values as text. Decimals have no exponent and no trailing zeros."""
     text = column.cast(pa.string())
     if not pa.types.is_decimal(column.type) or column.type.scale <= 0:
         return text
@@ -57,7 +57,7 @@ def _batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
 
 
 def write_csv(reader: pa.RecordBatchReader, sink: IO[bytes], delimiter: str = ",") -> None:
-    """Arrow's own writer quotes every string or none, and pads decimals with zeros."""
+    """Write CSV. Arrow's own writer would quote every string or none, and pad decimals with zeros."""
     headers = _csv_cell(pa.array(reader.schema.names, pa.string()), delimiter).to_pylist()
     sink.write(f"{delimiter.join(headers)}\n".encode())
     for batch in _batches(reader):

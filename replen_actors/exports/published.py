@@ -19,7 +19,7 @@ from replen_actors.tables.schemas import schema_of
 
 
 def open_table(folder: Folder, table: str, items: str, locations: str, run_id: str | None) -> pa.RecordBatchReader:
-    """One version of the table in key order, however long it takes to read."""
+    """One version of the table in key order. It stays pinned for as long as it is being read."""
     schema_of(table)
     return _open(_catalog(folder), table, items, locations, run_id)[1]
 

@@ -19,12 +19,16 @@ _HEADER = {"bold": True, "bottom": 1, "bg_color": "#F2F2F2"}
 
 @dataclass(frozen=True)
 class SheetColumn:
+    """How one column of a sheet looks: its header, its width in characters and its number format."""
+
     title: str
     width: float
     number_format: str = "General"
 
 
 class Workbook:
+    """An Excel file that is being written. Get one from `open_workbook`."""
+
     def __init__(self, book: Any, sheet_rows: int) -> None:
         self._book, self._sheet_rows = book, sheet_rows
         self._taken = {"history"}  # Excel keeps this name for itself
@@ -93,7 +97,7 @@ class Workbook:
 
 @contextmanager
 def open_workbook(sink: IO[bytes], sheet_rows: int = SHEET_ROWS, streamed: bool = True) -> Iterator[Workbook]:
-    """A `streamed` one keeps its rows on disk, and can hold no Excel table."""
+    """Write a workbook to `sink`. A `streamed` one keeps its rows on disk, and cannot hold an Excel table."""
     import xlsxwriter
 
     with TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""The plan of a job that runs subjobs."""
+"""The plan of a replication job: its subjobs run side by side, each as a series of blocks."""
 
 import logging
 import time
@@ -30,6 +30,7 @@ _ROWS_PER_COMMIT, _SEC_PER_COMMIT = 8_000_000, 10
 
 
 def replicate(context: Context) -> Plan[None]:
+    """Run the job's subjobs. Those that read the same connection share one snapshot of it."""
     folder, names = context.claim.folder, context.claim.job.named("subjobs")
     subjobs = folder.settings.subjobs
     context.summary |= {"subjobs": {}, "dry_run": context.claim.options.dry_run}
@@ -51,7 +52,7 @@ def _snapshot(context: Context, subjob: str, source: Source, held: ExitStack) ->
         raise
     except ReplenError:
         logger.warning("Subjob %s cannot reach its source, so a linked job tries until it answers", subjob)
-        yield _Subjob(context, subjob, source).connecting()  # a linked job waits for it, attempt by attempt
+        yield _Subjob(context, subjob, source).connecting()  # this stage is retried like any other
         return held.enter_context(source.snapshot())
 
 
@@ -60,14 +61,17 @@ def _secrets(context: Context) -> tuple[str, ...]:
 
 
 def _targets(settings: Settings, subjob: Subjob) -> dict[tuple[str | None, str], str]:
-    """Its target tables, each by a name that other spellings of it have too."""
+    """Maps a normalised name of each of the subjob's target tables to the name as it is written."""
     to = subjob.to.connection
     ending = f".{settings.connections[to].format}" if to else ""
     return {(to, rules.to.table.casefold().removesuffix(ending)): rules.to.table for rules in subjob.tables}
 
 
 def _side_by_side(waiting: list["_Subjob"]) -> Plan[None]:
-    """Each stage is made of every running subjob's next one. Those with a target in common take turns, in order."""
+    """Run the subjobs' plans as one, in which each stage joins the next stage of every running subjob.
+
+    Subjobs that have a target table in common run one after another, in the job's order.
+    """
     running: dict[_Subjob, tuple[Plan[None], Stage]] = {}
 
     def go_on(subjob: _Subjob, plan: Plan[None], results: Any) -> None:
@@ -90,6 +94,8 @@ def _side_by_side(waiting: list["_Subjob"]) -> Plan[None]:
 
 
 class _Subjob:
+    """The plan of one subjob. It runs in the master, and tracks the checkpoint as blocks are committed."""
+
     def __init__(self, context: Context, name: str, source: Source) -> None:
         claim, settings = context.claim, context.claim.folder.settings
         subjob = settings.subjobs[name]
@@ -147,13 +153,17 @@ class _Subjob:
         self._report("has finished")
 
     def _look_at_gaps(self) -> Plan[None]:
-        """An old one gets a last look, as the run before may be longer ago than `gap_hours`."""
+        """Read the gaps again, and then forget those older than `gap_hours`.
+
+        Even an old gap is read once more, because the last run may have been longer ago than that.
+        """
         oldest = self._context.clock() - self._subjob.gap_hours * 3600
         yield from self._commit([Block(tuple((first, last) for first, last, _ in self._checkpoint.gaps))])
         recent = tuple(gap for gap in self._checkpoint.gaps if gap[2] > oldest)
         self._checkpoint = replace(self._checkpoint, gaps=recent)
 
     def _through(self, span: Span, reconciles: bool) -> Plan[None]:
+        """Move all rows in a span of the counter, block by block."""
         first, last = span
         while first <= last:
             (ends,) = yield self._stage("finding blocks", [tasks.Cut(self.work, (first, last), _BLOCKS_PER_CUT)])
@@ -163,6 +173,7 @@ class _Subjob:
             first = ends[-1] + 1
 
     def _groups(self, blocks: list[Block]) -> Iterator[list[Block]]:
+        """The blocks to commit together. Only appends to the store are grouped, as many as take about ten seconds."""
         is_append = self._committer and not (self._subjob.actions_table or self._subjob.mark_sent)
         most = max(_ROWS_PER_COMMIT // self._subjob.counter_interval, 1) if is_append else 1
         while blocks:
@@ -192,7 +203,7 @@ class _Subjob:
             raise InputError(refusal)
 
     def _mark_as_sent(self) -> Plan[None]:
-        """The rows of the block that was committed last."""
+        """Mark the source rows of the block that was committed last."""
         work = self.work
         if self._subjob.mark_sent and not work.is_dry:
             if work.store.exists(file := tasks.sent_file(work.name, self._checkpoint.token)):
@@ -201,8 +212,9 @@ class _Subjob:
                 work.store.delete(f"{tasks.sent_folder(work.name)}/{name}")
 
     def _token(self, block: Block) -> str:
+        """A name for the block that is the same on every try, so that the target can tell a repeat."""
         work, subjob = self.work, self._subjob
-        if block.spans:  # the last of several stands for them all, and one of gaps may have the ends of an earlier one
+        if block.spans:  # the counter tells a block of gaps from an earlier block with the same ends
             return f"{work.run_id} {block} {self._checkpoint.counter}"
         # A new master has a new snapshot, so the store gets a whole table again, unless its rows would be added twice.
         may_repeat = "only" not in subjob.verbs if subjob.key else subjob.replaces(can_update_rows=True, has_key=False)

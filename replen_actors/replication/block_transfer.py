@@ -1,4 +1,4 @@
-"""Move one block of a subjob: choose its rows, send them with their linked rows, and commit."""
+"""Moves one block of a subjob: chooses its rows, and sends them with their linked rows."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -26,15 +26,20 @@ _ALL_VERBS = frozenset({"add", "update", "delete"})
 
 @dataclass(frozen=True)
 class Block:
+    """The rows of a subjob that are moved in one transaction."""
+
     spans: tuple[Span, ...] = ()
-    """Values of the counter. None of them is the whole table."""
+    """Ranges of the counter, with both ends included. An empty tuple selects every row."""
     reconciles: bool = False
     """Whether it makes the target equal to the source, whatever was sent before."""
     is_last: bool = True
 
     @property
     def part(self) -> str:
-        """Gaps can keep their two ends from run to run, while other rows arrive between them."""
+        """The block's name in file names.
+
+        Several spans add a digest, because the gaps of two runs can have the same outer ends and yet bring other rows.
+        """
         between = f"-{hashlib.sha256(repr(self.spans).encode()).hexdigest()[:12]}" if len(self.spans) > 1 else ""
         return f"{max(self.spans[0][0], 0):012}-{self.spans[-1][1]:012}{between}"
 
@@ -43,7 +48,7 @@ class Block:
 
 
 def unsent_rows(subjob: Subjob, route: Route) -> Query:
-    """With the fields in which a change means that a row has to be sent again."""
+    """The query for rows not yet marked as sent. If one of its fields changes, the row must be sent again."""
     flag = route.field(subjob.mark_sent or "")
     kind = value_type(route.schema.field(flag).type)
     if not (pa.types.is_boolean(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)):
@@ -53,10 +58,11 @@ def unsent_rows(subjob: Subjob, route: Route) -> Query:
 
 
 def reconciles_by_block(route: Route, work: Work) -> bool:
-    """Only a target that has the source's counter can tell which of its rows belong to a block.
+    """Whether the subjob can be reconciled one block at a time, rather than in one transaction.
 
-    A row whose counter is no part of its key may have moved to another block, and must not be deleted from this one.
-    The store is not read while a block moves, so it could not tell whose linked rows are to go.
+    The target must have the source's counter, to tell which of its rows belong to a block. The counter must be part of
+    the key, or else a row may have moved to another block and would be deleted from this one. With linked tables the
+    target must also be readable, to tell whose linked rows are to go.
     """
     subjob, target = work.subjob, work.target.capabilities
     can_delete = target.can_update_rows and (target.can_read_back or not subjob.linked)
@@ -143,10 +149,12 @@ class BlockTransfer:
         return filters
 
     def _covers_table(self, block: Block) -> bool:
+        """Whether the block stands for the whole table, so that target rows which it lacks are outdated."""
         is_one_of_many = reconciles_by_block(self.routes[0], self.work)
         return not block.spans or (block.reconciles and not is_one_of_many)
 
     def _by_counter(self, change: Change, block: Block, counter: str) -> Change:
+        """The change for a block that is selected by the counter. To reconcile, it deletes only within the block."""
         route = self.routes[0]
         if not block.reconciles:
             return replace(change, are_new=route.source_key in ((), (counter,)))
@@ -171,7 +179,10 @@ class BlockTransfer:
         return _distinct(log.select(names).rename_columns(route.source_key)), counters(log, counter)
 
     def _move_log(self, block: Block, table: str, counter: str, log: pa.Table, key_names: Sequence[str]) -> None:
-        """With the key as the target has it. A log that counts from the start again takes the old one's place."""
+        """Copy the block of the change log to the target, with the key under the target's names.
+
+        A log whose counter has started again replaces the earlier copy.
+        """
         route = self.routes[0]
         log = log.rename_columns(dict(zip(key_names, (n for n, source in route.key.items() if source), strict=True)))
         for name in (name for name, source in route.key.items() if not source):
@@ -181,7 +192,7 @@ class BlockTransfer:
         self.transaction.put(Change(table, log.schema, (counter,), replaces=is_new, may_empty=True), [log])
 
     def _send(self, route: Route, query: Query, change: Change, to_note: Sequence[str] = ()) -> pa.Table:
-        """Returns the fields `to_note` of the rows that were sent."""
+        """Put the query's rows into the target, and return their fields `to_note`."""
         names, noted = list(dict.fromkeys(to_note)), []
         marked = unsent_rows(self.subjob, route).fields if self.subjob.mark_sent and route is self.routes[0] else ()
         fields = tuple(dict.fromkeys((*route.copied.values(), *marked, *names))) or (route.schema.names[0],)
@@ -215,7 +226,10 @@ class BlockTransfer:
     def _send_children(
         self, route: Route, block: Block, parent: Change, sent: pa.Table, at_risk: Sequence[pa.Table]
     ) -> None:
-        """`sent` and `at_risk` are link fields: of the parents that were sent, and of those that may have gone."""
+        """Send a linked table's rows.
+
+        `sent` holds the link fields of the parents that were sent, and `at_risk` of those that may have been deleted.
+        """
         link, change = tuple(route.link), self._change(route, block)
         is_whole = self._covers_table(block) and parent.removes
         if not self.target.can_update_rows or self.subjob.truncate or (is_whole and not self.target.has_foreign_rows):
@@ -229,7 +243,7 @@ class BlockTransfer:
         self._send(route, Query(route.source, filters=route.filters, keys=_distinct(sent).rename_columns(link)), change)
 
     def _still_linked(self, links: pa.Table) -> Iterator[pa.Table]:
-        """Where parents can share a linked row, one outside the block may still have it."""
+        """Those of `links` that a parent in the source still has. Parents in other blocks may share a linked row."""
         route, names = self.routes[0], tuple(links.column_names)
         if not route.source_key or not {*route.source_key} <= {*names}:
             yield from exactly(self._read, Query(route.source, names, route.filters, keys=links))

@@ -11,16 +11,22 @@ from replen_actors.store.manifest import Span
 
 LOWEST, HIGHEST = -(2**31) + 1, 2**63 - 1
 MAX_GAPS = 10_000
-"""The highest are kept, as a row that commits late has a recent number."""
+"""Only the highest gaps are kept, because a row that the source commits late has a recent number."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """How far a subjob has got, and with which settings.
+
+    It is stored as JSON by field name, so a field with a default can be added, but none can be renamed.
+    """
+
     token: str = ""
     """Names the last block, so that it is committed once however often it is tried."""
     counted: str = ""
     """The table and field that `counter` belongs to."""
     counter: int | None = None
+    """The highest value of the counter that has been read."""
     gaps: tuple[tuple[int, int, float], ...] = ()
     """Spans below `counter` that had no row, each with the time when that was first seen."""
     layout: str = ""
@@ -28,7 +34,7 @@ class Checkpoint:
     origin: str = ""
     """A digest of the source's address and company."""
     chosen: str = ""
-    """A digest of the tables and their filters. The counter says nothing of rows outside them."""
+    """A digest of the tables and their filters. The counter holds only for the rows that these select."""
     fields: tuple[str, ...] = ()
     """The source fields that were sent, to notice when one goes."""
 
@@ -40,7 +46,7 @@ class Checkpoint:
         return _JSON.validate_json(text) if text else Checkpoint()
 
     def gaps_after(self, read: Sequence[Span], empty: Sequence[Span], now: float) -> tuple[tuple[int, int, float], ...]:
-        """The gaps once the spans `read` were looked at, of which the parts `empty` had no row."""
+        """The gaps that remain after reading the spans `read`, in which the spans `empty` had no row."""
         kept = [gap for gap in self.gaps if not _holder(read, gap[0])]
         found = [(first, last, old[2] if (old := _holder(self.gaps, first)) else now) for first, last in empty]
         return tuple(sorted(kept + found)[-MAX_GAPS:])
@@ -50,6 +56,7 @@ _JSON = TypeAdapter(Checkpoint)
 
 
 def _holder(spans: Sequence[tuple], value: int) -> tuple | None:
+    """The one of the ordered `spans` that contains `value`."""
     place = bisect_right(spans, value, key=lambda span: span[0])
     return spans[place - 1] if place and value <= spans[place - 1][1] else None
 

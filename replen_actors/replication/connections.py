@@ -1,4 +1,4 @@
-"""From a connection's settings to its source or target, and errors that keep its secrets."""
+"""Builds connectors from settings, and keeps the secrets of connections out of error messages."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _CHOOSING = ("host", "port", "dbname", "database", "service", "tenant", "company
 
 
 def connect(folder: Folder, name: str) -> SqlDatabase | ODataService | FileFolder:
-    """It opens nothing until it is used."""
+    """The connector of a named connection. It opens nothing until it is used."""
     connection = folder.settings.connections[name]
     if connection.kind == "sql":
         return SqlDatabase.of(name, connection, folder)
@@ -26,7 +26,7 @@ def connect(folder: Folder, name: str) -> SqlDatabase | ODataService | FileFolde
 
 
 def origin_of(settings: Settings, name: str | None) -> str:
-    """What tells a connection's data from other data. A new user, password or driver does not."""
+    """Text that changes when a connection points at other data, but not for a new user, password or driver."""
     if name is None:
         return "store"
     connection = settings.connections[name]
@@ -53,7 +53,10 @@ def _is_secret(option: str) -> bool:
 
 @contextmanager
 def naming(subjob: str, secrets: Sequence[str]) -> Iterator[None]:
-    """Any error becomes one of ours that names the subjob. Its cause is cut off, as a traceback might show a secret."""
+    """Turn any error into a `ReplenError` that names the subjob and has no secret.
+
+    The original error is not chained, because its traceback might show a secret.
+    """
     try:
         yield
     except Exception as error:

@@ -1,4 +1,7 @@
-"""What every kind of connection offers. Each is a frozen dataclass that can be sent to a linked job."""
+"""The interfaces of sources and targets, and the queries and changes that are passed to them.
+
+Each connector is a frozen dataclass that opens nothing until it is used, so it can be sent to a linked job.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,7 +18,7 @@ from replen_actors.tables.inputs import simplify
 
 @dataclass(frozen=True)
 class Query:
-    """Some rows of a table. All its conditions must hold, and `selecting.exactly` is what they mean."""
+    """Selects rows of a table. A row must meet all the conditions, as `selecting.exactly` defines them."""
 
     table: str
     fields: tuple[str, ...] = ()
@@ -25,9 +28,9 @@ class Query:
     spans: tuple[Span, ...] = ()
     """With `counter`: the ranges that it lies in, ordered, with both ends included."""
     unsent: str | None = None
-    """A field that is false, 0 or null."""
+    """Selects the rows in which this field is false, 0 or null."""
     keys: pa.Table | None = None
-    """The row equals one of these, in the fields that their columns name."""
+    """Selects the rows that equal one of these rows, in the fields that its columns name."""
 
     @property
     def tested(self) -> tuple[str, ...]:
@@ -67,12 +70,14 @@ class Source(Connector, Protocol):
         """The source frozen as it is now, for as long as the master stays in the context. The default is live."""
         return nullcontext(self)
 
-    def schema(self, table: str) -> pa.Schema: ...
+    def schema(self, table: str) -> pa.Schema:
+        """The table's fields, under the source's own names."""
 
     def read(self, query: Query) -> Iterator[pa.Table]:
         """The query's `fields`, in batches of one schema and in any order. It may give rows beyond those asked for."""
 
-    def highest(self, table: str, counter: str) -> int | None: ...
+    def highest(self, table: str, counter: str) -> int | None:
+        """The highest value of the field `counter`, or None if no row has one."""
 
     def block_ends(self, table: str, counter: str, span: Span, rows: int, count: int) -> list[int]:
         """Cut `span` into blocks of at most about `rows` rows, and return the ends of the first `count`.
@@ -83,24 +88,25 @@ class Source(Connector, Protocol):
 
 @dataclass(frozen=True)
 class Change:
-    """What rows do to a target table. All fields go by the target's names."""
+    """Says what a batch of rows is to do to a target table. All fields have the target's names."""
 
     table: str
     schema: pa.Schema
-    """Of the rows, which may be none."""
+    """The schema of the rows, which is needed even if there are none."""
     key: tuple[str, ...] = ()
     """Two of the rows with the same key are an error. Without a key, each row is new."""
     verbs: frozenset[str] = frozenset({"add"})
     """Any of "add", "update" (only rows that differ) and "delete". With "only", an existing key is an error."""
     replaces: bool = False
-    """In place of `verbs`: all rows in `scope` go, and these come."""
+    """If set, `verbs` is ignored: all rows in `scope` are deleted, and the new rows are added."""
     scope: Query | None = None
-    """The target's rows that "delete" or `replaces` may remove. None is all of them."""
+    """The target's rows that "delete" or `replaces` may remove. None means all of them."""
     are_new: bool = False
     """Whether it is certain that this subjob has sent none of these keys before."""
     may_empty: bool = False
     """Whether a table that has rows may be left with none."""
     update_counter: str | None = None
+    """A target field that gets a new, rising number in each row that is added or updated."""
     verbatim: frozenset[str] = frozenset()
     """Fields whose bytes are never decoded as text."""
     part: str = ""
@@ -115,6 +121,8 @@ class Change:
 
 @dataclass(frozen=True)
 class RowCounts:
+    """How many rows were added to a target, updated in it and deleted from it."""
+
     added: int = 0
     updated: int = 0
     deleted: int = 0
@@ -130,13 +138,14 @@ class Transaction(Protocol):
     """The one that was last committed. Nobody else can change it until the transaction ends."""
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
-        """It takes all of `rows`, in bounded memory."""
+        """Apply the change. All of `rows` are consumed, in bounded memory."""
 
     def read(self, query: Query) -> Iterator[pa.Table]:
         """As `Source.read`, for a target that `can_read_back`. A table that does not exist has no rows."""
         return iter(())
 
-    def commit(self, checkpoint: Checkpoint) -> None: ...
+    def commit(self, checkpoint: Checkpoint) -> None:
+        """Make the rows and the new checkpoint last, both or neither."""
 
 
 class Target(Connector, Protocol):
@@ -147,15 +156,17 @@ class Target(Connector, Protocol):
         return False
 
     def match(self, table: str, names: Sequence[str]) -> dict[str, str]:
-        """For each of `names` that the table has a use for, what `Change` and the rows must call it."""
+        """Map each of `names` that the table can take to the name that `Change` and the rows must use."""
 
-    def checkpoint(self, subjob: str) -> Checkpoint: ...
+    def checkpoint(self, subjob: str) -> Checkpoint:
+        """The subjob's last committed checkpoint, read without a lock."""
 
-    def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]: ...
+    def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]:
+        """Open the transaction of one block. A dry one counts the changes, and makes none."""
 
 
 def find_name(name: str, known: Sequence[str]) -> str | None:
-    """Names match as the columns of files do, but an exact one wins."""
+    """The known name that `name` stands for. Names match loosely, as file headers do, but an exact match wins."""
     alike = [name] if name in known else [each for each in known if simplify(each) == simplify(name)]
     if len(alike) > 1:
         raise InputError(f"'{name}' could be '{alike[0]}' or '{alike[1]}'. Write it exactly.")
@@ -163,7 +174,7 @@ def find_name(name: str, known: Sequence[str]) -> str | None:
 
 
 def require_name(name: str, known: Sequence[str], lack: str) -> str:
-    """`lack` begins the error, as in "Item has no field"."""
+    """As `find_name`, but no match is an error. `lack` begins its message, as in "Item has no field"."""
     if (found := find_name(name, known)) is None:
         raise InputError(f"{lack} '{name}'. {did_you_mean(name, known)[:400]}")
     return found

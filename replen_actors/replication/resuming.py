@@ -1,4 +1,4 @@
-"""Whether a subjob may go on from its target's checkpoint, and from where."""
+"""Decides whether a subjob may go on from its checkpoint, and from where."""
 
 import logging
 from dataclasses import replace
@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 def starting_point(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Checkpoint, bool]:
-    """The checkpoint to go on from, and whether the target is to be reconciled, as it is if that `is_asked`."""
+    """The checkpoint to go on from, and whether to reconcile. `is_asked` is the run's --reconcile."""
     before, today, subjob = surveyed.before, surveyed.now, work.subjob
     target = work.target.capabilities
     # The store knows which rows are this subjob's, so it can safely follow changed settings without being asked.
@@ -40,7 +40,7 @@ def starting_point(work: Work, surveyed: Surveyed, is_asked: bool) -> tuple[Chec
 
 
 def new_field_warnings(work: Work, surveyed: Surveyed) -> list[str]:
-    """Rows behind the counter are not sent again, so they lack a field that source or target has gained since."""
+    """Warn of newly sent fields. Rows behind the counter are not sent again, so they lack those."""
     before, today = surveyed.before, surveyed.now
     new = [name for name in today.fields if name not in before.fields]
     if not (new and before.fields and today.counted):
@@ -60,7 +60,7 @@ def _has_fallen(subjob: Subjob, before: Checkpoint, today: Checkpoint) -> bool:
 
 
 def _refuse_outdated_checkpoint(work: Work, surveyed: Surveyed) -> None:
-    """Going on from it would lose fields, lose rows, or send rows twice."""
+    """Refuse a checkpoint from which the subjob would lose fields, lose rows, or send rows twice."""
     before, today, subjob = surveyed.before, surveyed.now, work.subjob
     if before.layout == today.layout and (gone := [name for name in before.fields if name not in today.fields]):
         raise InputError(

@@ -13,12 +13,16 @@ from replen_actors.settings.replication import Linked, TableRules
 
 @dataclass(frozen=True)
 class Route:
+    """How one source table maps to one target table: which fields are copied, under which names, and which are
+    constant.
+    """
+
     source: str
     target: str
     schema: pa.Schema
-    """The source's."""
+    """The schema of the source table."""
     copied: Mapping[str, str]
-    """By target field, the source's."""
+    """Maps each target field to the source field that it is copied from."""
     constants: Mapping[str, Any]
     verbatim: frozenset[str]
     rules: TableRules
@@ -45,11 +49,11 @@ class Route:
         return cls(table, rules.to.table, schema, copied, constants, verbatim, rules)
 
     def field(self, name: str) -> str:
-        """The source's own spelling."""
+        """The source's own spelling of a field that the settings name."""
         return require_name(name, self.schema.names, f"{self.source} has no field")
 
     def sent_as(self, name: str) -> str | None:
-        """The target's field for a source's."""
+        """The target field that a source field is copied to, if any."""
         return next((target for target, source in self.copied.items() if source == name), None)
 
     def require_sent(self, name: str, role: str) -> str:
@@ -63,13 +67,16 @@ class Route:
 
     @property
     def link(self) -> dict[str, str]:
-        """By own field, the parent's as the settings spell it."""
+        """Maps each link field of a linked table to its parent's field, as the settings spell that."""
         link = self.rules.link if isinstance(self.rules, Linked) else {}
         return {self.field(own): parents for own, parents in link.items()}
 
     @property
     def key(self) -> dict[str, str | None]:
-        """By target field of the key, the source's; None for a constant. Settings may name either."""
+        """Maps each target field of the key to its source field, or to None for a constant.
+
+        The settings may name a key field by either name.
+        """
         key: dict[str, str | None] = {}
         for name in self.rules.key:
             if constant := find_name(name, list(self.constants)):
@@ -85,5 +92,6 @@ class Route:
         return tuple(filter(None, self.key.values()))
 
     def convert(self, rows: pa.Table) -> pa.Table:
+        """Turn source rows into target rows."""
         copied = {target: rows[source] for target, source in self.copied.items()}
         return pa.table(copied | {name: pa.repeat(value, len(rows)) for name, value in self.constants.items()})

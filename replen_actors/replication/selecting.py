@@ -1,4 +1,4 @@
-"""What a query's conditions mean. A source only narrows its rows roughly, as collations differ."""
+"""Applies a query's conditions exactly. A source only narrows its rows roughly, because collations differ."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -17,6 +17,7 @@ Read = Callable[[Query], Iterator[pa.Table]]
 
 
 def exactly(read: Read, query: Query) -> Iterator[pa.Table]:
+    """Read the query's rows, and drop those that the source gave beyond it."""
     if query.keys is not None and not query.keys:
         return
     for rows in read(replace(query, fields=tuple(dict.fromkeys((*query.fields, *query.tested))))):
@@ -25,6 +26,7 @@ def exactly(read: Read, query: Query) -> Iterator[pa.Table]:
 
 
 def matching(rows: pa.Table, query: Query) -> pa.Table:
+    """The rows that meet all of the query's conditions."""
     mask = np.ones(len(rows), bool)
     for name, text in query.filters.items():
         try:
@@ -43,7 +45,7 @@ def matching(rows: pa.Table, query: Query) -> pa.Table:
 
 
 def refuse_invalid_times(rows: pa.Table) -> None:
-    """PostgreSQL's `infinity` and 24:00 arrive as numbers that are no time, and no filter or target can take."""
+    """Refuse values such as PostgreSQL's `infinity` and 24:00, which no filter or target can take."""
     for name, column in zip(rows.column_names, rows.columns, strict=True):
         if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
             ends = pc.min_max(column)
@@ -70,7 +72,7 @@ def _joined(rows: pa.Table, keys: pa.Table, how: str) -> pa.Table:
 
 
 def _comparable(keys: pa.Table) -> pa.Table:
-    """In types that Arrow can join."""
+    """The keys in types that Arrow can join."""
     kinds = map(value_type, keys.schema.types)
     return keys.cast(pa.schema(zip(keys.column_names, kinds, strict=True)))
 
@@ -96,7 +98,7 @@ def all_counters(read: Read, table: str, counter: str, spans: tuple[Span, ...]) 
 
 
 class Unindexed(Source):
-    """For a source that can only be read through."""
+    """A base for sources without an index, which answer questions about the counter by reading every row."""
 
     def highest(self, table: str, counter: str) -> int | None:
         parts = (rows.drop_null() for rows in self.read(Query(table, (counter,))))

@@ -21,7 +21,7 @@ def with_digests(rows: pa.Table, key: Sequence[str]) -> pa.Table:
 
 
 def unchanged(sent: pa.Table, unsent: Iterable[pa.Table]) -> pa.Table:
-    """The keys of `sent`, less those of any row in `unsent` that is not one of them."""
+    """The keys of the `sent` rows, less those whose row in `unsent`, as it is now, has another digest."""
     keys = sent.drop_columns(DIGEST)
     now = pa.concat_tables([sent[:0], *(with_digests(rows, keys.column_names) for rows in unsent)])
     return lacking(keys, now.filter(~np.isin(numbers(now[DIGEST]), numbers(sent[DIGEST]))).drop_columns(DIGEST))

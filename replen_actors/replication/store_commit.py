@@ -23,29 +23,35 @@ from replen_actors.tables.inputs import LEDGER, TABLES
 
 _PUSH_SEC = 6 * READ_SEC
 _DELETED = "entries_deleted"
-"""In the run's summary, where all its subjobs add to it and a new master finds it."""
+"""The key in the run's summary that counts deleted ledger entries, across subjobs and across masters."""
 
 
 def store_source(context: Context) -> ports.Source:
-    """The published tables as they are now."""
+    """The published tables that the job's subjobs read, pinned so that clean-up leaves them."""
     subjobs = [context.claim.folder.settings.subjobs[name] for name in context.claim.job.named("subjobs")]
     publication, manifests = None, {}
     for table in {rules.source.table for each in subjobs if not each.source.connection for rules in each.tables}:
-        with suppress(NotFound):  # the subjob that wants it says so
+        with suppress(NotFound):  # the subjob that reads the table reports this
             publication, manifest = context.catalog.pin(table, context.clock(), None, publication, _PUSH_SEC)
             manifests[table] = Manifest(manifest.sorted_sets)
     return StoreSource(context.catalog.store, manifests)
 
 
 class StoreCommitter:
+    """Commits the blocks of one subjob to the store. The plan of a replication job calls it in the master.
+
+    Linked jobs only stage rows. This merges them into their tables, and publishes the tables together with the
+    checkpoint, so that the two always agree.
+    """
+
     def __init__(self, context: Context, subjob: str) -> None:
         self._context, self._subjob, self._owner = context, subjob, owner_name(subjob)
         self._settings = settings = context.claim.folder.settings
         self._stamp = settings.reading.model_dump_json(exclude_defaults=True, exclude={"files"})
-        self._tried: dict[str, Manifest] = {}
-        """What waits to be published, as all does in a dry run."""
+        self._pending: dict[str, Manifest] = {}
+        """The manifests that wait to be published. In a dry run they never are."""
         self._counts, self._deleted, self._places = RowCounts(), 0, list[str]()
-        """Of the commits that wait."""
+        """The counts, deleted ledger entries and scratch files of the commits that wait."""
         current = context.catalog.current()
         require_known_owners(context.claim.folder, current)
         self._ledger_rows = current.get(LEDGER.name, Manifest()).rows
@@ -96,14 +102,15 @@ class StoreCommitter:
                 context.catalog.store.delete(path)
         changed = {table: manifest for table, manifest in changed.items() if manifest != before[table]}
         if not self._is_token_alone(changed, checkpoint):
-            self._tried, self._checkpoint = self._tried | changed, checkpoint
+            self._pending, self._checkpoint = self._pending | changed, checkpoint
         is_guarded = self._deleted and not context.claim.options.allow_shrink
         return RowCounts() if may_wait and is_guarded else self._publish()
 
     def _current(self) -> dict[str, Manifest]:
-        return self._context.catalog.current() | self._tried
+        return self._context.catalog.current() | self._pending
 
     def _refuse_files(self, current: Mapping[str, Manifest]) -> None:
+        """Refuse to start filling a table that has files in the input folder."""
         first = {table: current.get(table, Manifest()) for table in self._tables}
         first = {table: each for table, each in first.items() if not present_owners(self._settings, table, each)}
         listing = input_listing(self._context.claim.folder, first).files if first else ()
@@ -116,7 +123,7 @@ class StoreCommitter:
                 )
 
     def _checkpoint_in(self, current: Mapping[str, Manifest]) -> Checkpoint:
-        """It is kept with the subjob's first table."""
+        """The subjob's checkpoint, which is kept in the manifest of its first table."""
         sources = [current.get(table, Manifest()).sources.get(self._owner) for table in self._tables]
         checkpoint = Checkpoint.from_json(sources[0].checkpoint if sources[0] else None)
         is_sound = checkpoint.layout and all(each and each.stamp == self._stamp for each in sources)
@@ -131,6 +138,7 @@ class StoreCommitter:
         return [table for table in idle if self._gone(table, current[table])]
 
     def _gone(self, table: str, manifest: Manifest) -> tuple[str, ...]:
+        """The sources whose rows are to be dropped from the table."""
         present = present_owners(self._settings, table, manifest)
         others = (name for name, source in manifest.sources.items() if table in self._tables or source.is_subjob)
         return tuple(sorted(name for name in others if name not in present))
@@ -158,6 +166,7 @@ class StoreCommitter:
         return published + self._deleted
 
     def _add_deleted(self, ledger: TableUpsert, old: Manifest, new: Manifest) -> None:
+        """Count the ledger entries that this commit deletes, and refuse if the run's total is too high."""
         deserted = old.rows + ledger.counts.added - ledger.counts.deleted - new.rows
         # A subjob that has yet to run, such as a renamed one, is about to bring such rows again.
         now = ledger.lost + (0 if yet_to_run(self._settings, LEDGER.name, old) else deserted)
@@ -173,7 +182,7 @@ class StoreCommitter:
             )
 
     def _refuse(self, error: InputError) -> None:
-        """A dry run goes on, as it is how one finds out what would be deleted."""
+        """Raise the error. A dry run only warns, because it is how one finds out what would be deleted."""
         if not self._context.claim.options.dry_run:
             raise error
         prefix = f"Subjob {self._subjob} would be refused: "
@@ -181,7 +190,10 @@ class StoreCommitter:
         warnings[:] = [*(each for each in warnings if not each.startswith(prefix)), f"{prefix}{error}"]
 
     def _is_token_alone(self, changed: Mapping[str, Manifest], checkpoint: Checkpoint) -> bool:
-        """A block that changed nothing can be tried again, so its token is not worth a version."""
+        """Whether only the checkpoint's token has changed.
+
+        A block that changed nothing is safe to repeat, so its token is not worth a publication.
+        """
         first, current = self._tables[0], self._current()
         is_same = replace(checkpoint, token=self._checkpoint.token) == self._checkpoint
         if changed.keys() != {first} or first not in current or not is_same:
@@ -191,9 +203,9 @@ class StoreCommitter:
 
     def _publish(self) -> RowCounts:
         context, counts = self._context, self._counts
-        if self._tried and not context.claim.options.dry_run:
-            context.catalog.publish(context.lease, self._tried, context.clock())
-            self._tried = {}
+        if self._pending and not context.claim.options.dry_run:
+            context.catalog.publish(context.lease, self._pending, context.clock())
+            self._pending = {}
         if self._deleted:
             context.summary[_DELETED] = self._deleted_in_run
         for path in self._places:

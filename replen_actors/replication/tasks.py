@@ -1,4 +1,4 @@
-"""The chunks of a subjob: look at what is new, move a block, and mark rows as sent."""
+"""The tasks of a subjob, which run in linked jobs: survey both ends, cut blocks, move one, and mark it as sent."""
 
 import hashlib
 import logging
@@ -26,12 +26,15 @@ _LAYOUT = {"source", "to", "key", "include", "exclude", "fields", "filters", "li
 
 @dataclass(frozen=True)
 class Surveyed:
+    """What `Survey` found."""
+
     before: Checkpoint
+    """The checkpoint that the target holds."""
     now: Checkpoint
-    """What `counted`, `layout` and `fields` are today, with the source's highest `counter`."""
+    """A checkpoint that describes today's settings and fields, with the source's highest counter."""
     reconciles_by_block: bool
     lacking: tuple[str, ...]
-    """The tables that an SQL target does not have."""
+    """The target tables that do not exist. See `Target.has_lost`."""
 
 
 def _digest(text: str) -> str:
@@ -40,6 +43,8 @@ def _digest(text: str) -> str:
 
 @dataclass(frozen=True)
 class Survey:
+    """The first task of a subjob. It connects to both ends, and finds out how far each has got."""
+
     work: Work
 
     def run(self, progress: Progress) -> Surveyed:
@@ -60,6 +65,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class Cut:
+    """Cuts a span of the counter into blocks, and returns the ends of the first `count`."""
+
     work: Work
     span: Span
     count: int
@@ -73,7 +80,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class BlockStep:
-    """A block, and all that the checkpoint after it depends on but the rows."""
+    """One block, with what is needed to work out the checkpoint that follows it."""
 
     block: Block
     token: str
@@ -81,6 +88,7 @@ class BlockStep:
     now: float
 
     def checkpoint_after(self, before: Checkpoint, empty: tuple[Span, ...]) -> Checkpoint:
+        """The checkpoint once the block is committed. `empty` are the parts of it that had no row."""
         block, counter = self.block, before.counter
         if block.spans:
             end = block.spans[-1][1]
@@ -94,19 +102,23 @@ class BlockStep:
 
 @dataclass(frozen=True)
 class Moved:
+    """What `Move` did with one block."""
+
     rows_read: int = 0
     counts: RowCounts = field(default_factory=RowCounts)
     empty: tuple[Span, ...] = ()
     staged: tuple[Staged, ...] = ()
-    """What the master is to work into the store."""
+    """The rows that the master is to commit, if the target is the store."""
     committed: Checkpoint | None = None
     """The checkpoint, if an earlier try had committed the block."""
     refusal: str | None = None
-    """Why its rows cannot be used. It is not raised, so that the blocks before it are still committed."""
+    """Why the block's rows cannot be used. This is not raised, so that earlier blocks are still committed."""
 
 
 @dataclass(frozen=True)
 class Move:
+    """Moves one block in one transaction. It is safe to repeat, because the checkpoint names the last block."""
+
     work: Work
     step: BlockStep
     before: Checkpoint = field(repr=False)
@@ -139,7 +151,7 @@ class Move:
             return Moved(transfer.rows_read, transfer.counts, transfer.empty, staged)
 
     def _put_aside(self, sent: list[pa.Table]) -> None:
-        """Before the commit, so that whoever finds the block's token also finds its rows."""
+        """Save the sent keys before the commit, so that they exist whenever the checkpoint names this block."""
         store, name = self.work.store, sent_file(self.work.name, self.step.token)
         if not sent:
             store.delete(name)  # of an earlier try
@@ -151,7 +163,7 @@ class Move:
 
 
 def sent_file(subjob: str, token: str) -> str:
-    """In the store, with the keys that a block is to mark as sent."""
+    """The path in the store of the keys that a block is to mark as sent."""
     return f"{sent_folder(subjob)}/{_digest(token)}.arrows"
 
 
@@ -161,6 +173,8 @@ def sent_folder(subjob: str) -> str:
 
 @dataclass(frozen=True)
 class MarkSent:
+    """Sets the `mark_sent` field in the source rows of a block that has been committed."""
+
     work: Work
     file: str
 

@@ -19,16 +19,19 @@ from replen_actors.tables.inputs import PARAMETERS, TABLES
 
 @dataclass
 class TableUpsert:
-    """One table on its way from one version to the next."""
+    """Works out a table's next version from its stored files and a subjob's staged rows.
+
+    `StoreCommitter` calls `plan` and then `merge`. Only this subjob's rows are compared or deleted.
+    """
 
     store: Storage
     subjob: str
     table: str
     sorted_sets: Sequence[SortedSet]
     source: SourceState
-    """What is known of the subjob's rows in it."""
+    """What the manifest records about the subjob's rows in this table."""
     gone: tuple[str, ...]
-    """Other owners, whose rows are to go."""
+    """Other sources, whose rows are to be dropped."""
     counts: RowCounts = field(default_factory=RowCounts)
     lost: int = 0
     """The rows that were deleted, and not merely replaced."""
@@ -37,10 +40,10 @@ class TableUpsert:
     spent: list[str] = field(default_factory=list)
     """The paths of files that no manifest will name."""
     places: list[str] = field(default_factory=list)
-    """More such paths, which a run that takes up these chunks needs until the table is published."""
+    """The paths of the files that list struck rows. A resumed run needs them until the table is published."""
 
     def plan(self, staged: Sequence[Staged]) -> Plan[None]:
-        """Up to the merge. Staged files then count among the stored ones, for whatever is applied next."""
+        """Check and compare the staged rows, and strike out what they replace. Each group sees the earlier ones."""
         for group in _groups(staged):
             yield from self._apply(group)
         if self.table == PARAMETERS.name and self.new:
@@ -48,6 +51,7 @@ class TableUpsert:
             yield from self._stage("checking keys", [tasks.RefuseConflicts(self.store, self.subjob, files)])
 
     def merge(self, linked_jobs: int) -> Plan[tuple[SortedSet, ...]]:
+        """Merge the staged files that remain, and return the table's new sorted sets."""
         merging = Merging(self.table, self.sorted_sets, self.gone, self.new)
         return merging.sorted_sets((yield from self._stage("merging", list(merging.tasks(self.store, linked_jobs)))))
 
@@ -106,7 +110,7 @@ class TableUpsert:
         )
 
     def _meeting(self, spans: Sequence[Span] | None) -> SortedSet:
-        """The files in which the subjob may have one of these entry numbers, or any row at all."""
+        """The subjob's files that may hold an entry number in `spans`. None selects all its files."""
         own = Manifest(self.own_sets).files
         if spans is None:
             return own
@@ -114,7 +118,7 @@ class TableUpsert:
         return tuple(file for file in own if meets(file.entry_nos, spans))
 
     def _strike(self, old: SortedSet, new: SortedSet, struck: Sequence[tasks.Struck]) -> Plan[SortedSet]:
-        """Returns what is left of `new`."""
+        """Rewrite the files without their struck rows, and return what is left of `new`."""
         own = {file: tuple(each for each in struck if each.file == file.name) for file in (*old, *new)}
         to_do = [tasks.Strike(self.store, f, some) for f, some in own.items() if 0 < sum(s.rows for s in some) < f.rows]
         written: list[DataFile] = yield from self._stage("removing rows", to_do)
@@ -137,7 +141,10 @@ class TableUpsert:
 
 
 def _groups(staged: Sequence[Staged]) -> Iterator[list[Staged]]:
-    """Blocks are applied as one. Those chosen by key take turns, as two parents may bring the same linked row."""
+    """The blocks that can be applied as one.
+
+    Blocks that were selected by keys stay apart, because two parents may bring the same linked row.
+    """
     together: dict[object, list[Staged]] = {}
     for each in staged:
         together.setdefault(each.scope.keys or each.rule, []).append(each)

@@ -1,4 +1,4 @@
-"""Publications: the one database row that says which version of each table is the current one."""
+"""The catalog of publications. A publication is one database row that names a version of each table."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ from replen_actors.store.manifest import Manifest
 logger = logging.getLogger(__name__)
 MARKER = "replen.json"
 STORE_FORMAT = 2
-"""It rises whenever a table gains a column, which an earlier release would drop from the files that it merges."""
+"""Raise this whenever a table gains a column. An earlier release would drop that from the files it merges."""
 READ_SEC = 3600
 """How long clean-up spares a version after a reader last asked for it."""
 LATEST = sa.select(publications).where(publications.c.versions.is_not(None)).order_by(publications.c.id.desc()).limit(1)
@@ -53,10 +53,17 @@ def _write_marker(store: Storage, database_id: str) -> None:
 
 @dataclass(frozen=True)
 class Catalog:
+    """Says which version of each table is current, and publishes new ones.
+
+    Runs publish through it under their lease, and readers pin a version with it. A publication becomes visible only
+    once all its Delta logs are committed, so readers see all of its tables or none.
+    """
+
     database: Database
     store: Storage
 
     def current(self) -> dict[str, Manifest]:
+        """The manifests of the latest publication, by table."""
         with self.database.read() as connection:
             latest = connection.execute(LATEST).first()
             return self._manifests(connection, latest.manifests if latest else {})
@@ -68,7 +75,7 @@ class Catalog:
             return dict(latest.manifests) if latest else {}
 
     def versions(self, held_by: Mapping[str, int]) -> dict[str, Manifest]:
-        """Those of these manifests that clean-up has left."""
+        """The manifests that `held_by` names, less those that clean-up has removed."""
         with self.database.read() as connection:
             return self._manifests(connection, held_by)
 
@@ -80,7 +87,10 @@ class Catalog:
         publication: int | None = None,
         for_sec: float = READ_SEC,
     ) -> tuple[int, Manifest]:
-        """A version of one table that clean-up leaves alone for `for_sec`, and its publication."""
+        """Keep clean-up away from a publication for `for_sec`. Returns its number and the table's manifest.
+
+        It is the latest one, unless `run_id` or `publication` chooses another.
+        """
         query = LATEST.where(publications.c.run_id.in_(_with_steps(run_id))) if run_id else LATEST
         query = query.where(publications.c.id == publication) if publication else query
         with self.database.write() as connection:
@@ -103,7 +113,7 @@ class Catalog:
         return row.id, manifest
 
     def publish(self, lease: Lease, changed: Mapping[str, Manifest], now: float) -> None:
-        """Write down the intent, then carry it out. If that is cut short, `recover` finishes it."""
+        """Record the publication, and then commit the Delta logs. If that is cut short, `recover` finishes it."""
         if check_store(self.store, self.database.id) < STORE_FORMAT:
             _write_marker(self.store, self.database.id)
         with lease.write() as connection:
@@ -118,6 +128,7 @@ class Catalog:
         self._complete(lease, number, lease.run_id, changed)
 
     def recover(self, lease: Lease) -> None:
+        """Finish a publication that an earlier master began, and set up the store if it is new."""
         with self.database.read() as connection:
             row = connection.execute(sa.select(publications).where(publications.c.versions.is_(None))).first()
             own = {name: number for name, number in row.manifests.items() if number == row.id} if row else {}
@@ -147,6 +158,6 @@ class Catalog:
 
 
 def _with_steps(run_id: str) -> sa.Select:
-    """A journal publishes through its steps."""
+    """The ids of a run and of all its steps, because a journal publishes through its steps."""
     family = sa.select(runs.c.id).where(runs.c.id == run_id).cte(recursive=True)
     return sa.select(family.union_all(sa.select(runs.c.id).where(runs.c.journal_id == family.c.id)))

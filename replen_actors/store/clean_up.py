@@ -1,4 +1,4 @@
-"""Clean-up. It runs while its run holds the store, so no other run is writing files."""
+"""Removes old publications, runs and files. The run that calls it holds the store, so no other is writing files."""
 
 import json
 import re
@@ -17,16 +17,16 @@ from replen_actors.tables.schemas import SCHEMAS
 _DATA_OR_INDEX = re.compile(rf"({'|'.join(SCHEMAS)})/(?:_index/)?([^/]+)\.(?:parquet|arrow)")
 _LOG = re.compile(rf"({'|'.join(SCHEMAS)})/_delta_log/(\d{{20}})\.(json|checkpoint\.parquet)")
 KEEP_PARTIAL = 20
-"""How many publications of runs of a few items stay. Such runs tidy once twice as many have gathered."""
+"""How many publications of runs with --items are kept. Such runs clean up once there are twice as many."""
 KEEP_RECALCULATIONS = 200
 """How many of the runs that served `recalculate` stay in the history."""
 _DAY_SEC = 86_400
 _RUN_GRACE_SEC = 3600
-"""A command may still be about to read how its run ended."""
+"""Extra time to keep a run, because a command may still be about to read how it ended."""
 
 
 def spare_partial(connection: sa.Connection, now: float) -> Sequence[int]:
-    """The publications of runs of a few items that are neither among the latest nor being read."""
+    """The publications of runs with --items that are neither among the latest nor being read."""
     unread = sa.select(publications.c.id, runs.c.options).join(runs, runs.c.id == publications.c.run_id)
     rows = connection.execute(unread.where(publications.c.read_until < now).order_by(publications.c.id.desc()))
     # Not in SQL, where PostgreSQL would fail on any run with an argument that is not valid Unicode.
@@ -76,7 +76,10 @@ def _strings_in(value: object) -> list[str]:
 
 
 def forget_old_runs(connection: sa.Connection, keep_days: float, now: float) -> None:
-    """Steps go with their journal, and it stays while one of them is needed. This needs no hold on the store."""
+    """Delete old runs from the history. A journal and its steps stay for as long as any of them is needed.
+
+    The caller need not hold the store.
+    """
     unsent = sa.select(notifications.c.run_id).where(
         notifications.c.source.is_not(None), notifications.c.due_at.is_not(None)
     )
@@ -93,7 +96,7 @@ def forget_old_runs(connection: sa.Connection, keep_days: float, now: float) -> 
 
 
 def _spare_logs(stored: Sequence[str], versions: Sequence[Mapping[str, int]]) -> Iterator[str]:
-    """The files of the Delta logs that no kept version is read from. One is read from the checkpoint before it."""
+    """The Delta log files that no kept version needs. A version needs those from the Delta checkpoint before it."""
     logs = [match for name in stored if (match := _LOG.fullmatch(name))]
     for table in {match[1] for match in logs}:
         own = [(int(match[2]), match) for match in logs if match[1] == table]

@@ -24,10 +24,15 @@ _MERGE_RATIO = 1.5
 
 @dataclass(frozen=True)
 class Merging:
+    """Plans how new files join a table: which sorted sets are rewritten with them, and by which tasks.
+
+    Run the `tasks`, and pass their results to `sorted_sets`.
+    """
+
     table: str
     before: Sequence[SortedSet]
     gone: tuple[str, ...]
-    """The sources whose rows go."""
+    """The sources whose rows are to be dropped."""
     new: SortedSet
     repeats: SortedSet = ()
     """Files with the new rows to leave out."""

@@ -1,4 +1,4 @@
-"""The Delta log: what outside readers see. Replen's own readers follow manifests."""
+"""Writes each table's Delta log, for outside readers. Replen's own readers follow manifests."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ _APPLICATION = "replen"
 
 @lru_cache(maxsize=64)
 def _handle(store: Storage, table: str, store_id: str) -> DeltaTable:
-    """Kept, because catching up on a log is quicker than reading it."""
+    """Open or create the Delta table. It is cached, because catching up on a log is quicker than reading it anew."""
     return DeltaTable.create(
         f"{store.uri}/{table}",
         plain_schema(SCHEMAS[table]),

@@ -24,6 +24,7 @@ from replen_actors.tables.schemas import ORDERS, SCHEMAS
 
 
 def selected(selection: Selection, codes: pa.Array) -> np.ndarray:
+    """Which of `codes` are in the selection."""
     mask = flags(pc.greater_equal(codes, selection.start))
     if selection.stop is not None:
         mask = mask & flags(pc.less(codes, selection.stop))
@@ -33,7 +34,10 @@ def selected(selection: Selection, codes: pa.Array) -> np.ndarray:
 
 
 def write_file(store: Storage, table: str, rows: pa.Table, staged: bool = False) -> DataFile:
-    """`rows` are sorted, and their leading column is `ranked`. Rows to be `staged` may come in any order."""
+    """Write a new data file, with its index if it is of an input table.
+
+    `rows` must be sorted, with their leading column `ranked`, unless they are to be `staged`.
+    """
     leading, name = ORDERS[table][0], f"part-{uuid.uuid4().hex}.{'arrow' if staged else 'parquet'}"
     rows = pa.table(rows.columns, schema=SCHEMAS[table])
     ordered = pack(rows, leading) if staged else rows.combine_chunks()
@@ -51,7 +55,10 @@ def write_file(store: Storage, table: str, rows: pa.Table, staged: bool = False)
 
 
 def put_aside(store: Storage, table: str, parts: Iterable[pa.Table]) -> str:
-    """Write one or more tables of one schema for a later chunk, and return the path. Clean-up takes it for staged."""
+    """Write tables of one schema to a scratch file for a later chunk, and return its path.
+
+    Clean-up removes the file once no chunk's result names it.
+    """
     path, rest = f"{table}/part-{uuid.uuid4().hex}.arrow", iter(parts)
     first = next(rest)
     with store.create(path) as sink, pa.ipc.new_file(sink, first.schema) as writer:
@@ -61,6 +68,7 @@ def put_aside(store: Storage, table: str, parts: Iterable[pa.Table]) -> str:
 
 
 def read_aside(store: Storage, path: str, number: int = 0) -> pa.Table:
+    """Read the table at position `number` of those that were `put_aside`."""
     with store.open(path) as source:
         return pa.table(pa.ipc.open_file(source).get_batch(number))
 

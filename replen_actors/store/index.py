@@ -1,4 +1,4 @@
-"""A small file beside each data file, from which a run is planned without reading any rows."""
+"""The index: a small file beside each data file, which lets a run be planned without reading any rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,6 +56,7 @@ def combine(parts: Sequence[Workload]) -> Workload:
 
 @lru_cache(maxsize=32)
 def workload_of(store: Storage, files: tuple[DataFile, ...]) -> Workload:
+    """The items in these files, with their numbers of rows."""
     total = combine([])
     for start in range(0, len(files), 16):  # a few at a time, as each file may list every item
         tables = (_read(store, file)[0] for file in files[start : start + 16])
@@ -65,6 +66,7 @@ def workload_of(store: Storage, files: tuple[DataFile, ...]) -> Workload:
 
 @lru_cache(maxsize=32)
 def trading_days_of(store: Storage, files: tuple[DataFile, ...]) -> pa.Table:
+    """The trading days of each location in these ledger files."""
     total = TRADING_DAYS.empty_table()
     for start in range(0, len(files), 16):
         total = add_up_days(pa.concat_tables([total, *(_read(store, file)[1] for file in files[start : start + 16])]))

@@ -1,4 +1,4 @@
-"""Ranges of items, cut so that each has its part of the rows."""
+"""Cuts the items into ranges that each have a given share of the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from replen_actors.store.manifest import Selection
 
 @dataclass(frozen=True)
 class Share:
-    """Some of the items: the selection that reads them, and the work that they are."""
+    """Some of the items: the selection that reads them, their workload, and a filter string to show for them."""
 
     selection: Selection
     work: Workload
@@ -26,7 +26,7 @@ class Share:
 
 
 def narrow(work: Workload, items: str) -> Share:
-    """All of `work` that the filter string `items` matches, bar the blank code of general parameters."""
+    """The items that the filter string `items` matches, without the blank code that general parameters have."""
     selection = Selection(filters=(items,) if items else ())
     return Share(selection, work.where(selected(Selection("\0", None, selection.filters), work.items)), items)
 
@@ -53,7 +53,7 @@ def split(share: Share, weights: Sequence[float]) -> list[Share]:
 
 
 def in_chunks(share: Share, chunk_rows: int, taper: bool = False) -> list[Share]:
-    """With `taper` the last chunks get smaller, so that linked jobs end close together."""
+    """Ranges of about `chunk_rows` rows. With `taper` the last are smaller, so that linked jobs end together."""
     count = min(-(-share.rows // chunk_rows), share.rows)
     weights = [*[1] * (count - 1), 0.6, 0.4] if taper and count > 2 else [1] * count
     return [part for part in split(share, weights) if part.rows] if count else []

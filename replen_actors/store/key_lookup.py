@@ -61,7 +61,7 @@ class Keys:
 
 
 def _places(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """As `find`, for values between the first and the last. Entry numbers lie so close that a table beats a search."""
+    """As `find`, for values within the range of `ordered`. For dense values a lookup table beats a search."""
     if (width := int(ordered[-1]) - int(ordered[0]) + 1) > _TABLE_WIDTH * len(wanted):
         return find(ordered, wanted)
     table = np.full(width, -1, np.int32)
@@ -80,7 +80,7 @@ def occurrences(ids: np.ndarray) -> np.ndarray:
 
 
 def in_part(rows: pa.Table, names: Sequence[str], part: tuple[int, int]) -> np.ndarray:
-    """Which rows fall in one of so many even parts. Rows that agree in `names` fall in the same."""
+    """Which rows fall in a `part`, given as its number and the count of parts. Rows equal in `names` stay together."""
     number, count = part
     if count == 1:
         return np.ones(len(rows), bool)

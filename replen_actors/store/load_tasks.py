@@ -1,4 +1,4 @@
-"""The chunks of a load: read input into sorted files, find repeated rows, merge files."""
+"""The tasks of a load: read input into sorted files, find repeated rows, and merge files."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
 
 @dataclass(frozen=True)
 class Pieces:
+    """The data files that `ReadPart` wrote, and what it noted for the checks on repeated rows."""
+
     files: tuple[DataFile, ...]
     has_repeats: tuple[bool, ...]
     """By file, whether an entry number occurs in it twice."""
@@ -33,6 +35,8 @@ class Pieces:
 
 @dataclass(frozen=True)
 class ReadPart:
+    """Reads an input file, or one part of it, cleans its rows, and writes them as data files."""
+
     input: Storage
     store: Storage
     file: InputFile
@@ -66,6 +70,8 @@ class ReadPart:
 
 @dataclass(frozen=True)
 class Repeats:
+    """The repeated rows that `FindRepeats` found."""
+
     rows: DataFile | None = None
     """The rows to leave out."""
     repeated: tuple[tuple[str, str], ...] = ()
@@ -74,7 +80,11 @@ class Repeats:
 
 @dataclass(frozen=True)
 class FindRepeats:
-    """Compare rows by key. Of the ledger it takes one residue of the entry numbers in `spans`."""
+    """Finds new rows that repeat the key of another row.
+
+    The ledger is split among tasks. Each takes the entry numbers in `spans` that leave one remainder: `residue` is that
+    remainder and the divisor.
+    """
 
     store: Storage
     table: str

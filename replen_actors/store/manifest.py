@@ -1,4 +1,4 @@
-"""What one version of a table consists of."""
+"""Manifests, which list the files of one version of a table, and the types that they are made of."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,15 +11,18 @@ from replen_actors.base.filters import parse_filter
 from replen_actors.planning.rules import Rules
 
 Span = tuple[int, int]
+"""A range of whole numbers, with both ends included."""
 MAX_PARTIAL_BASES, MAX_FILTER_CHARACTERS = 20, 50_000
 
 
 def hull(spans: Iterable[Span | None]) -> Span | None:
+    """The smallest span that contains all of `spans`."""
     ends = [end for span in spans if span for end in span]
     return (min(ends), max(ends)) if ends else None
 
 
 def meets(span: Span | None, others: Iterable[Span]) -> bool:
+    """Whether `span` overlaps any of `others`."""
     return span is not None and any(first <= span[1] and span[0] <= last for first, last in others)
 
 
@@ -51,8 +54,9 @@ class DataFile:
     size_bytes: int
     first: str
     last: str
-    """The range of the table's leading column, which for most tables is the item."""
+    """With `first`, the range of the table's leading column, which for most tables is the item."""
     sources: tuple[str, ...] = ()
+    """The input files and subjobs that its rows came from."""
     entry_nos: Span | None = None
     has_drop_shipments: bool = False
     """Whether any of its ledger entries is one. If not, a calculation does not read that column."""
@@ -87,16 +91,17 @@ def only_files(sorted_sets: Iterable[SortedSet], keep: Callable[[DataFile], bool
 
 @dataclass(frozen=True)
 class SourceState:
-    """An input file as it was when it was loaded, or a subjob as it last committed."""
+    """What a manifest records about one source of its rows: an input file as it was loaded, or a subjob."""
 
     stamp: str
+    """Changes when the file, or the settings that it is read with, change."""
     entry_nos: Span | None = None
     repeats: tuple[str, ...] = ()
     """The sources that hold rows which this one repeats. If one of them goes, this one is read again."""
     days: dict[int, tuple[int, int]] = field(default_factory=dict)
     """The digests of its ledger entries that have no number."""
     checkpoint: Annotated[str | None, Field(alias="mark")] = None
-    """How far a subjob has got. It is empty in the subjob's linked tables."""
+    """A subjob's checkpoint as JSON. It is "" in the subjob's linked tables, and None for a file."""
     rows: int = 0
     """How many rows a subjob has."""
 
@@ -117,7 +122,7 @@ class Basis:
     rules: Rules
 
     def on_top_of(self, earlier: tuple["Basis", ...]) -> tuple["Basis", ...]:
-        """Newest first: the latest runs of a few items, and then the last run of all."""
+        """The bases of a result after this run, newest first: recent runs with --items, then the last full run."""
         if not self.items:
             return (self,)
         partial = [each for each in earlier if each.items not in ("", self.items)][: MAX_PARTIAL_BASES - 1]
@@ -128,11 +133,16 @@ class Basis:
 
 @dataclass(frozen=True)
 class Manifest:
+    """One version of a table. Its rows are those of all its files, and it never changes once it is published.
+
+    `stored_manifests` says how it is stored, and how it may gain fields. The aliases are the stored names.
+    """
+
     sorted_sets: Annotated[tuple[SortedSet, ...], Field(alias="runs")] = ()
     sources: dict[str, SourceState] = field(default_factory=dict)
     work_date: date | None = None
     bases: tuple[Basis, ...] = ()
-    """Of a result. An item's rows come from the first whose filter it matches."""
+    """What a result table was calculated from. An item's rows come from the first basis whose filter it matches."""
 
     @property
     def files(self) -> tuple[DataFile, ...]:

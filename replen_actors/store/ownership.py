@@ -11,16 +11,17 @@ from replen_actors.store.manifest import Manifest
 
 
 def present_owners(settings: Settings, table: str, manifest: Manifest) -> list[str]:
-    """The subjobs that have filled the table and are still meant to, as its rows name them."""
+    """The source names of the subjobs that have filled the table, and that the settings still send to it."""
     return [owner for owner in map(owner_name, subjobs_filling(settings, table)) if owner in manifest.sources]
 
 
 def yet_to_run(settings: Settings, table: str, manifest: Manifest) -> list[str]:
+    """The subjobs that are set to fill the table, but have not done so yet."""
     return [name for name in subjobs_filling(settings, table) if owner_name(name) not in manifest.sources]
 
 
 def require_known_owners(folder: Folder, tables: Mapping[str, Manifest]) -> None:
-    """The rows of a subjob that is not defined are dropped, but a faulty file cannot say which are."""
+    """Refuse to drop the rows of an unknown subjob while the settings file has a fault, as it may define it."""
     for table, manifest in tables.items() if folder.fault else ():
         present = present_owners(folder.settings, table, manifest)
         for name, source in manifest.sources.items():
@@ -32,7 +33,7 @@ def require_known_owners(folder: Folder, tables: Mapping[str, Manifest]) -> None
 
 
 def input_listing(folder: Folder, tables: Mapping[str, Manifest]) -> Listing:
-    """The input folder may be missing where subjobs fill the store, unless `tables` have rows from its files."""
+    """List the input folder. It may be missing if subjobs fill the store and no table has rows from its files."""
     place = Storage(folder.input)
     if folder.needs_input or place.exists():
         return list_input(place, folder.settings.reading)

@@ -1,4 +1,4 @@
-"""The Parquet form of a data file: row groups that can be passed over by their leading column."""
+"""The Parquet form of a data file. A reader skips row groups by the range of their leading column."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""The Arrow form of a data file, for packed rows that wait to be merged: there is nothing to encode or decode."""
+"""The Arrow form of a data file, for staged rows that wait to be merged. It needs no encoding or decoding."""
 
 import json
 from bisect import bisect_left
@@ -45,7 +45,7 @@ def read(store: Storage, path: str, fields: Sequence[pa.Field], leading: str, se
 
 
 def _detached(rows: pa.Table) -> pa.Table:
-    """With copies of its dictionaries, which would keep each of a merge's many files mapped."""
+    """The rows with copies of their dictionaries. The originals would keep all of a merge's files mapped."""
     columns = (whole(column) for column in rows.columns)
     own = [coded(numbers(each), pa.concat_arrays([each.dictionary])) if each.type == CODE else each for each in columns]
     return pa.table(own, schema=rows.schema)

@@ -1,4 +1,4 @@
-"""A folder of files."""
+"""The connector for a folder of files, on a local disk or in an object store."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -31,7 +31,7 @@ class FileFolder(Unindexed, Target):
     ending: str
     settings: Reading
     sources: tuple[tuple[str, str], ...] = ()
-    """Subjobs, each with a place that it reads, and so must not write."""
+    """Pairs of a subjob and a path that it reads, which it therefore must not write."""
 
     @classmethod
     def of(cls, name: str, connection: Connection, folder: Folder) -> Self:

@@ -1,4 +1,4 @@
-"""Types for the columns of files that hold only text. A column gets one only if all its values fit it."""
+"""Finds types for the columns of text files. A column gets a type only if all its values fit it."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -31,7 +31,7 @@ _FORMS = {
     DATE: rf"({_YEAR}[-/.]\d\d?[-/.]\d\d?|({_DAY_AND_MONTH}){_YEAR}){_MIDNIGHT}",
     BOOLEAN: "(?i:true|false)",
 }
-"""None takes a leading zero or a plus, so codes and telephone numbers stay text."""
+"""The pattern of each type. None allows a leading zero or a plus, so codes and telephone numbers stay text."""
 _ANY = (*_FORMS, TEXT)
 _SETTLED: dict[Kind, pa.DataType] = {"integer": INTEGER, "quantity": DECIMAL, "date": DATE, "boolean": BOOLEAN}
 _KINDS = {kind: name for name, kind in _SETTLED.items()}
@@ -45,12 +45,15 @@ def shared(one: Sequence[pa.DataType], other: Sequence[pa.DataType]) -> tuple[pa
 
 
 def narrowest(kinds: Sequence[pa.DataType]) -> pa.DataType:
-    """Only a column with no value fits all."""
+    """The first of the types that a column fits. A column that fits all types has no values, and is text."""
     return TEXT if tuple(kinds) == _ANY else kinds[0]
 
 
 class TypeFinder(Cleaner):
-    """Takes every column of a file under its own header. Without `types`, it can only `survey`."""
+    """Reads every column of a text file under its own header.
+
+    Without `types`, call `survey` to find the types that each column fits. With them, `clean` converts the rows.
+    """
 
     def __init__(
         self,
@@ -81,18 +84,19 @@ class TypeFinder(Cleaner):
             self.choose_company(sorted(distinct(COMPANY).drop_null().to_pylist()))
 
     def _settled(self, name: str) -> Column | None:
+        """The column of the known input table that this header stands for, if any."""
         alone = (replace(self._known, columns=(column,)) for column in self._known.columns)
         return next((each.columns[0] for each in alone if count_known(each, [name], self.reading)), None)
 
     def _column(self, name: str) -> Column:
-        """As `Cleaner` must see it to find a row of totals, in which numbers may be sums."""
+        """The column as `Cleaner` needs it to recognise a row of totals, in which numbers may be sums."""
         if column := self._settled(name):
             return replace(column, name=name)
         is_label = name == next(iter(self.matches)) or _NAMES_NUMBER.search(name)
         return Column(name, "quantity" if self._types.get(name) in (INTEGER, DECIMAL) and not is_label else "text")
 
     def says_total(self, name: str, text: pa.Array, ids: np.ndarray) -> np.ndarray:
-        """In the text of an unknown table, "Total" may be a brand. There it counts only alone, in the last cell."""
+        """In an unknown table "Total" may be a brand, so it counts only alone in the column's last cell."""
         if self._known.name or self._types.get(name) != TEXT:
             return super().says_total(name, text, ids)
         found, last = np.zeros(len(ids), bool), np.flatnonzero(flags(pc.not_equal(text, "")).take(ids))[-1:]

@@ -10,6 +10,8 @@ from replen_actors.tables.inputs import simplify
 
 @dataclass(frozen=True)
 class TablePlace:
+    """The path of a table inside a folder, split from its file ending."""
+
     stem: str
     """The path of the table's folder, and of its file without the ending."""
     ending: str
@@ -27,7 +29,7 @@ class TablePlace:
 
 
 def split_ending(path: str) -> TablePlace:
-    """Only a format's ending counts, as table names have dots too."""
+    """Split off the ending of a known format. Any other dot is part of the table's name."""
     stem, ending, _ = name_parts(path)
     end = path.rfind("/") + 1 + len(stem) if ending in ENDINGS else len(path)
     return TablePlace(path[:end], path[end:])

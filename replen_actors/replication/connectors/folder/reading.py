@@ -27,6 +27,8 @@ _surveys: dict[tuple[str, str], tuple[str, Columns]] = {}
 
 @dataclass(frozen=True)
 class FileTable:
+    """One table in a folder: a file, or a folder of files whose columns are matched by name."""
+
     storage: Storage
     place: TablePlace
     reading: Reading
@@ -105,7 +107,7 @@ class FileTable:
         return [replace(file, sheet=chosen[0])]
 
     def _columns(self, file: InputFile) -> Columns:
-        """Text has to be read through for this, so it is done once for each version of a file."""
+        """The types that the file's columns fit. This reads a text file through, so it is cached by version."""
         key, version = (self.storage.uri, file.source), f"{file.table} {file.version}"
         if _surveys.get(key, ("",))[0] != version:
             with files.refusing_damaged(file.source):

@@ -1,4 +1,4 @@
-"""A subjob's blocks as files. Each is written aside and then moved to its name, and the checkpoint follows last."""
+"""Writes a subjob's blocks as files. Each gets a temporary name and is then moved, and the checkpoint comes last."""
 
 import fcntl
 import uuid
@@ -26,9 +26,11 @@ _OWN = ".replen-subjobs"
 
 @dataclass(frozen=True)
 class State:
+    """What a folder keeps about one subjob, as JSON."""
+
     checkpoint: Annotated[Checkpoint, Field(alias="mark")] = field(default_factory=Checkpoint)
     rows: dict[str, int] = field(default_factory=dict)
-    """By the name of each file that the subjob has written."""
+    """The number of rows in each file that the subjob has written, by file name."""
 
 
 _STATE = TypeAdapter(State)
@@ -56,7 +58,7 @@ def begin(
             fcntl.flock(stack.enter_context(open(own / "lock", "w")), fcntl.LOCK_EX)
         transaction = FolderTransaction(storage, subjob, ending, sources, is_dry)
         if not is_dry:
-            transaction.discard()  # what a killed try left
+            transaction.discard()  # the files that a killed attempt left
             stack.callback(transaction.discard)
         yield transaction
 
@@ -121,7 +123,7 @@ class FolderTransaction(Transaction):
                     count += len(each)
                     columns = [_written(each[column.name], column.type) for column in schema]
                     yield from pa.table(columns, schema=schema).to_batches()
-            except Exception as error:  # kept from Arrow, so that it stays what it is
+            except Exception as error:  # raised below, because Arrow would change its type
                 failure = error
 
         with self._storage.create(name) as sink:
@@ -153,7 +155,7 @@ class FolderTransaction(Transaction):
 
 
 def _unique(parts: Iterable[pa.Table], key: Sequence[str]) -> Iterator[pa.Table]:
-    """`parts`, and then an error if a key came twice."""
+    """Yield `parts`, and then raise an error if a key came twice."""
     keys = []
     for rows in parts:
         keys.append(rows.select(key))
@@ -166,7 +168,7 @@ def _unique(parts: Iterable[pa.Table], key: Sequence[str]) -> Iterator[pa.Table]
 
 
 def _written_type(kind: pa.DataType, ending: str) -> pa.DataType:
-    """Only Parquet has more types than text, numbers, dates and booleans."""
+    """The type to write. Formats other than Parquet have only text, numbers, dates and booleans."""
     kind = plain_type(value_type(kind))
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_date, pa.types.is_boolean)
     return kind if ending == ".parquet" or any(test(kind) for test in tests) else pa.string()

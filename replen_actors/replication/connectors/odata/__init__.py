@@ -1,4 +1,4 @@
-"""Business Central's OData pages."""
+"""The connector for Business Central's OData web services, which are a source only."""
 
 import re
 from collections.abc import Iterator
@@ -29,7 +29,7 @@ class ODataService(Source):
     client: ODataClient
     service: str
     company: str
-    """The step of the path that follows `service`."""
+    """The part of the path that names the company, which follows `service`."""
     options: str = ""
     """The address's own query, such as the tenant of a server on premises."""
 
@@ -70,7 +70,7 @@ class ODataService(Source):
         return self._first(table, counter, orderby=f"{counter} desc")
 
     def block_ends(self, table: str, counter: str, span: Span, rows: int, count: int) -> list[int]:
-        """A block is `rows` values wide, from the next value that a row has."""
+        """Each block spans `rows` counter values, starting at the next value that a row has."""
         (first, last), kind = span, self.schema(table).field(counter).type
         ends: list[int] = []
         while first <= last and len(ends) < count:

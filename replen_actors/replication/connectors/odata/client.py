@@ -1,4 +1,4 @@
-"""Requests to Business Central: signed in, few at a time, and tried again while that may help."""
+"""Sends requests to Business Central: signs in, limits how many run at once, and retries transient failures."""
 
 import fcntl
 import hashlib
@@ -87,6 +87,8 @@ class _PageSize:
 
 @dataclass(frozen=True)
 class ODataClient:
+    """The HTTP client of one connection. It sends its token only to the connection's own host."""
+
     connection: str
     host: str
     authority: str
@@ -97,10 +99,10 @@ class ODataClient:
     """Each further wait for the same page is twice as long."""
     tries: int = 8
     patience_sec: float = 480
-    """For one page. With the time that an answer may take, it ends before a linked job counts as stalled."""
+    """How long to keep retrying one page. Even with a slow last answer, the linked job does not count as stalled."""
 
     def pages(self, address: str, parse: Callable[[bytes], tuple[T, str | None]]) -> Iterator[T]:
-        """`parse` gives a page's content, and the link to the next."""
+        """Follow the links from page to page. `parse` returns a page's content and the link to the next."""
         size, seen = _PageSize(), set()
         while address:
             seen.add(address)
@@ -180,7 +182,10 @@ class ODataClient:
 
     @contextmanager
     def _request_slot(self) -> Iterator[None]:
-        """Locks on files, so that all linked jobs of a machine share the limit, and a killed one frees its turn."""
+        """Wait for one of the `AT_ONCE` slots.
+
+        They are file locks, so all linked jobs of a machine share the limit, and a killed one frees its slot.
+        """
         (locks := Path(tempfile.gettempdir(), f"replen-odata-{os.getuid()}")).mkdir(mode=0o700, exist_ok=True)
         name = hashlib.sha256(f"{self.tenant} {self.client_id}".encode()).hexdigest()[:16]
         for polls in count():

@@ -28,7 +28,7 @@ _CODES = {simplify(c.name) for table in TABLES.values() for c in table.columns i
 
 @dataclass(frozen=True)
 class RequestFilter:
-    """One request's part of a query. No row belongs to two."""
+    """The `$filter` of one of the requests that a query is split into. No row belongs to two of them."""
 
     condition: str = ""
     keys: pa.Table | None = None
@@ -38,7 +38,7 @@ class RequestFilter:
         return self.keys.column_names if self.keys else []
 
     def own(self, rows: pa.Table) -> pa.Table:
-        """The service may ignore case or accents, and so give a row for two keys."""
+        """Keep the rows with exactly this request's keys, as the service may ignore case or accents."""
         return rows.filter(pc.is_in(rows[self.tested[0]], self.keys[0].combine_chunks())) if self.keys else rows
 
 
@@ -62,7 +62,7 @@ def _by_key(name: str, kind: pa.DataType, keys: pa.ChunkedArray) -> list[Request
 
 
 def _covering(name: str, kind: pa.DataType, spans: Sequence[Span]) -> list[RequestFilter]:
-    """Spans that lie closest are joined, until few are left."""
+    """Filters that cover `spans`. The closest spans are joined until `MAX_REQUESTS` requests are enough."""
     lowest, highest = _limits(kind)
     if not (spans := [span for span in spans if span[0] <= highest and span[1] >= lowest]):
         return []
@@ -78,7 +78,7 @@ def _by_request(terms: list[str]) -> list[list[str]]:
 
 
 def _limits(kind: pa.DataType) -> Span:
-    """Business Central's integers end one short of the lowest value."""
+    """The range of an integer type. Business Central's lacks the lowest value of two's complement."""
     highest = 2 ** (kind.bit_width - 1) - 1
     return -highest, highest
 
@@ -112,7 +112,7 @@ def _joined(terms: Sequence[str], word: str) -> str:
 
 
 def _condition(tree: Filter, name: str, kind: pa.DataType) -> str:
-    """Empty where any row may match."""
+    """A filter string's tree as `$filter`. It is empty where the service cannot be trusted to narrow the rows."""
 
     def term(operator: str, value: str) -> str:
         return f"{name} {operator} {literal}" if (literal := _literal(value, name, kind)) else ""
@@ -135,7 +135,7 @@ def _condition(tree: Filter, name: str, kind: pa.DataType) -> str:
 
 
 def _literal(value: str, name: str, kind: pa.DataType) -> str:
-    """Empty where the service could read the value otherwise. A value that is wrong is reported by `matching`."""
+    """The value in OData's syntax, or "" if the service might read it otherwise. `matching` reports bad values."""
     if kind == pa.string():
         return text(value) if value and simplify(name) in _CODES and value.lower().upper() == value else ""
     if kind == pa.bool_():

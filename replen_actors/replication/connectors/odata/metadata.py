@@ -65,7 +65,7 @@ def find_page(client: ODataClient, address: str, table: str) -> tuple[str, pa.Sc
 
 
 def _parse(body: bytes) -> dict[str, pa.Schema]:
-    """Streams, collections and complex types are left out."""
+    """The schema of each page. Fields that are streams, collections or complex types are left out."""
     try:
         root = ElementTree.fromstring(body)
     except ElementTree.ParseError:

@@ -33,7 +33,7 @@ def parse_page(name: str, schema: pa.Schema, body: bytes) -> tuple[pa.Table, str
 
 
 def _as_sent(kind: pa.DataType) -> pa.DataType:
-    """Computed decimals have up to 28 places, and Arrow's parser neither rounds nor reads dates."""
+    """The type to parse a field as. Decimals have up to 28 places, and Arrow neither rounds nor reads dates."""
     is_text = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
     return pa.decimal256(76, 38) if pa.types.is_decimal(kind) else pa.string() if is_text else kind
 
@@ -45,7 +45,7 @@ def _shortened(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
 
 
 def _unwrap(body: bytes) -> tuple[bytes, str | None]:
-    """The objects under `value`, one after another, and the link. Arrow takes no document as large as a page."""
+    """The objects under `value` as JSON lines, and the next page's link. Arrow cannot parse a page as one document."""
     if not (opening := _ROWS_START.search(body)):
         raise CutShort
     rest = body[opening.end() :]

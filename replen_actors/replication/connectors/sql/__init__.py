@@ -31,10 +31,12 @@ _PROBE_ROWS = 1000
 
 @dataclass(frozen=True)
 class SqlDatabase:
+    """An SQL database as a source or a target. Each call opens its own connection."""
+
     address: Address
     company: str | None = None
     exported: Snapshot | None = None
-    """What all reads see."""
+    """The PostgreSQL snapshot that all reads see, if the master holds one."""
 
     @classmethod
     def of(cls, name: str, connection: Connection, folder: Folder) -> Self:
@@ -61,6 +63,7 @@ class SqlDatabase:
                     holder.rollback()
 
     def describe(self, table: str) -> Table:
+        """The table's columns. They are cached only inside a snapshot, where they cannot change."""
         return (_described if self.exported else _described.__wrapped__)(self, table)
 
     def schema(self, table: str) -> pa.Schema:
@@ -111,7 +114,7 @@ class SqlDatabase:
             held = held.with_for_update().with_hint(found.sql, "WITH (UPDLOCK)", "mssql")
             with suppress(sa.exc.NotSupportedError), connection.begin_nested():  # some views cannot be locked
                 connection.execute(sa.select(sa.func.count()).select_from(held.subquery()))
-            # All that the statement below could mark, even rows that only Replen can tell to be outside the filters.
+            # Read every row that the update could touch. SQL filters only roughly, so the filters are left out here.
             now = (matching(rows, replace(query, filters={})) for rows in replace(self, exported=None).read(query))
             keys = unchanged(sent, now)
             marked = was_sent if len(keys) == len(sent) else staging.stage_keys(connection, found, keys)

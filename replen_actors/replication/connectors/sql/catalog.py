@@ -25,6 +25,8 @@ Place = tuple[str | None, str]
 
 @dataclass(frozen=True)
 class Field:
+    """A column of a database table, with its declared SQL type and the Arrow type that it is read as."""
+
     name: str
     declared: sa.types.TypeEngine
     kind: pa.DataType
@@ -34,6 +36,8 @@ class Field:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A table or view as the database describes it."""
+
     name: str
     schema: str | None
     dialect: str
@@ -51,7 +55,7 @@ class Table:
         return self.sql.c[self.field(name).name]
 
     def readable(self, name: str) -> sa.ColumnElement:
-        """What Arrow has no type for, such as a uuid or JSON, is read as text."""
+        """The expression that reads a field. A type that Arrow lacks, such as uuid or JSON, is cast to text."""
         field, column = self.field(name), self.column(name)
         if is_rowversion(field.declared):
             return sa.cast(column, sa.BigInteger)
@@ -62,14 +66,14 @@ class Table:
         return sa.cast(column, text) if text else column
 
     def arrow_schema(self, names: Sequence[str]) -> pa.Schema:
-        """Decimals are dictionaries: they repeat few values, and each is dear to convert."""
+        """The schema of these fields. Decimals are dictionary-encoded, as they repeat and are slow to convert."""
         kinds = (self.field(name).kind for name in names)
         coded = (pa.dictionary(pa.int32(), kind) if pa.types.is_decimal(kind) else kind for kind in kinds)
         return pa.schema(zip(names, coded, strict=True))
 
 
 def clause(name: str, columns: Sequence[str], schema: str | None = None) -> sa.TableClause:
-    """Its columns have no types, so that values pass between driver and Arrow as they are."""
+    """A table for statements. Its columns have no types, so that SQLAlchemy does not convert any value."""
     return sa.table(quoted(name), *(sa.column(quoted(each)) for each in columns), schema=schema and quoted(schema))
 
 
@@ -82,7 +86,7 @@ def as_stored(name: str, dialect: str) -> str:
 
 
 def place_of(connection: sa.Connection, name: str) -> Place:
-    """The schema, if the name begins with one, and the rest. Business Central's captions have dots too."""
+    """Split off the schema, if the name begins with one. Business Central's table names have dots too."""
     first, dot, rest = name.partition(".")
     if dot and not sa.inspect(connection).has_table(as_stored(name, connection.dialect.name)):
         schemas = sa.inspect(connection).get_schema_names()
@@ -118,7 +122,10 @@ def _names(connection: sa.Connection, schema: str | None) -> list[str]:
 
 
 def _of_company(name: str, known: Sequence[str], company: str | None, dialect: str, to_write: bool) -> str | None:
-    """Business Central's `Company$Table$application`. A target called "items" must not become its Item table."""
+    """Find a table that Business Central names `Company$Table$application`.
+
+    Names match more strictly `to_write`, so that a target called "items" never becomes its Item table.
+    """
     fold = str.casefold if to_write else simplify
     spelt = re.sub(r"[.\"\\/'%\[\]]", "_", name)
     found = [

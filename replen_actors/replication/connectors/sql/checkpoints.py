@@ -1,4 +1,4 @@
-"""The table `replen_marks`, whose rows commit with the blocks that they tell of."""
+"""Keeps checkpoints in the target's table `replen_marks`, so that each commits together with its block."""
 
 import logging
 import zlib
@@ -36,7 +36,7 @@ def store(connection: sa.Connection, name: str, text: str) -> None:
 
 
 def create(connection: sa.Connection) -> None:
-    """In a transaction of its own, so that subjobs side by side do not wait for the first one's block."""
+    """Create the table if it is missing. This commits at once, so that other subjobs need not wait for a block."""
     if connection.dialect.name == "sqlite":  # which has one writer anyway
         MARKS.create(connection, checkfirst=True)
     elif not sa.inspect(connection).has_table(MARKS.name):
@@ -63,9 +63,10 @@ def lock(connection: sa.Connection, name: str) -> str | None:
 
 
 def lock_subjob(connection: sa.Connection, subjob: str) -> None:
-    """A subjob has one writer at a time, so one that is still there was given up. PostgreSQL lets us end its session.
+    """Take the subjob's lock in PostgreSQL. After `TAKE_OVER_SEC`, end the session that holds it.
 
-    No timeout of the server does that for a client that froze in the middle of a COPY.
+    A subjob has one writer at a time, so that session belongs to an abandoned attempt. No timeout of the server ends a
+    client that froze in the middle of a COPY.
     """
     key = (_LOCK_CLASS, zlib.crc32(subjob.encode()) >> 1)
     poll = tenacity.Retrying(

@@ -26,6 +26,8 @@ _sqlite_writer: ContextVar[tuple[Path, sa.Connection] | None] = ContextVar("sqli
 
 @dataclass(frozen=True)
 class Address:
+    """Where a database is. It opens connections, and turns their errors into Replen's, without the URL."""
+
     name: str
     url: sa.URL = field(repr=False)
 
@@ -95,6 +97,7 @@ class Address:
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
+        """Turn a missing driver or a driver's error into a `ReplenError`."""
         try:
             yield
         except (ImportError, sa.exc.NoSuchModuleError) as error:
@@ -104,7 +107,10 @@ class Address:
             raise self.failure(error.orig or error) from None
 
     def failure(self, error: BaseException) -> ReplenError:
-        """From a driver's own error, which has neither the statement nor its parameters."""
+        """Our error for a driver's. It is an `InputError` if another try would fail too.
+
+        Pass the driver's own error, because SQLAlchemy's wrapper shows the statement and its parameters.
+        """
         lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
         cause = " ".join([lines[0], *(line for line in lines[1:] if line.startswith(("DETAIL", "CONTEXT: ")))])
         cause = " ".join(cause.split("Query was:")[0].split())[:600]
@@ -128,7 +134,7 @@ class Address:
 
 
 def configure(connection: sa.Connection, **settings: str) -> None:
-    """Settings of a PostgreSQL session."""
+    """Change settings of a PostgreSQL session."""
     connection.execute(sa.select(*(sa.func.set_config(name, value, False) for name, value in settings.items())))
 
 
@@ -139,7 +145,7 @@ def _libpq_defaults(url: sa.URL) -> dict[str, str]:
 
 @lru_cache(maxsize=32)
 def _engine(url: sa.URL) -> sa.Engine:
-    """With no pool, as a linked job may then be idle for a day."""
+    """An engine without a pool, because a linked job may be idle for a day after its last block."""
     by_dialect: dict[str, dict] = {
         "sqlite": {"timeout": LOCK_WAIT_SEC, "isolation_level": None},
         "postgresql": _libpq_defaults(url),

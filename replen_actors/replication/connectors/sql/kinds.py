@@ -1,4 +1,4 @@
-"""SQL types for Arrow's, and Arrow's for SQL's."""
+"""Maps SQL column types to Arrow types, and back."""
 
 from typing import Any
 
@@ -9,9 +9,9 @@ from replen_actors.base.arrays import value_type
 from replen_actors.errors import InputError
 
 WIDE = pa.decimal256(76, 38)
-"""For a number whose column sets no limit to its digits."""
+"""The type of a number whose column sets no limit to its digits."""
 _KEY_LENGTH = 200
-"""Of text in a new primary key, where an index needs a limit."""
+"""The length of text columns in a new primary key, for databases whose indexes need a limit."""
 
 
 def is_rowversion(declared: sa.types.TypeEngine) -> bool:
@@ -47,7 +47,7 @@ def arrow_type(declared: Any, dialect: str) -> pa.DataType:
 
 
 def sql_type(field: pa.Field, dialect: str, is_key: bool) -> sa.types.TypeEngine:
-    """For a column of a new table."""
+    """The type to declare for a column of a new table."""
     kind = value_type(field.type)
     length = _KEY_LENGTH if is_key and dialect not in ("postgresql", "sqlite") else None
     if pa.types.is_boolean(kind):

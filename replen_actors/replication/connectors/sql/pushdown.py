@@ -1,4 +1,4 @@
-"""SQL conditions that keep every row that a query means, and few others."""
+"""Turns a query into SQL conditions. They keep every row that it selects, and may keep a few others."""
 
 import operator
 import re
@@ -30,7 +30,7 @@ _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 
 
 def statements(table: Table, query: Query) -> Iterator[list[Condition]]:
-    """The conditions of one statement after another. No row passes two of them."""
+    """The conditions of each statement that the query needs. No row is selected by two of them."""
     common = rough(table, query)
     if not query.counter:
         yield common
@@ -39,7 +39,7 @@ def statements(table: Table, query: Query) -> Iterator[list[Condition]]:
 
 
 def rough(table: Table, query: Query) -> list[Condition]:
-    """For all but the counter."""
+    """The conditions for everything in the query but its counter."""
     found = [_filter(table, name, text) for name, text in query.filters.items()]
     if query.unsent:
         found.append(_filter(table, query.unsent, "0"))
@@ -66,7 +66,7 @@ def whole_number(value: int) -> sa.ColumnElement:
 
 
 def exact(table: Table, name: str, column: sa.ColumnElement | None = None) -> sa.ColumnElement:
-    """A field, or a `column` of its type, in a form that tells apart all that differs, whatever its collation."""
+    """A field, or a `column` of its type, in a binary collation, so that only identical text compares as equal."""
     if column is None:
         column = table.column(name)
     if table.field(name).kind != pa.string() or table.dialect not in _BINARY:
@@ -99,7 +99,7 @@ def _among(table: Table, name: str, keys: pa.ChunkedArray, most: int) -> Conditi
 
 
 def _filter(table: Table, name: str, text: str) -> Condition | None:
-    """The filter itself for the values that SQL is sure to see as we do. All others pass."""
+    """A filter string as SQL. Values that the database might compare differently from Replen always pass."""
     kind, column, dialect = table.field(name).kind, table.readable(name), table.dialect
     if not text.strip() or len(re.findall(r"[|&]", text)) > _MAX_TERMS or text.count("(") > _MAX_GROUPS:
         return None
@@ -114,7 +114,7 @@ def _filter(table: Table, name: str, text: str) -> Condition | None:
         if pa.types.is_temporal(kind):  # text in any of several forms
             return None
         doubtful.append(sa.func.typeof(column) != "integer")
-    with suppress(ValueError, KeyError, ArithmeticError):  # the core says what is wrong with the filter
+    with suppress(ValueError, KeyError, ArithmeticError):  # `selecting.matching` reports a bad filter
         return sa.or_(_condition(parse_filter(text), column, kind, dialect), *doubtful)
     return None
 

@@ -46,7 +46,7 @@ def read(connection: sa.Connection, table: Table, query: Query) -> Iterator[pa.T
 
 
 def read_postgresql(address: Address, snapshot: Snapshot | None, table: Table, query: Query) -> Iterator[pa.Table]:
-    """The driver takes its fast path, COPY, only for a statement without parameters. So values are quoted."""
+    """Read through the Arrow driver. Values are inlined, as it uses COPY only for a statement without parameters."""
     from adbc_driver_manager import AdbcStatement, Error
     from adbc_driver_postgresql import StatementOptions
     from sqlalchemy.dialects.postgresql.base import PGDialect

@@ -13,6 +13,7 @@ _FEW_SPANS = 200
 
 
 def inside(connection: sa.Connection, table: Table, scope: Query | None) -> list[Condition]:
+    """The conditions that select exactly the rows in `scope`."""
     if scope is None:
         return []
     found = []
@@ -33,9 +34,10 @@ def _in_spans(connection: sa.Connection, table: Table, scope: Query) -> Conditio
 
 
 def _passing(connection: sa.Connection, table: Table, query: Query, others: list[Condition]) -> Condition:
-    """The database numbers the field's distinct values, and the core says which pass.
+    """The exact condition for one filter string.
 
-    So no value has to survive the way back, and no collation has a say.
+    The database numbers the field's distinct values, and Replen tells it the numbers of those that pass. So no value
+    has to be converted back, and the collation does not matter.
     """
     (name,) = query.tested
     field, column = table.field(name), exact(table, name)
@@ -65,5 +67,5 @@ def _no_number(name: str) -> sa.Label:
 
 
 def row_number() -> sa.ColumnElement:
-    """In any order, though SQL Server insists on being given one."""
+    """Numbers the rows in any order. SQL Server requires an ORDER BY, so it gets a constant one."""
     return sa.func.row_number().over(order_by=sa.select(sa.null()).scalar_subquery())

@@ -14,7 +14,10 @@ _idle: dict[tuple[Address, Snapshot | None], tuple[Any, ExitStack]] = {}
 
 @contextmanager
 def session(address: Address, snapshot: Snapshot | None) -> Iterator[Any]:
-    """To be left outside any transaction. A new one is dear, as the driver reads every type and column there is."""
+    """A connection, which the caller must leave outside any transaction.
+
+    It is reused because a new one is slow: the driver reads every type and column in the database.
+    """
     key = address, snapshot
     idle = _idle.pop(key, None)
     connection, opened = idle or _connect(address)

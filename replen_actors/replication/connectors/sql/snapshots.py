@@ -17,12 +17,14 @@ _REWRITTEN = """
 
 @dataclass(frozen=True)
 class Snapshot:
+    """An exported snapshot. It is valid for as long as the master's transaction stays open."""
+
     name: str
     visit: str
-    """Tells it from all others, which the server's name for it does not."""
+    """A random id that keeps caches apart, because the server may use a snapshot's name again."""
 
     def enter(self, execute: Callable[[str], object], failure: type[Exception]) -> None:
-        """In a new, repeatable-read transaction. PostgreSQL takes no parameter here."""
+        """Make a new repeatable-read transaction see this snapshot. PostgreSQL takes no parameter here."""
         try:
             execute(f"SET TRANSACTION SNAPSHOT {sa.literal(self.name).compile(compile_kwargs={'literal_binds': True})}")
         except failure:
@@ -30,9 +32,10 @@ class Snapshot:
 
 
 def refuse_rewritten(first_column: Callable[[str], Iterable[str]]) -> None:
-    """Call after reading. After TRUNCATE, and some kinds of ALTER TABLE, an older snapshot sees no rows.
+    """Start over if a table that was just read has been rewritten since the snapshot.
 
-    To lock the tables instead would hold the ERP up, and the readers behind it.
+    After TRUNCATE, and some kinds of ALTER TABLE, an older snapshot sees no rows. Locking the tables instead would hold
+    up the ERP.
     """
     for table in first_column(_REWRITTEN):
         raise StartOver(f"the source's table {table} was truncated or rewritten after the snapshot was taken")

@@ -1,4 +1,4 @@
-"""Load Arrow rows into a temporary table that is typed as another."""
+"""Loads Arrow rows into SQL tables, mostly temporary ones that have the column types of a target."""
 
 import uuid
 from collections.abc import Collection, Iterable, Sequence
@@ -26,14 +26,17 @@ def temporary_name(connection: sa.Connection) -> str:
 
 
 def temporary(connection: sa.Connection, *columns: sa.Label) -> sa.TableClause:
-    """An empty table, until the connection closes. SQL Server would drop it at once if this had parameters."""
+    """Create an empty table that lasts until the connection closes.
+
+    The statement has no parameters, because SQL Server would then drop the table at once.
+    """
     name, select = temporary_name(connection), sa.select(*columns).where(sa.false())
     connection.execute(select.into(name, temporary=True))
     return clause(name, select.selected_columns.keys())
 
 
 def like(connection: sa.Connection, table: Table, names: Sequence[str]) -> sa.TableClause:
-    """Its columns are c0, c1 and so on."""
+    """Create a temporary table with the types of these fields. Its columns are c0, c1 and so on."""
     columns = (table.column(name).label(f"c{place}") for place, name in enumerate(names))
     return temporary(connection, *columns)
 
@@ -47,7 +50,7 @@ def has_key(table: Table, names: Sequence[str], staged: Sequence[sa.ColumnElemen
 
 
 def stage_keys(connection: sa.Connection, table: Table, keys: pa.Table) -> sa.ColumnElement[bool]:
-    """Returns the condition that a row of `table` has one of them."""
+    """Load `keys` into a temporary table, and return the condition that a row of `table` has one of them."""
     fields = [table.field(name) for name in keys.column_names]
     keys = keys.drop_null()
     for name, field in zip(keys.column_names, fields, strict=True):
@@ -67,7 +70,7 @@ def load(
     verbatim: Collection[str] = (),
     is_temporary: bool = True,
 ) -> int:
-    """The columns of `parts`, `fields` and `staged` go together by their places. Returns the number of rows."""
+    """Load the rows, and return their number. The columns of `parts`, `fields` and `staged` match by position."""
     count, dialect = 0, connection.dialect.name
     for part in parts:
         for batch in part.to_batches(max(_VALUES_PER_LOAD // len(fields), 1)):
@@ -76,7 +79,7 @@ def load(
                 columns = [_fitted(values, field, dialect, field.name in verbatim) for values, field in pairs]
                 (_copy if dialect == "postgresql" else _insert)(connection, staged, fields, columns)
                 count += batch.num_rows
-    if dialect == "postgresql" and is_temporary:  # it never looks at one unasked
+    if dialect == "postgresql" and is_temporary:  # it never analyses a temporary table by itself
         connection.exec_driver_sql("SET LOCAL default_statistics_target = 10")
         connection.exec_driver_sql(f"ANALYZE {connection.dialect.identifier_preparer.quote(staged.name)}")
     return count
@@ -99,6 +102,7 @@ def _length(field: Field) -> int | None:
 
 
 def _fitted(values: pa.Array, field: Field, dialect: str, is_verbatim: bool) -> pa.Array:
+    """The values in a type that the field takes, or an error that names one which does not fit."""
     kind, own = field.kind, value_type(values.type)
     if is_verbatim and is_bytes(own) and not is_bytes(kind):
         if dialect != "sqlite":
@@ -168,7 +172,7 @@ def _insert(
 
 
 def _for_sqlite(values: pa.Array, field: Field) -> list[Any]:
-    """It has only integers, floats, text and bytes."""
+    """The values as integers, floats, text or bytes, which are all that SQLite has."""
     if pa.types.is_decimal(values.type):
         encoded = pc.dictionary_encode(widened(values), "encode")
         numbers = [

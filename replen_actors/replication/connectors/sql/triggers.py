@@ -12,7 +12,7 @@ from replen_actors.settings.replication import Subjob
 
 
 def trigger_statements(database: SqlDatabase, subjob: Subjob) -> list[str]:
-    """For the driver to run as they are, one at a time and without parameters."""
+    """The statements that create a subjob's change log. Run them one at a time, without parameters."""
     if not subjob.actions_table:
         raise InputError('it has no change log. Give it method = "actions" and an actions_table.')
     table = database.describe(subjob.source.table)
@@ -24,7 +24,7 @@ def trigger_statements(database: SqlDatabase, subjob: Subjob) -> list[str]:
 
 
 def _source_key(table: Table, subjob: Subjob) -> list[str]:
-    """As for a route, a key may name a target field, which may be a constant."""
+    """The key under the source's names. As in `Route.key`, the settings may name a target field or a constant."""
     names = []
     for name in subjob.key:
         rule = subjob.fields.get(find_name(name, list(subjob.fields)) or "")

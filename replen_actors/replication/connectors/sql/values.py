@@ -31,7 +31,7 @@ def unfit(field: str, value: object, why: str) -> InputError:
 
 
 def from_python(values: Sequence[Any], kind: pa.DataType, field: str) -> pa.Array:
-    """A driver's values, which in SQLite may be of any types at once."""
+    """Convert a driver's values to Arrow. In SQLite, one column may hold values of several types."""
     if len(set(map(type, values)) - {type(None)}) <= 1:
         with suppress(*_NO_CAST):
             return convert(pa.array(values), kind, field)
@@ -39,7 +39,7 @@ def from_python(values: Sequence[Any], kind: pa.DataType, field: str) -> pa.Arra
 
 
 def convert(values: pa.Array, kind: pa.DataType, field: str, may_round: bool = False) -> pa.Array:
-    """With `may_round`, a decimal may lose its last places, though never all of its digits."""
+    """Convert values to `kind`. With `may_round`, a decimal may lose its last places, but never all its digits."""
     if values.type == kind:
         return values
     values = widened(values)
@@ -54,12 +54,13 @@ def convert(values: pa.Array, kind: pa.DataType, field: str, may_round: bool = F
 
 
 def widened(values: pa.Array) -> pa.Array:
-    """Arrow has few functions for the short decimals that the store keeps."""
+    """Short decimals as decimal128, because Arrow has few functions for those that the store keeps."""
     is_short = _types.is_decimal(values.type) and values.type.bit_width < 128
     return values.cast(pa.decimal128(values.type.precision, values.type.scale)) if is_short else values
 
 
 def by_distinct(values: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Apply `change` once to each distinct value."""
     encoded = pc.dictionary_encode(values)
     if _types.is_dictionary(values.type):  # it may hold values that no row uses
         used = pc.dictionary_encode(encoded.indices)
@@ -68,7 +69,7 @@ def by_distinct(values: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.
 
 
 def _cast(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """Only where Arrow's cast fails rather than lose something."""
+    """Arrow's own cast, for the pairs of types where it fails rather than lose something. Otherwise None."""
     own = values.type
     is_exact = _types.is_integer(own) or _types.is_decimal(own)
     if _types.is_decimal(kind) and _types.is_integer(own):

@@ -61,7 +61,7 @@ class SqlTransaction:
             self.connection.commit()
 
     def _copy(self, table: Table, change: Change, rows: Iterable[pa.Table]) -> int:
-        """With no rows to compare them with, and a primary key that finds repeats, rows go straight in."""
+        """Load rows straight into the table. There are none to compare with, and its primary key finds repeats."""
         names = change.schema.names
         fields = _fields(table, names, change.key)
         into = clause(table.name, [field.name for field in fields], table.schema)
@@ -69,7 +69,7 @@ class SqlTransaction:
         return staging.load(self.connection, into, fields, parts, change.verbatim, is_temporary=False)
 
     def _planned(self, change: Change) -> Table:
-        """A new table for the rows. A dry run's is temporary."""
+        """Describe the table to create for the rows. In a dry run it is temporary."""
         dialect, wanted = self.connection.dialect.name, list(change.schema)
         if change.update_counter and not find_name(change.update_counter, change.schema.names):
             wanted.append(pa.field(change.update_counter, pa.int64()))
@@ -107,6 +107,8 @@ def _definition(table: Table, is_temporary: bool) -> sa.Table:
 
 
 class _Put:
+    """Applies one change through a temporary table. A dry run counts the rows that each statement would touch."""
+
     def __init__(self, connection: sa.Connection, table: Table, change: Change, is_dry: bool) -> None:
         self._connection, self._table, self._change, self._is_dry = connection, table, change, is_dry
         self._counter = table.field(change.update_counter).name if change.update_counter else None

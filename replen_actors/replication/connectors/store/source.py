@@ -20,6 +20,8 @@ _BATCH_ROWS = 1 << 17
 
 @dataclass(frozen=True)
 class StoreSource(Unindexed):
+    """Reads the published tables that these manifests describe."""
+
     store: Storage
     manifests: Mapping[str, Manifest]
 

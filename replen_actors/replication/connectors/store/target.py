@@ -1,4 +1,4 @@
-"""The store as a target: a block's rows are cleaned and put aside, for the master to work in."""
+"""The store as a target. A linked job cleans and stages a block's rows, and `store_commit` publishes them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -27,7 +27,7 @@ FILE_ROWS = BATCH_ROWS // 2
 
 @dataclass(frozen=True)
 class Rule:
-    """A `Change` in the store's own names."""
+    """What a `Change` does, with the store's own table and column names."""
 
     table: str
     key: tuple[str, ...]
@@ -39,17 +39,17 @@ class Rule:
 
 @dataclass(frozen=True)
 class Scope:
-    """The owner's rows that meet both conditions, so by default all."""
+    """The subjob's rows that a change may remove: those that meet both conditions, so by default all."""
 
     counter: str | None = None
     spans: tuple[Span, ...] = ()
     keys: str | None = None
-    """A file of clean keys."""
+    """The path of a file with the cleaned keys."""
 
 
 @dataclass(frozen=True)
 class Staged:
-    """One `put`, as plain data that pydantic can write as JSON."""
+    """The outcome of one `put`, which a linked job returns to the master as JSON."""
 
     rule: Rule
     files: tuple[DataFile, ...]
@@ -58,12 +58,12 @@ class Staged:
     is_numbered: bool
     """Whether each row has an entry number that no other in its file has."""
     voided: str | None = None
-    """A file with the keys of rows that cleaning left out. If one was stored, it is no item's line any more."""
+    """The path of a file with the keys of rows that cleaning left out. Stored rows with those keys must go."""
 
 
 @dataclass(frozen=True)
 class StoreTarget(Target):
-    """For one subjob. Its run holds the store, so nobody else moves the checkpoint."""
+    """The store as the target of one subjob. Its run holds the store, so nobody else changes the checkpoint."""
 
     capabilities = Capabilities(is_committed_by_master=True)
 
@@ -92,7 +92,7 @@ class StoreTransaction(Transaction):
         self.staged: list[Staged] = []
 
     def put(self, change: Change, rows: Iterable[pa.Table]) -> RowCounts:
-        """Nothing is counted until the master has the rows compared."""
+        """Clean and stage the rows. The counts are zero, as the rows are compared only when the master commits."""
         store, table = self._target.store, table_to_fill(change.table)
         cleaner = StreamCleaner(table, self._owner, self._target.reading, change.schema.names, change.key)
         verbs = () if change.replaces else tuple(sorted(change.verbs))
@@ -140,6 +140,7 @@ def _is_numbered(entry_nos: pa.ChunkedArray) -> bool:
 
 
 def _gathered(batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Join small batches into tables of at least `FILE_ROWS` rows."""
     pending: list[pa.Table] = []
     count = 0
     for rows in filter(None, batches):

@@ -1,4 +1,7 @@
-"""The chunks that work staged rows into the store: check keys, compare with the stored rows, and strike rows out."""
+"""The tasks that work staged rows into the store: check keys, compare with the stored rows, and strike rows out.
+
+To strike a row out is to write its file again without it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,7 +31,7 @@ _KEY_ADVICE = "Add the fields that tell them apart to `key`, or filter one out."
 
 @dataclass(frozen=True)
 class _Sides:
-    """One part of the new rows is held in memory, and the stored files pass by it one at a time."""
+    """A base for tasks that hold one part of the new rows in memory, and read the stored files one at a time."""
 
     store: Storage
     subjob: str
@@ -82,7 +85,7 @@ class RefuseRepeats(_Sides):
 
 @dataclass(frozen=True)
 class Struck:
-    """Rows to leave out of a file. Their places are the part `number` of what was put aside."""
+    """The rows to leave out of one file. Their positions are in batch `number` of the file `places`."""
 
     file: str
     rows: int
@@ -92,6 +95,8 @@ class Struck:
 
 @dataclass(frozen=True)
 class Compared:
+    """What `CompareRows` found: the counts, and the rows to strike out of each file."""
+
     counts: RowCounts
     struck: tuple[Struck, ...]
     places: str
@@ -99,7 +104,7 @@ class Compared:
 
 @dataclass(frozen=True)
 class CompareRows(_Sides):
-    """Strike the stored rows that go, and the new ones that are not needed. An equal row stays where it is."""
+    """Finds the stored rows that must go, and the new ones that are not needed. An unchanged row stays in its file."""
 
     rule: Rule
     scopes: tuple[Scope, ...]
@@ -152,7 +157,7 @@ class CompareRows(_Sides):
 
 
 class _Pairing:
-    """What a rule does to the stored rows and, once it has seen them all, to the new ones."""
+    """Pairs stored rows with new ones by key. Call `going` for each stored file, and then `unwanted` and `counts`."""
 
     def __init__(self, rule: Rule, keys: Keys, values: Sequence[str]) -> None:
         self._rule, self._keys, self._values = rule, keys, values
