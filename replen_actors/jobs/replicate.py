@@ -101,6 +101,8 @@ class _Subjob:
         subjob = settings.subjobs[name]
         self._context, self._subjob, to = context, subjob, subjob.to.connection
         self._committer = None if to else StoreCommitter(context, name)
+        local_numbers = source.capabilities.has_local_numbers
+        target = self._committer.target(local_numbers) if self._committer else connect(claim.folder, to or "")
         targets = _targets(settings, subjob)
         others = {each for n, other in settings.subjobs.items() if n != name for each in _targets(settings, other)}
         self.targets = set(targets)
@@ -111,7 +113,7 @@ class _Subjob:
             subjob,
             source,
             origin_of(settings, subjob.source.connection),
-            self._committer.target() if self._committer else connect(claim.folder, to or ""),  # type: ignore[arg-type]
+            target,  # type: ignore[arg-type]
             frozenset(targets[each] for each in self.targets & others),
             _secrets(context),
             context.catalog.store,

@@ -51,6 +51,8 @@ class Capabilities:
     """As a target, it does not record who wrote a row, so only a subjob's filters keep it from deleting others'."""
     is_committed_by_master: bool = False
     """As a target, it only stages a block. The master, which is then its only writer, commits rows and checkpoint."""
+    has_local_numbers: bool = False
+    """As a source, its text may write numbers with the `decimal_separator` of the settings, rather than a point."""
     may_give_invalid_times: bool = False
     """As a source, it may give dates and times such as PostgreSQL's `infinity`, so its rows are checked for them."""
 

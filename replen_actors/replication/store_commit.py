@@ -61,10 +61,10 @@ class StoreCommitter:
             self._refuse_files(current)
         self._checkpoint = self._checkpoint_in(current)
 
-    def target(self) -> Target:
-        settings = self._settings
-        is_export = settings.kind_of(settings.subjobs[self._subjob].source) == "folder"
-        reading = settings.reading if is_export else settings.reading.model_copy(update={"decimal_separator": "."})
+    def target(self, has_local_numbers: bool = False) -> Target:
+        """The store as linked jobs write to it. `has_local_numbers` is the source's capability of that name."""
+        settings, plain_numbers = self._settings, {"decimal_separator": "."}
+        reading = settings.reading if has_local_numbers else settings.reading.model_copy(update=plain_numbers)
         return StoreTarget(self._context.catalog.store, reading, tuple(settings.sales_profiles), self._checkpoint)
 
     def commit(self, staged: Sequence[Staged], checkpoint: Checkpoint, may_wait: bool = False) -> Plan[RowCounts]:

@@ -25,7 +25,7 @@ from replen_actors.settings.replication import Connection
 class FileFolder(Unindexed, Target):
     """A folder of files as a source or a target. A table is a file in it, or a folder of files."""
 
-    capabilities = Capabilities(can_update_rows=False, may_give_invalid_times=True)  # Parquet can hold any number
+    capabilities = Capabilities(can_update_rows=False, has_local_numbers=True, may_give_invalid_times=True)
 
     storage: Storage
     ending: str
