@@ -174,12 +174,8 @@ class StoreCommitter:
         total = self._deleted_in_run
         if now and total > self._ledger_rows * MAX_SHRINK and not self._context.claim.options.allow_shrink:
             whose = f", with those of {' and '.join(ledger.gone)}, which is gone" if deserted else ""
-            self._refuse(
-                InputError(
-                    f"this run would delete {total:,} of the ledger's {self._ledger_rows:,} entries{whose}, so it "
-                    "stops here. If that is meant, run with --allow-shrink."
-                )
-            )
+            what = f"this run would delete {total:,} of the ledger's {self._ledger_rows:,} entries{whose}"
+            self._refuse(InputError(f"{what}, so it stops here. If that is meant, run with --allow-shrink."))
 
     def _refuse(self, error: InputError) -> None:
         """Raise the error. A dry run only warns, because it is how one finds out what would be deleted."""

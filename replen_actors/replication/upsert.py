@@ -103,11 +103,8 @@ class TableUpsert:
             yield from refuse_repeats(natural, new, self._meeting(reach(natural)), True)
         self.new, self.counts = (*self.new, *new), self.counts + counts
         self.lost += max(counts.deleted - counts.added, 0) if rule.replaces else counts.deleted
-        self.source = replace(
-            self.source,
-            rows=self.source.rows + counts.added - counts.deleted,
-            entry_nos=hull([self.source.entry_nos, *(file.entry_nos for file in new)]),
-        )
+        entry_nos = hull([self.source.entry_nos, *(file.entry_nos for file in new)])
+        self.source = replace(self.source, rows=self.source.rows + counts.added - counts.deleted, entry_nos=entry_nos)
 
     def _meeting(self, spans: Sequence[Span] | None) -> SortedSet:
         """The subjob's files that may hold an entry number in `spans`. None selects all its files."""

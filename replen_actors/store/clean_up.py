@@ -80,9 +80,8 @@ def forget_old_runs(connection: sa.Connection, keep_days: float, now: float) -> 
 
     The caller need not hold the store.
     """
-    unsent = sa.select(notifications.c.run_id).where(
-        notifications.c.source.is_not(None), notifications.c.due_at.is_not(None)
-    )
+    is_unsent = notifications.c.source.is_not(None) & notifications.c.due_at.is_not(None)
+    unsent = sa.select(notifications.c.run_id).where(is_unsent)
     named = sa.union(*(sa.select(table.c.run_id) for table in (publications, chunks, queue)), unsent)
     family = sa.select(runs.c.id, runs.c.journal_id).where(runs.c.id.in_(named)).cte(recursive=True)
     family = family.union(sa.select(runs.c.id, runs.c.journal_id).where(runs.c.id == family.c.journal_id))

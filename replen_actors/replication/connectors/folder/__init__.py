@@ -1,7 +1,8 @@
 """The connector for a folder of files, on a local disk or in an object store."""
 
+import fcntl
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -57,9 +58,18 @@ class FileFolder(Unindexed, Target):
     def checkpoint(self, subjob: str) -> Checkpoint:
         return writing.read_state(self.storage, subjob).checkpoint
 
-    def begin(self, subjob: str, is_dry: bool) -> AbstractContextManager[Transaction]:
+    @contextmanager
+    def begin(self, subjob: str, is_dry: bool) -> Iterator[Transaction]:
         sources = [place for each, place in self.sources if each == subjob]
-        return writing.begin(self.storage, subjob, self.ending, sources, is_dry)
+        with ExitStack() as stack:
+            if self.storage.is_local and not is_dry:
+                (own := Path(self.storage.uri, writing.OWN, subjob)).mkdir(parents=True, exist_ok=True)
+                fcntl.flock(stack.enter_context(open(own / "lock", "w")), fcntl.LOCK_EX)
+            transaction = writing.FolderTransaction(self.storage, subjob, self.ending, sources, is_dry)
+            if not is_dry:
+                transaction.discard()  # the files that a killed attempt left
+                stack.callback(transaction.discard)
+            yield transaction
 
 
 def _locate(name: str, connection: Connection, folder: Folder) -> str:

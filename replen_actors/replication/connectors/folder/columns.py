@@ -20,6 +20,7 @@ from replen_actors.ingest.values import clean, trimmed
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import Column, InputTable, Kind
 
+Types = Mapping[str, pa.DataType]
 TEXT, INTEGER, DECIMAL, DATE, BOOLEAN = pa.string(), pa.int64(), pa.decimal128(38, 20), pa.date32(), pa.bool_()
 _YEAR, _MIDNIGHT = r"((19|20|21)\d\d|0001|1753)", r"([T ]0?0:00(:00(\.0+)?)?Z?)?"
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
@@ -52,19 +53,12 @@ def narrowest(kinds: Sequence[pa.DataType]) -> pa.DataType:
 class TypeFinder(Cleaner):
     """Reads every column of a text file under its own header.
 
-    Without `types`, call `survey` to find the types that each column fits. With them, `clean` converts the rows.
+    With empty `types`, call `survey` to find the types that each column fits. With them, `clean` converts the rows.
     """
 
-    def __init__(
-        self,
-        known: InputTable,
-        source: str,
-        reading: Reading,
-        types: Mapping[str, pa.DataType] | None = None,
-        wanted: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, known: InputTable, source: str, reading: Reading, types: Types, wanted: Sequence[str]) -> None:
         super().__init__(known, source, reading)
-        self._known, self._types, self._wanted = known, types or {}, wanted
+        self._known, self._types, self._wanted = known, types, wanted
 
     def begin(self, headers: Sequence[str], all_values: Callable[[str], pa.Array], **style: bool) -> None:
         named = [header for header in headers if header.strip() and not header.startswith("@odata.")]

@@ -119,7 +119,7 @@ class FileTable:
             with self.storage.open(file.name) as source:
                 schema = pq.read_schema(source)
             return {f.name: (value_type(f.type),) for f in schema}
-        finder = TypeFinder(self._known, file.source, self.reading)
+        finder = TypeFinder(self._known, file.source, self.reading, {}, ())
         return finder.survey(files.raw_batches(self.storage, file, None, finder))
 
 

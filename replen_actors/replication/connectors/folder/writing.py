@@ -1,12 +1,9 @@
 """Writes a subjob's blocks as files. Each gets a temporary name and is then moved, and the checkpoint comes last."""
 
-import fcntl
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
 from typing import Annotated
 
 import pyarrow as pa
@@ -21,7 +18,8 @@ from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connectors.folder.places import overlap, split_ending, table_place
 from replen_actors.replication.ports import Change, RowCounts, Transaction, not_unique, would_empty
 
-_OWN = ".replen-subjobs"
+OWN = ".replen-subjobs"
+"""The folder in a target that holds each subjob's state, lock and temporary files."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ _STATE = TypeAdapter(State)
 
 
 def _state_name(subjob: str) -> str:
-    return f"{_OWN}/{subjob}/mark.json"
+    return f"{OWN}/{subjob}/mark.json"
 
 
 def read_state(storage: Storage, subjob: str) -> State:
@@ -48,28 +46,13 @@ def read_state(storage: Storage, subjob: str) -> State:
         raise InputError(f"{storage.uri}/{name} is damaged. Delete it, and run with --reconcile.") from None
 
 
-@contextmanager
-def begin(
-    storage: Storage, subjob: str, ending: str, sources: Sequence[str], is_dry: bool
-) -> Iterator["FolderTransaction"]:
-    with ExitStack() as stack:
-        if storage.is_local and not is_dry:
-            (own := Path(storage.uri, _OWN, subjob)).mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(open(own / "lock", "w")), fcntl.LOCK_EX)
-        transaction = FolderTransaction(storage, subjob, ending, sources, is_dry)
-        if not is_dry:
-            transaction.discard()  # the files that a killed attempt left
-            stack.callback(transaction.discard)
-        yield transaction
-
-
 class FolderTransaction(Transaction):
     """One block in a folder. Its files stay under temporary names until the commit."""
 
     def __init__(self, storage: Storage, subjob: str, ending: str, sources: Sequence[str], is_dry: bool) -> None:
         self._storage, self._subjob, self._is_dry = storage, subjob, is_dry
         self._ending, self._sources = ending, sources
-        self._aside, self._state = f"{_OWN}/{subjob}/aside", read_state(storage, subjob)
+        self._aside, self._state = f"{OWN}/{subjob}/aside", read_state(storage, subjob)
         self.checkpoint = self._state.checkpoint
         self._written: dict[str, tuple[str, int]] = {}
         """By final name, each new file's temporary name and number of rows."""

@@ -20,12 +20,10 @@ def parse_page(name: str, schema: pa.Schema, body: bytes) -> tuple[pa.Table, str
     if not objects.strip():
         return schema.empty_table(), link
     layout = pa.schema([field.with_type(_as_sent(field.type)) for field in schema])
+    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(objects) + 1)
+    parsing = pyarrow.json.ParseOptions(layout, newlines_in_values=True, unexpected_field_behavior="ignore")
     try:
-        sent = pyarrow.json.read_json(
-            pa.BufferReader(objects),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(objects) + 1),
-            pyarrow.json.ParseOptions(layout, newlines_in_values=True, unexpected_field_behavior="ignore"),
-        )
+        sent = pyarrow.json.read_json(pa.BufferReader(objects), reading, parsing)
         columns = list(map(_shortened, sent.columns, schema.types))
         return pa.table(columns, schema.names).cast(schema), link
     except pa.ArrowInvalid as error:
