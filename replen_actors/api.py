@@ -48,13 +48,19 @@ class Result:
 
 
 def calculate(
-    *, work_date: date | str | None = None, settings: Mapping[str, Any] | None = None, **tables: Any
+    *,
+    work_date: date | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    allow_shrink: bool = False,
+    **tables: Any,
 ) -> Result:
     """Calculate in this process, from input tables given by name as frames, Arrow tables or paths.
 
-    `settings` has the shape of `replen.toml`. Bad input raises `InputError`.
+    `settings` has the shape of `replen.toml`. Bad input raises `InputError`. So does input that looks like an accident,
+    unless `allow_shrink` accepts it.
     """
     from replen_actors.planning.local_runner import calculate_in_memory
+    from replen_actors.planning.night import Night
 
     for name in tables.keys() - TABLES.keys():
         raise InputError(f"There is no input table '{name}'. {did_you_mean(name, TABLES)}")
@@ -63,7 +69,8 @@ def calculate(
     chosen = validate(Settings, dict(settings or {}), "settings")
     given = work_date.date() if isinstance(work_date, datetime) else work_date
     day = validate(RunOptions, {"work_date": given}, "calculate()").work_date or chosen.today(time.time())
-    return Result(day, *calculate_in_memory(tables, chosen, day, is_today=work_date is None))
+    night = Night(chosen, day, work_date is None, allow_shrink, option_names=("work_date", "allow_shrink=True"))
+    return Result(day, *calculate_in_memory(tables, night))
 
 
 def read(

@@ -3,11 +3,20 @@
 import sys
 import time
 from argparse import Namespace
+from contextlib import closing, suppress
 
-from replen_actors.errors import InputError
+import pyarrow as pa
+
+from replen_actors.base.storage import Storage
+from replen_actors.errors import InputError, NotFound
+from replen_actors.jobs.last_good_night import baseline_of
 from replen_actors.notifications.recipients import address_problems
 from replen_actors.planning.folder_check import FileReport, FolderCheck
+from replen_actors.planning.night import LastGoodNight
 from replen_actors.settings.folder import Folder
+from replen_actors.state.database import Database
+from replen_actors.store.catalog import Catalog
+from replen_actors.store.files import read_rows
 from replen_actors.tables.inputs import TABLES
 
 
@@ -22,9 +31,19 @@ def _print_file(report: FileReport) -> None:
             print(f"    {label}  {', '.join(parts)}")
 
 
+def _last_good_night(folder: Folder) -> tuple[LastGoodNight | None, pa.Table | None]:
+    with suppress(NotFound), closing(Database.existing(folder)) as database:
+        catalog = Catalog(database, Storage(folder.store))
+        if baseline := baseline_of(catalog, catalog.current()):
+            return baseline.night, baseline.figures and read_rows(
+                catalog.store, "item_quantities", baseline.figures.files
+            )
+    return None, None
+
+
 def check(args: Namespace) -> None:
     folder = Folder.open(args.folder)
-    checked = FolderCheck(folder, folder.settings.today(time.time()))
+    checked = FolderCheck(folder, folder.settings.today(time.time()), *_last_good_night(folder))
     print(f"Jobs: {', '.join(folder.settings.jobs)}\nInput: {folder.input}")
     for name in TABLES:
         reports = [report for report in checked.files if report.file.table == name]

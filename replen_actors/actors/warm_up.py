@@ -22,4 +22,6 @@ def warm_up_linked_job() -> None:
     tables["unposted_sales"] = clean_rows(TABLES["unposted_sales"], pa.Table.from_pylist([entry]), "", 1)
     ledger = clean_rows(LEDGER, pa.Table.from_pylist([entry]), "", 1)
     rules = Rules.resolve(CalculationSettings.model_validate({"defaults": {"stock_cover_days": 1}}), day, {})
-    work_out(ItemInput([ledger], tables), rules).results()
+    work = work_out(ItemInput([ledger], tables), rules)
+    tables["item_quantities"] = work.results()[0]["item_quantities"]
+    work.evidence(rules.work_day, with_orders=True)

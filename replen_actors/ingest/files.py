@@ -76,6 +76,8 @@ class Listing:
     warnings: tuple[str, ...]
     problems: tuple[str, ...]
     """The errors of files that could not be opened."""
+    unfinished: tuple[tuple[str, str], ...] = ()
+    """Each file that is still being written, with the table that it is named after."""
 
 
 def is_hidden(name: str) -> bool:
@@ -98,6 +100,7 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
         raise no_input_folder(folder.uri)
     refuse_unknown_targets(reading)
     files, warnings, problems, companies = [], [], [], set()
+    unfinished = []
     for name in folder.list():
         stem, ending, _ = name_parts(name)
         if is_hidden(name):
@@ -109,6 +112,8 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
         company = next(filter(None, map(company_named, names)), None)
         if is_unfinished(name):
             warnings.append(f"{name} was not read: it is still being written.")
+            whole_name = table or table_named(name_parts(stem)[0], reading)
+            unfinished += [(name, whole_name)] if whole_name else []
         elif company and reading.company and simplify(company) != simplify(reading.company):
             warnings.append(f"{name} was not read: it belongs to another company than {reading.company}.")
         elif table or ending in _WORKBOOKS:
@@ -124,7 +129,7 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
             warnings.append(f"{name} was not read: its name matches no input table. reading.files maps other names.")
     if len(set(map(simplify, companies))) > 1:
         raise InputError(f"The input has the companies {', '.join(sorted(companies))}. Set reading.company to one.")
-    return Listing(tuple(files), tuple(warnings), tuple(problems))
+    return Listing(tuple(files), tuple(warnings), tuple(problems), tuple(unfinished))
 
 
 def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:

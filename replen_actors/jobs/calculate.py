@@ -3,29 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import date
-from functools import partial
 from itertools import pairwise
 
-import pyarrow as pa
-
-from replen_actors.base.arrays import whole
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
-from replen_actors.ingest.checks.unknown_codes import TYPED
 from replen_actors.jobs.calculation_tasks import Calculate, Splice, StoredOutput, StoredRange, files_for
-from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in, refuse_bad_filters
+from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in
+from replen_actors.jobs.last_good_night import Baseline, baseline_of, overview_of
 from replen_actors.jobs.load import load
-from replen_actors.planning.input_check import InputOverview, check_input
-from replen_actors.planning.pipeline import ItemRange, plan_calculation
+from replen_actors.planning.guards.evidence import LINE_TABLES
+from replen_actors.planning.night import Night, plan_night
+from replen_actors.planning.pipeline import ItemRange
 from replen_actors.planning.rules import Rules
 from replen_actors.settings.jobs import CalculateJob
-from replen_actors.store.files import read_file, read_rows
-from replen_actors.store.index import trading_days_of, workload_of
 from replen_actors.store.item_ranges import Share
 from replen_actors.store.manifest import Basis, DataFile, Manifest, Selection
-from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.inputs import LEDGER
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_500_000
 
@@ -55,43 +50,59 @@ class _OnRay:
 
 
 def calculate(context: Context) -> Plan[None]:
-    claim, store = context.claim, context.catalog.store
-    job, items = context.job_as(CalculateJob), claim.options.items
-    published = context.catalog.current() if items else {}
-    chosen_date = _chosen_work_date(context, [published[name] for name in job.tables if name in published])
-    work_date = chosen_date or claim.folder.settings.today(claim.started_at)
+    """The new input and the results are published together, so a run that is stopped leaves both as they were."""
+    claim, catalog, store = context.claim, context.catalog, context.catalog.store
+    job, items, settings = context.job_as(CalculateJob), claim.options.items, claim.folder.settings
+    current = catalog.current()
+    kept: dict[str, Manifest] = {name: current.get(name, Manifest()) if items else Manifest() for name in job.tables}
+    chosen_date = _chosen_work_date(context, [each for each in kept.values() if each.work_date])
+    work_date = chosen_date or settings.today(claim.started_at)
     context.work_date = work_date.isoformat()
-    Rules.resolve(claim.folder.settings, work_date, {})  # a bad formula is refused before anything is loaded
+    Rules.resolve(settings, work_date, {})  # a bad formula is refused before anything is loaded
 
-    tables = yield from load(context, needs_ledger=True, vet=partial(refuse_bad_filters, context))
-    inputs = {name: manifest for name, manifest in tables.items() if name in TABLES}
-    overview, date_option = _overview(store, inputs, checks_codes=not items), None if chosen_date else "--work-date"
-    rules, warnings = check_input(overview, claim.folder.settings, work_date, date_option)
-    context.warnings += warnings
-    if bases := published.get("proposals", Manifest()).bases:  # a few items are calculated as the others were
-        rules = replace(rules, ignored_until=bases[-1].rules.ignored_until, pooled=bases[-1].rules.pooled)
-    work = items_in(store, inputs, items)
+    loaded = yield from load(context, needs_ledger=True)
+    inputs, baseline = loaded.inputs, baseline_of(catalog, current)
+    work = items_in(context, inputs)
     if items and not work.rows:
         context.warnings.append(f"No item in the input matches the filter {items}.")
+    stored_rows = {name: each.rows for name, each in current.items()}
+    overview = replace(
+        overview_of(store, inputs, checks_codes=not items), doubts=loaded.doubts, stored_rows=stored_rows
+    )
+    last = baseline.night if baseline else None
+    night = Night(settings, work_date, not chosen_date, claim.options.allow_shrink, job.tables, not items, last)
+    site = _OnRay(context, inputs | _figures_to_compare(baseline, inputs), work, StoredOutput(store))
+    passed = yield from plan_night(site, overview, night, context.warnings)
 
-    done = yield from plan_calculation(_OnRay(context, inputs, work, StoredOutput(store)), rules, job.tables)
-
-    files = [file for parts in done.parts.values() for file in parts]
+    files = [file for parts in passed.results.parts.values() for file in parts]
     if items:
-        files = yield from _splice(store, {name: published.get(name, Manifest()) for name in job.tables}, files, items)
-    held_by = context.catalog.held_by()
-    basis = Basis(context.lease.run_id, items, {name: held_by[name] for name in inputs}, done.rules)
+        files = yield from _splice(store, kept, files, items)
+    held_by = catalog.held_by() | dict.fromkeys(loaded.changed, catalog.next_number())
+    basis = Basis(
+        context.lease.run_id, items, {name: held_by[name] for name in inputs}, passed.results.rules, passed.accepted
+    )
     results: dict[str, Manifest] = {
         name: Manifest(
             (tuple(file for file in files if file.table == name),),
             work_date=work_date,
-            bases=basis.on_top_of(published.get(name, Manifest()).bases),
+            bases=basis.on_top_of(kept[name].bases),
         )
         for name in job.tables
     }
-    context.catalog.publish(context.lease, results, context.clock())
-    context.summary |= asdict(done.summary)
+    catalog.publish(context.lease, loaded.changed | results, context.clock(), passed.is_current)
+    context.summary |= asdict(passed.results.summary)
     context.summary |= {"entries": inputs[LEDGER.name].rows, "store": store.uri, "tables": list(job.tables)}
+
+
+def _figures_to_compare(baseline: Baseline | None, inputs: Mapping[str, Manifest]) -> dict[str, Manifest]:
+    """The last good night's figures are read only if something that they were calculated from has gone or changed."""
+    if not baseline or not baseline.figures:
+        return {}
+    for name in (LEDGER.name, *LINE_TABLES.values()):
+        then, now = (tables.get(name, Manifest()).sources for tables in (baseline.inputs, inputs))
+        if any(now.get(source) != each for source, each in then.items()):
+            return {"item_quantities": baseline.figures}
+    return {}
 
 
 def _chosen_work_date(context: Context, published: Sequence[Manifest]) -> date | None:
@@ -108,29 +119,6 @@ def _chosen_work_date(context: Context, published: Sequence[Manifest]) -> date |
             f"{chosen}. Leave out --work-date, or run all items."
         )
     return kept
-
-
-def _overview(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bool) -> InputOverview:
-    """From the files' indexes and a few small tables. A run of a few items must be quick, and checks no codes."""
-
-    def sets_of(*names: str) -> list[tuple[DataFile, ...]]:
-        return [files for name in names for files in inputs.get(name, Manifest()).sorted_sets]
-
-    def typed_codes(name: str) -> pa.Table:
-        columns = [*TYPED[name], "source", "source_row"]
-        parts = [read_file(store, file, columns=columns) for files in sets_of(name) for file in files]
-        return pa.concat_tables(parts) if parts else pa.table({})
-
-    days = [trading_days_of(store, files) for files in sets_of(LEDGER.name)]
-    tables = {"closed_days": read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)}
-    if not checks_codes:
-        return InputOverview(days, tables, {})
-    traded_at = [whole(each["location_code"]).dictionary for each in days]
-    known = {
-        "items": [workload_of(store, files).items for files in sets_of(LEDGER.name, "items")],
-        "locations": traded_at + [workload_of(store, files).items for files in sets_of("locations")],
-    }
-    return InputOverview(days, tables | {name: typed_codes(name) for name in TYPED}, known)
 
 
 def _splice(

@@ -9,6 +9,7 @@ from replen_actors.base.arrays import numbers, sort_rows, whole
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress, Task
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
+from replen_actors.planning.guards.evidence import COMPARED_FIGURES
 from replen_actors.planning.pipeline import Calculated, ItemInput
 from replen_actors.store.files import read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
@@ -21,7 +22,7 @@ _NO_ITEM = Selection(stop="\0")
 
 def _selections(table: str, items: Selection) -> list[Selection]:
     """The rows of a table that the calculation of these items needs."""
-    if TABLES[table].order[0] != "item_no":
+    if ORDERS[table][0] != "item_no":
         return [EVERYTHING]
     if table == PARAMETERS.name:
         return [_NO_ITEM, Selection(items.start or "\0", items.stop, items.filters)]
@@ -49,6 +50,9 @@ class StoredRange:
                 ledger.append(daily_totals(block) if self.rows > MAX_ROWS_IN_MEMORY else block)
             progress(0)
         tables = {name: self._read_table(name) for name in TABLES if name != LEDGER.name}
+        if last_night := [file for file in self.files if file.table == "item_quantities"]:
+            parts = (read_file(self.store, file, self.items, COMPARED_FIGURES) for file in last_night)
+            tables["item_quantities"] = pa.concat_tables(parts).combine_chunks()
         return ItemInput(ledger, tables, self.item_counter_interval)
 
     def _read_table(self, table: str) -> pa.Table:

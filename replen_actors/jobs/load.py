@@ -1,7 +1,7 @@
-"""The plan that makes the store's input tables mirror the input folder."""
+"""The plan that reads the input folder's changes into the store, for the caller to publish."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Chunk, Plan, Stage
@@ -10,8 +10,10 @@ from replen_actors.errors import InputError, ReplenError
 from replen_actors.ingest.checks.second_exports import Digests, add_digests, refuse_doubled_days
 from replen_actors.ingest.files import BATCH_ROWS, InputFile, Listing, split_file
 from replen_actors.ingest.subjob_sources import how_to_run
+from replen_actors.planning.guards.findings import Finding
+from replen_actors.planning.guards.input_files import file_findings
 from replen_actors.settings.folder import Settings
-from replen_actors.store.compaction import MAX_SHRINK, Merging, refuse_mixed_zeros
+from replen_actors.store.compaction import Merging, refuse_mixed_zeros
 from replen_actors.store.load_tasks import FindRepeats, Pieces, ReadPart, Repeats
 from replen_actors.store.manifest import DataFile, Manifest, SourceState, Span, hull, meets
 from replen_actors.store.ownership import input_listing, present_owners, require_known_owners, yet_to_run
@@ -20,13 +22,21 @@ from replen_actors.tables.inputs import LEDGER, TABLES
 _TRIES = 3
 
 
-def load(
-    context: Context, needs_ledger: bool, vet: Callable[[Mapping[str, Manifest]], None] = lambda tables: None
-) -> Plan[dict[str, Manifest]]:
-    """Returns the manifests of all tables, results included, as they are after the load.
+@dataclass(frozen=True)
+class Loaded:
+    """The input as the folder has it tonight. Its new files are written, but nothing is published yet."""
 
-    `vet` sees them first, and may refuse them while the store is still unchanged.
-    """
+    before: dict[str, Manifest]
+    """All tables as they are published, results included."""
+    changed: dict[str, Manifest]
+    doubts: list[Finding]
+
+    @property
+    def inputs(self) -> dict[str, Manifest]:
+        return {name: manifest for name, manifest in (self.before | self.changed).items() if name in TABLES}
+
+
+def load(context: Context, needs_ledger: bool) -> Plan[Loaded]:
     folder, settings = Storage(context.claim.folder.input), context.claim.folder.settings
     current = context.catalog.current()
     inputs = {name: current.get(name, Manifest()) for name in TABLES}
@@ -39,25 +49,15 @@ def load(
     else:
         raise ReplenError(f"Files in {folder.uri} kept changing while they were read. Run again once they are whole.")
 
-    before, after = (tables.get(LEDGER.name, Manifest()).rows for tables in (current, current | changed))
-    if needs_ledger and not after:
+    if needs_ledger and not (inputs | changed)[LEDGER.name].rows:
         place = " and ".join(present_owners(settings, LEDGER.name, inputs[LEDGER.name]))
         raise InputError(
             f"The ledger is empty: {LEDGER.name} {f'of {place}' if place else f'in {folder.uri}'} has no rows."
         )
-    if after < before * (1 - MAX_SHRINK) and not context.claim.options.allow_shrink:
-        gone = [name for change in changes if change.table == LEDGER.name for name in change.gone]
-        lacking = " and ".join(name for name in gone if inputs[LEDGER.name].sources[name].is_subjob)
-        raise InputError(
-            f"This load would shrink the ledger from {before:,} to {after:,} entries, so nothing was changed. "
-            f"Put back {lacking or 'the missing files'}, or run with --allow-shrink if that is meant."
-        )
-    vet(current | changed)
-    if changed:
-        context.catalog.publish(context.lease, changed, context.clock())
     context.warnings += listing.warnings
     context.summary["files_read"] = [file.source for change in changes for file in change.to_read]
-    return current | changed
+    filled = [name for name in TABLES if present_owners(settings, name, inputs[name])]
+    return Loaded(current, changed, list(file_findings(folder, listing, filled)))
 
 
 def _listing(context: Context, inputs: Mapping[str, Manifest], needs_ledger: bool) -> Listing:
@@ -80,7 +80,7 @@ def _listing(context: Context, inputs: Mapping[str, Manifest], needs_ledger: boo
     if needs_ledger and LEDGER.name in without_files and not owners[LEDGER.name]:
         lack = f"There is no file or folder named {LEDGER.name} in {folder.input}."
         raise InputError(" ".join([lack, *listing.warnings]))
-    return Listing(files, tuple(warnings), ())
+    return replace(listing, files=files, warnings=tuple(warnings))
 
 
 def _apply(

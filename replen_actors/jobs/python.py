@@ -1,12 +1,12 @@
 """The plan of a job that calls a user's function."""
 
-from functools import partial
-
 from replen_actors.base.tasks import Chunk, Plan, Stage
 from replen_actors.engine.context import Context
-from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in, refuse_bad_filters
+from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in
 from replen_actors.jobs.load import load
 from replen_actors.jobs.user_code import CallFunction
+from replen_actors.planning.guards.findings import refuse_unless_accepted
+from replen_actors.planning.guards.table_sizes import shrunk_ledger, shrunk_tables
 from replen_actors.queue.manager import STORE
 from replen_actors.settings.jobs import PythonJob
 from replen_actors.store.item_ranges import Share
@@ -22,8 +22,14 @@ def call_python(context: Context) -> Plan[None]:
     if not job.works_on_items:
         yield Stage("running", (Chunk(call(None), 0, label=job.call),), ("",))
         return
-    tables = yield from load(context, needs_ledger=False, vet=partial(refuse_bad_filters, context, also="items"))
-    found = items_in(context.catalog.store, tables, claim.options.items, also="items")
+    loaded = yield from load(context, needs_ledger=False)
+    found = items_in(context, loaded.inputs, also="items")
+    if not claim.options.allow_shrink:
+        before, now = ({name: each.rows for name, each in tables.items()} for tables in (loaded.before, loaded.inputs))
+        shrunk = [*shrunk_ledger(before, now), *shrunk_tables(before, now)]
+        refuse_unless_accepted(shrunk, (), "--allow-shrink")
+    if loaded.changed:
+        context.catalog.publish(context.lease, loaded.changed, context.clock())
     context.lease.let_go(STORE)
     work = Share(found.selection, found.work.by_count(), found.filter)
     even = max(work.rows // (len(context.linked_jobs) * CHUNKS_PER_LINKED_JOB), 1)

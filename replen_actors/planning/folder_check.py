@@ -1,49 +1,42 @@
 """`replen check`: read a whole input folder without storing it, and say what is wrong and what looks wrong.
 
-The ledger may not fit in memory, so only each SKU's stock is kept of it. The planning pipeline then runs on that, and
-so finds what a run would refuse.
+It calculates the night in memory, between the same guards as a run, and drops the results.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from replen_actors.base.arrays import (
-    QUANTITY,
     SKU,
     day_from_number,
-    from_numbers,
+    day_number,
     numbers,
     plain,
-    repeated,
     sort_rows,
     whole,
 )
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
 from replen_actors.ingest.checks.ledger_dates import refuse_stale, review_trading
-from replen_actors.ingest.checks.repeats import find_repeats
 from replen_actors.ingest.cleaning import Cleaner
 from replen_actors.ingest.files import InputFile, Listing, cleaner_of, list_input, read_file
 from replen_actors.ingest.subjob_sources import subjobs_filling, table_to_fill
-from replen_actors.planning.input_check import check_input
-from replen_actors.planning.inventory.entries import COLUMNS
-from replen_actors.planning.local_runner import run_pipeline
-from replen_actors.planning.memory_input import LedgerFacts, MemoryInput, pack_entries, sorted_without_repeats
+from replen_actors.planning.guards.input_files import file_findings
+from replen_actors.planning.local_runner import run_night
+from replen_actors.planning.memory_input import MemoryInput, PackedLedger, sorted_without_repeats
+from replen_actors.planning.night import LastGoodNight, Night
 from replen_actors.planning.parameters import refuse_bad_rows
 from replen_actors.settings.folder import Folder
 from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
 from replen_actors.tables.schemas import schema_of
 
 OVERDUE_DAYS = 60
-OLDER_DAYS = 2
-NEGATIVE_SHARE = 0.2
-"""With more SKUs than this below zero, the ledger probably starts after the stock came in."""
 _DUE = {"purchase_lines": "expected_receipt_date", "sales_lines": "shipment_date", "transfer_lines": "receipt_date"}
 
 
@@ -59,28 +52,23 @@ class FileReport:
     is_readable: bool = False
 
 
-def _summed(moves: list[pa.Table]) -> pa.Table:
-    """Each SKU's stock."""
-    rows = sort_rows(pa.concat_tables(moves), SKU)
-    firsts = np.flatnonzero(np.any([np.diff(numbers(rows[name]), prepend=np.int32(-1)) != 0 for name in SKU], axis=0))
-    return rows.select(SKU).take(firsts).append_column("stock", [np.add.reduceat(numbers(rows["stock"]), firsts)])
-
-
 class FolderCheck:
     """Checks a folder's input, and holds what it found: `files`, `problems` that would stop a run, and `warnings`."""
 
-    def __init__(self, folder: Folder, today: date) -> None:
+    def __init__(
+        self, folder: Folder, today: date, last: LastGoodNight | None = None, figures: pa.Table | None = None
+    ) -> None:
+        """`figures` are the `item_quantities` of the `last` good night."""
         self._settings, self._input, self._today = folder.settings, Storage(folder.input), today
         has_input = folder.needs_input or self._input.exists()
-        listing = list_input(self._input, folder.settings.reading) if has_input else Listing((), (), ())
+        self._listing = listing = list_input(self._input, folder.settings.reading) if has_input else Listing((), (), ())
         self.filled = {name: subjobs for name in TABLES if (subjobs := subjobs_filling(folder.settings, name))}
         """By table, the subjobs that fill it."""
         self.files = [FileReport(file, cleaner_of(file)) for file in listing.files]
         self.problems = list(listing.problems)
         self.warnings = list(listing.warnings)
         self._tables = {name: table.schema.empty_table() for name, table in TABLES.items() if table is not LEDGER}
-        self._facts = LedgerFacts()
-        self._balances: list[pa.Table] = []
+        self._ledger = PackedLedger()
 
         self._check_subjobs()
         for report in self.files:
@@ -93,7 +81,7 @@ class FolderCheck:
             refuse_bad_rows(self._tables[PARAMETERS.name], self._settings.sales_profiles)
         if all(report.is_readable for report in self.files if report.file.table == LEDGER.name):
             with self._noting(self.problems):
-                self._try_planning(self._check_ledger())
+                self._try_night(last, figures)
 
     @staticmethod
     @contextmanager
@@ -129,10 +117,7 @@ class FolderCheck:
             if name != LEDGER.name:
                 self._tables[name] = pa.concat_tables([self._tables[name], rows]).combine_chunks()
                 continue
-            self._facts.note(rows)
-            self._balances.append(rows.select(SKU).append_column("stock", pa.array(numbers(rows["quantity"]))))
-            if sum(map(len, self._balances)) > 3 * len(self._balances[0]):  # seldom, or the work would be quadratic
-                self._balances = [_summed(self._balances)]
+            self._ledger.add(rows)
         report.is_readable = True
         if name == PARAMETERS.name and report.cleaner.unread:
             self.warnings.append(
@@ -140,48 +125,54 @@ class FolderCheck:
                 "`replen init` lists the parameters. Start a header with # to mark it as a note."
             )
 
-    def _check_ledger(self) -> list[pa.Table]:
-        """Returns a packed stand-in for the ledger, with one entry for each SKU."""
-        if not self._balances and LEDGER.name in self.filled:
-            return []
-        if not self._balances:
+    def _try_night(self, last: LastGoodNight | None, figures: pa.Table | None) -> None:
+        if not self._ledger.blocks and LEDGER.name not in self.filled:
             raise InputError(f"The ledger is empty: {self._input.uri} has no {LEDGER.name} with rows.")
-        balances = _summed(self._balances)
-        self._warn(balances)
-        self._facts.refuse_second_exports()
-        if len(twice := pa.array(self._facts.repeated_entry_nos())):
-            files = (report.file for report in self.files if report.file.table == LEDGER.name)
-            parts = (rows for file in files for rows in read_file(self._input, file))
-            find_repeats(LEDGER, pa.concat_tables(rows.filter(pc.is_in(rows["entry_no"], twice)) for rows in parts))
-        stock, count = from_numbers(numbers(balances["stock"]), QUANTITY), len(balances)
-        entries = [*balances.select(SKU).columns, pa.repeat(self._today, count), repeated("Purchase", count), stock]
-        return [pack_entries(pa.table(entries, COLUMNS))]
-
-    def _try_planning(self, ledger: list[pa.Table]) -> None:
-        given = MemoryInput(ledger, self._facts.trading_days, self._tables)
-        overview = given.overview()
-        # What a subjob is yet to fill is not at hand, so nothing is checked against it.
-        known = {name: codes for name, codes in overview.known_codes.items() if ledger and name not in self.filled}
-        rules, warnings = check_input(replace(overview, known_codes=known), self._settings, self._today, None)
-        self.warnings += warnings
+        if self._ledger.blocks:
+            self._warn_of_dates()
+        readers = [partial(read_file, self._input, each.file) for each in self.files if each.file.table == LEDGER.name]
+        given = MemoryInput(self._ledger.without_repeats([*readers]), self._tables)
         if not self._settings.reading.leading_zeros_matter:
             given.refuse_item_codes_without_zeros()
-        if not self.filled.keys().isdisjoint(("items", "item_units_of_measure")):  # the lines' units are unknown
-            self._tables.update(
-                {name: table.schema.empty_table() for name, table in TABLES.items() if table.has_document_lines}
-            )
-        if not self.problems:  # the pipeline takes only input that is otherwise sound
-            run_pipeline(given, rules)
+        if self.problems:  # the pipeline takes only input that is otherwise sound
+            return
 
-    def _warn(self, balances: pa.Table) -> None:
-        trading = review_trading(self._facts.trading_days, self._today)
+        # What subjobs fill is not at hand, so nothing is checked against it.
+        if not self.filled.keys().isdisjoint(("items", "item_units_of_measure")):  # the lines' units are unknown
+            self._tables |= {
+                name: table.schema.empty_table() for name, table in TABLES.items() if table.has_document_lines
+            }
+        overview = given.overview()
+        overview = replace(
+            overview,
+            rows={report.file.table: overview.rows[report.file.table] for report in self.files},
+            known_codes={
+                name: codes
+                for name, codes in overview.known_codes.items()
+                if given.ledger.blocks and name not in self.filled
+            },
+            doubts=list(file_findings(self._input, self._listing, self.filled)),
+        )
+        if last:
+            rows = {name: count for name, count in last.input.rows.items() if name not in self.filled}
+            last = replace(last, input=replace(last.input, rows=rows))
+        if figures and not self.filled:
+            self._tables["item_quantities"] = sort_rows(figures, SKU)
+        run_night(given, overview, self._night(last), self.warnings)
+
+    def _night(self, last: LastGoodNight | None) -> Night:
+        """Tonight; or, as an old ledger is only a warning here, the ledger's last night or the published one."""
+        ends = review_trading(self._ledger.trading_days, self._today).last_posting_day
+        if ends is None or day_number(self._today) - ends <= self._settings.max_ledger_age_days:
+            return Night(self._settings, self._today, is_today=ends is not None, last=last)
+        return Night(
+            self._settings, day_from_number(max(ends, last.rules.work_day if last else ends)), False, last=last
+        )
+
+    def _warn_of_dates(self) -> None:
+        trading = review_trading(self._ledger.trading_days, self._today)
         with self._noting(self.warnings):
             refuse_stale(trading, self._today, self._settings.max_ledger_age_days, "--work-date")
-        if (negative := int((numbers(balances["stock"]) < 0).sum())) > NEGATIVE_SHARE * len(balances):
-            self.warnings.append(
-                f"{negative:,} of {len(balances):,} SKUs end below zero. The ledger looks as if it lacks opening "
-                "balances: export it from its first entry, or add each SKU's stock at the start."
-            )
         last = self._today if trading.last_posting_day is None else day_from_number(trading.last_posting_day)
         for name, column in _DUE.items():
             lines = self._tables[name]
@@ -191,13 +182,4 @@ class FolderCheck:
                 self.warnings.append(
                     f"{len(late):,} of {name} are over {OVERDUE_DAYS} days overdue, such as {line['source']}, row "
                     f"{line['source_row']}, due {line[column]}. calculation.documents can leave them out."
-                )
-        written = {report.file.source: self._input.modified_at(report.file.name) for report in self.files}
-        files = [report.file for report in self.files]
-        newest = max(written[file.source] for file in files if file.table == LEDGER.name)
-        for file in files:
-            is_snapshot = TABLES[file.table].has_document_lines or file.table == "unposted_sales"
-            if is_snapshot and (days := int((newest - written[file.source]) / 86_400)) >= OLDER_DAYS:
-                self.warnings.append(
-                    f"{file.source} is {days} days older than the ledger. What was posted since would count twice."
                 )

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import date
 from typing import Any
 
 import pyarrow as pa
@@ -11,11 +10,9 @@ import pyarrow.compute as pc
 
 from replen_actors.base.arrays import plain
 from replen_actors.base.tasks import Chunk, Stage, Task
-from replen_actors.planning.input_check import check_input
 from replen_actors.planning.memory_input import MemoryInput, read_input
-from replen_actors.planning.pipeline import ItemRange, plan_calculation
-from replen_actors.planning.rules import Rules
-from replen_actors.settings.folder import Settings
+from replen_actors.planning.night import InputOverview, Night, plan_night
+from replen_actors.planning.pipeline import ItemRange
 from replen_actors.tables.results import RESULTS, Summary
 
 
@@ -45,26 +42,25 @@ class _InMemory:
         return rows.cast(RESULTS["proposals"]).combine_chunks()
 
 
-def run_pipeline(given: MemoryInput, rules: Rules) -> tuple[dict[str, pa.Table], Summary]:
-    """The result tables with plain types, and their summary."""
-    plan = plan_calculation(_InMemory(given), rules, tuple(RESULTS))
+def run_night(
+    given: MemoryInput, overview: InputOverview, night: Night, warnings: list[str]
+) -> tuple[dict[str, pa.Table], Summary]:
+    """The result tables with plain types, and their summary. It adds to `warnings`."""
+    plan = plan_night(_InMemory(given), overview, night, warnings)
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         try:
             stage = next(plan)
             while True:
                 stage = plan.send(list(pool.map(lambda chunk: chunk.task.run(lambda items_done: None), stage.chunks)))
         except StopIteration as end:
-            results = end.value
+            results = end.value.results
     tables = {
         name: pa.concat_tables(parts or [plain(RESULTS[name].empty_table())]) for name, parts in results.parts.items()
     }
     return tables, results.summary
 
 
-def calculate_in_memory(
-    tables: Mapping[str, Any], settings: Settings, work_date: date, is_today: bool
-) -> tuple[dict[str, pa.Table], Summary, list[str]]:
+def calculate_in_memory(tables: Mapping[str, Any], night: Night) -> tuple[dict[str, pa.Table], Summary, list[str]]:
     """From frames, Arrow tables or paths to the result tables, their summary and warnings."""
-    given = read_input(tables, settings.reading)
-    rules, warnings = check_input(given.overview(), settings, work_date, "work_date" if is_today else None)
-    return *run_pipeline(given, rules), warnings
+    given, warnings = read_input(tables, night.settings.reading), list[str]()
+    return *run_night(given, given.overview(), night, warnings), warnings

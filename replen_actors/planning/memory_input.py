@@ -21,38 +21,45 @@ from replen_actors.ingest.checks.second_exports import Digests, add_digests, day
 from replen_actors.ingest.checks.unknown_codes import KEYS
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 from replen_actors.ingest.frames import Reader, parts_of
-from replen_actors.planning.input_check import InputOverview
 from replen_actors.planning.inventory.entries import COLUMNS
+from replen_actors.planning.night import InputOverview
 from replen_actors.planning.pipeline import ItemInput
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES, InputTable
+from replen_actors.tables.schemas import ORDERS
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
 _FIELDS = [LEDGER.schema.field(name) for name in COLUMNS]
 
 
 @dataclass
-class LedgerFacts:
-    """What the checks need to know of a ledger, noted batch by batch as it is read."""
+class PackedLedger:
+    """A ledger in memory, added batch by batch as it is read, from any number of threads."""
 
+    blocks: list[pa.Table] = field(default_factory=list)
+    """Each is grouped by item."""
     trading_days: list[pa.Table] = field(default_factory=list)
-    entry_nos: list[np.ndarray] = field(default_factory=list)
-    digests: dict[str, list[Digests]] = field(default_factory=dict)
+    _entry_nos: list[np.ndarray] = field(default_factory=list)
+    _digests: dict[str, list[Digests]] = field(default_factory=dict)
 
-    def note(self, rows: pa.Table) -> None:
+    def add(self, rows: pa.Table) -> None:
+        self.blocks.append(pack(set_drop_shipments_apart(rows).select(COLUMNS), "item_no"))
         self.trading_days.append(trading_days(rows))
-        self.entry_nos.append(numbers(rows["entry_no"].drop_null()))
-        self.digests.setdefault(rows["source"][0].as_py(), []).append(day_digests(rows))
+        self._entry_nos.append(numbers(rows["entry_no"].drop_null()))
+        self._digests.setdefault(rows["source"][0].as_py(), []).append(day_digests(rows))
 
-    def refuse_second_exports(self) -> None:
-        refuse_doubled_days({source: add_digests(self.digests[source]) for source in sorted(self.digests)})
-
-    def repeated_entry_nos(self) -> np.ndarray:
-        parts = [part for part in self.entry_nos if len(part)]
+    def without_repeats(self, readers: list[Reader]) -> "PackedLedger":
+        """Repeated entries are rare, so only if there are some do the `readers` read the ledger again, as one table."""
+        refuse_doubled_days({source: add_digests(self._digests[source]) for source in sorted(self._digests)})
+        parts = [part for part in self._entry_nos if len(part)]
         spans = sorted((part.min(), part.max()) for part in parts)
         if any(earlier[1] >= later[0] for earlier, later in pairwise(spans)):
             parts = [np.concatenate(parts)]
-        return np.concatenate([np.arange(0), *map(repeated_numbers, parts)])
+        if not any(len(repeated_numbers(part)) for part in parts):
+            return self
+        whole_ledger = PackedLedger()
+        whole_ledger.add(_read_whole(LEDGER, readers))
+        return whole_ledger
 
 
 @dataclass(frozen=True)
@@ -71,56 +78,42 @@ class _PackedRange:
 class MemoryInput:
     """Clean input tables without repeated rows."""
 
-    packed: list[pa.Table]
-    """The ledger, in blocks that `pack_entries` made."""
-    trading_days: list[pa.Table]
+    ledger: PackedLedger
     tables: dict[str, pa.Table]
     """Every other table, sorted."""
 
     def overview(self) -> InputOverview:
         known = {
-            name: [chunk.dictionary for rows in (*self.packed, self.tables[name]) for chunk in rows[key].chunks]
+            name: [chunk.dictionary for rows in (*self.ledger.blocks, self.tables[name]) for chunk in rows[key].chunks]
             for name, key in KEYS.items()
         }
-        return InputOverview(self.trading_days, self.tables, known)
+        rows = {name: len(each) for name, each in self.tables.items()} | {
+            LEDGER.name: sum(map(len, self.ledger.blocks))
+        }
+        return InputOverview(self.ledger.trading_days, rows, self.tables, known)
 
     def refuse_item_codes_without_zeros(self) -> None:
-        in_ledger = pa.concat_arrays(
-            [pa.array([], pa.string()), *(whole(rows["item_no"]).dictionary for rows in self.packed)]
-        )
-        refuse_lost_zeros("item", {LEDGER.name: in_ledger} | codes_in(self.tables, "item_no"))
+        in_ledger = [pa.array([], pa.string()), *(whole(rows["item_no"]).dictionary for rows in self.ledger.blocks)]
+        inputs = {name: rows for name, rows in self.tables.items() if name in TABLES}
+        refuse_lost_zeros("item", {LEDGER.name: pa.concat_arrays(in_ledger)} | codes_in(inputs, "item_no"))
 
     def item_ranges(self) -> Iterator[_PackedRange]:
-        return _cut_by_items(self.packed, self.tables)
+        return _cut_by_items(self.ledger.blocks, self.tables)
 
 
 def read_input(given: Mapping[str, Any], reading: Reading) -> MemoryInput:
     """`given` has, by table, a pandas frame, an Arrow table or a path."""
     readers = {name: parts_of(table, given.get(name), reading) for name, table in TABLES.items()}
     tables = {name: _read_whole(TABLES[name], parts) for name, parts in readers.items() if name != LEDGER.name}
-    facts = LedgerFacts()
-
-    def prepare(rows: pa.Table) -> pa.Table:
-        facts.note(rows)
-        return pack_entries(rows)
-
+    ledger = PackedLedger()
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        by_reader = pool.map(lambda read: [prepare(rows) for rows in read() if rows], readers[LEDGER.name])
-        packed = [block for blocks in by_reader for block in blocks]
-    if not packed:
+        list(pool.map(lambda read: list(map(ledger.add, filter(None, read()))), readers[LEDGER.name]))
+    if not ledger.blocks:
         raise InputError("The ledger is empty: item_ledger_entries has no rows.")
-    facts.refuse_second_exports()
-    if len(facts.repeated_entry_nos()):  # this is rare, so only now is the ledger read as one table
-        facts = LedgerFacts()
-        packed = [prepare(_read_whole(LEDGER, readers[LEDGER.name]))]
-    found = MemoryInput(packed, facts.trading_days, tables)
+    found = MemoryInput(ledger.without_repeats(readers[LEDGER.name]), tables)
     if not reading.leading_zeros_matter:
         found.refuse_item_codes_without_zeros()
     return found
-
-
-def pack_entries(rows: pa.Table) -> pa.Table:
-    return pack(set_drop_shipments_apart(rows).select(COLUMNS), "item_no")
 
 
 def sorted_without_repeats(table: InputTable, rows: pa.Table) -> pa.Table:
@@ -135,7 +128,7 @@ def _read_whole(table: InputTable, parts: list[Reader]) -> pa.Table:
 
 def _cut_by_items(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterator[_PackedRange]:
     """Cut the ledger's blocks and the other tables at the same items, into ranges of about equal rows."""
-    by_item = {name: rows for name, rows in tables.items() if rows and TABLES[name].order[0] == "item_no"}
+    by_item = {name: rows for name, rows in tables.items() if rows and ORDERS[name][0] == "item_no"}
     sorted_tables = [*blocks, *by_item.values()]
     items, lookups = rank([whole(rows["item_no"]).dictionary for rows in sorted_tables] + [pa.array([""])])
     every_item = np.arange(len(items) + 1)

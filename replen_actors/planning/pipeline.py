@@ -18,6 +18,7 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import SKU, numbers, sort_rows, whole
 from replen_actors.base.tasks import Plan, Progress, Stage, Task
+from replen_actors.planning.guards.evidence import Evidence
 from replen_actors.planning.rules import Rules
 from replen_actors.tables.results import Summary, add_up
 
@@ -35,7 +36,7 @@ class ItemInput:
     ledger: Sequence[pa.Table]
     """Any number of blocks of entries, each sorted by SKU and date."""
     tables: Mapping[str, pa.Table]
-    """Every other input table."""
+    """Every other input table, and perhaps the last good night's `item_quantities` for the guards to compare."""
     item_counter_interval: int = 0
     """After how many items progress is reported. With 0 it is only at the end."""
 
@@ -92,6 +93,7 @@ class Calculated(Generic[Part]):
     parts: dict[str, Part] = field(default_factory=dict)
     """By result table, the rows that it wrote."""
     summary: Summary = field(default_factory=Summary)
+    evidence: Evidence = field(default_factory=Evidence)
     totals: dict[str, int] = field(default_factory=dict)
 
 
@@ -102,19 +104,23 @@ class Results(Generic[Part]):
     parts: dict[str, list[Part]]
     """By result table, parts whose ranges of items do not overlap."""
     summary: Summary
+    evidence: Evidence
     rules: Rules
     """With the pooled figures, so that an explanation can use the very same."""
 
 
-def plan_calculation(site: Site[Part], rules: Rules, tables: tuple[str, ...]) -> Plan[Results[Part]]:
-    """`rules` come from `check_input`. If they already hold pooled figures, as in a run of a few items, those stand."""
+def plan_calculation(site: Site[Part], rules: Rules, tables: tuple[str, ...], since: int | None) -> Plan[Results[Part]]:
+    """If `rules` already hold pooled figures, as in a run of a few items, those stand.
+
+    `since` is the day of the last good night's last posting, if there is such a night to compare with.
+    """
     if POOLING_STEPS and not rules.pooled:
         pooled: Counter[str] = Counter()
         for collected in (yield site.stage_by_items("collecting", lambda items: Collect(items, rules, POOLING_STEPS))):
             pooled.update(collected.totals)
         rules = replace(rules, pooled=dict(sorted(pooled.items())))
 
-    done = yield site.stage_by_items("calculating", lambda items: Propose(items, rules, tables, site.output))
+    done = yield site.stage_by_items("calculating", lambda items: Propose(items, rules, tables, since, site.output))
     parts = {name: [each.parts[name] for each in done if name in each.parts] for name in tables}
 
     if VENDOR_STEPS and (by_items := tuple(parts.get("proposals", ()))):
@@ -123,7 +129,9 @@ def plan_calculation(site: Site[Part], rules: Rules, tables: tuple[str, ...]) ->
         by_vendor = tuple(part for each in (yield site.stage("consolidating", tasks)) for part in each.parts.values())
         regrouped = yield site.stage("regrouping", [Regroup(by_vendor, part, site.output) for part in by_items])
         parts["proposals"] = [each.parts["proposals"] for each in regrouped]
-    return Results(parts, add_up(each.summary for each in done), rules)
+    return Results(
+        parts, add_up(each.summary for each in done), sum((each.evidence for each in done), Evidence()), rules
+    )
 
 
 def _work_out(items: ItemRange, rules: Rules, progress: Progress) -> "Workings":
@@ -158,11 +166,14 @@ class Propose:
     items: ItemRange
     rules: Rules
     tables: tuple[str, ...]
+    since: int | None
     output: Output
 
     def run(self, progress: Progress) -> Calculated:
-        results, summary = _work_out(self.items, self.rules, progress).results(self.tables)
-        return Calculated(_written(self.output, {name: results[name] for name in self.tables}), summary)
+        work = _work_out(self.items, self.rules, progress)
+        results, summary = work.results(self.tables)
+        parts = _written(self.output, {name: results[name] for name in self.tables})
+        return Calculated(parts, summary, work.evidence(self.since, "proposals" in self.tables))
 
 
 @dataclass(frozen=True)

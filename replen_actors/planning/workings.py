@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.tasks import Progress
+from replen_actors.planning.guards.counting import count_evidence
+from replen_actors.planning.guards.evidence import Evidence
+from replen_actors.planning.guards.holds import NOT_HELD, Held, with_holds
 from replen_actors.planning.inventory.stock_figures import StockFigures, take_stock
 from replen_actors.planning.methods import all_methods
 from replen_actors.planning.pipeline import ItemInput
@@ -45,14 +48,27 @@ class Workings(StockFigures):
         return outlook_of(self, self.daily_sales, self.terms.policy)
 
     @cached_property
-    def orders(self) -> Orders:
+    def held(self) -> Held:
         ahead = self.outlook
-        return plan_orders(ahead.stock, ahead.lines, ahead.demand, ahead.deliveries, self.terms.policy)
+        return with_holds(
+            self, self.terms.policy, partial(plan_orders, ahead.stock, ahead.lines, ahead.demand, ahead.deliveries)
+        )
+
+    @property
+    def orders(self) -> Orders:
+        return self.held.orders
+
+    def evidence(self, since: int | None, with_orders: bool) -> Evidence:
+        """What the guards count. Where nothing is ordered, no accident can change an order."""
+        if with_orders and self.terms.policy.can_order.any():
+            return count_evidence(self, self.terms.policy.can_order, self.orders.need, self.held.why != NOT_HELD, since)
+        nobody = np.zeros(len(self.chosen.keys), bool)
+        return count_evidence(self, nobody, nobody.astype(np.int64), nobody, since)
 
     def proposals(self) -> pa.Table:
         if not self.terms.policy.can_order.any():
             return RESULTS["proposals"].empty_table()
-        return proposals(self, self.orders, *reasons(self, self.terms, self.outlook, self.orders))
+        return proposals(self, self.orders, *reasons(self, self.terms, self.outlook, self.held))
 
     def results(self, wanted: Collection[str] = tuple(RESULTS)) -> tuple[dict[str, pa.Table], Summary]:
         """The result tables, sorted by key. Proposals are worked out only if they are `wanted`."""

@@ -16,7 +16,7 @@ from replen_actors.reports.publication_reader import PublicationReader, check_fi
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file
 from replen_actors.store.manifest import DataFile, Selection
-from replen_actors.tables.results import FOR_A_PERSON
+from replen_actors.tables.results import FOR_A_PERSON, ReasonCode
 from replen_actors.tables.schemas import schema_of
 
 Kind = Literal["", "purchase", "transfer"]
@@ -81,7 +81,7 @@ class Proposals:
         if query.kind:
             wanted &= is_any(rows["kind"], query.kind)
         if query.only:
-            short = numbers(rows["quantity"]) < numbers(rows["need"])
+            short = is_any(rows["reason_code"], ReasonCode.WAREHOUSE_SHORT)
             by_hand = is_any(rows["reason_code"], *FOR_A_PERSON)
             wanted &= {"short": short, "by_hand": by_hand, "attention": short | by_hand}[query.only]
         return rows if wanted.all() else rows.filter(wanted)

@@ -87,6 +87,7 @@ publications = sa.Table(
     sa.Column("manifests", sa.JSON, nullable=False),  # by table, the publication that holds its manifest
     sa.Column("versions", sa.JSON(none_as_null=True)),  # by table, its Delta version; empty while half-made
     sa.Column("read_until", sa.Double, nullable=False),
+    sa.Column("is_current", sa.Boolean, nullable=False, server_default=sa.true()),  # false for a past night's
 )
 
 manifests = sa.Table(

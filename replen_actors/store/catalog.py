@@ -22,7 +22,9 @@ STORE_FORMAT = 2
 """Raise this whenever a table gains a column. An earlier release would drop that from the files it merges."""
 READ_SEC = 3600
 """How long clean-up spares a version after a reader last asked for it."""
-LATEST = sa.select(publications).where(publications.c.versions.is_not(None)).order_by(publications.c.id.desc()).limit(1)
+_COMPLETE = sa.select(publications).where(publications.c.versions.is_not(None)).order_by(publications.c.id.desc())
+LATEST = _COMPLETE.where(publications.c.is_current).limit(1)
+_NEXT_NUMBER = sa.select(sa.func.coalesce(sa.func.max(publications.c.id), 0) + 1)
 
 
 def check_store(store: Storage, database_id: str, create: bool = False) -> int:
@@ -91,7 +93,8 @@ class Catalog:
 
         It is the latest one, unless `run_id` or `publication` chooses another.
         """
-        query = LATEST.where(publications.c.run_id.in_(_with_steps(run_id))) if run_id else LATEST
+        query = _COMPLETE.limit(1) if run_id or publication else LATEST
+        query = query.where(publications.c.run_id.in_(_with_steps(run_id))) if run_id else query
         query = query.where(publications.c.id == publication) if publication else query
         with self.database.write() as connection:
             row = connection.execute(query).first()
@@ -112,20 +115,41 @@ class Catalog:
         check_store(self.store, self.database.id)
         return row.id, manifest
 
-    def publish(self, lease: Lease, changed: Mapping[str, Manifest], now: float) -> None:
-        """Record the publication, and then commit the Delta logs. If that is cut short, `recover` finishes it."""
+    def accepted_since(self, run_id: str) -> dict[str, int] | None:
+        """The tables of the latest publication after that run's whose own run had --allow-shrink, as in `held_by`."""
+        query = sa.select(publications, runs.c.options).join(runs, runs.c.id == publications.c.run_id)
+        own = sa.select(sa.func.max(publications.c.id)).where(publications.c.run_id == run_id).scalar_subquery()
+        later = query.where(publications.c.is_current, publications.c.id > own).order_by(publications.c.id.desc())
+        with self.database.read() as connection:
+            return next(
+                (row.manifests for row in connection.execute(later).all() if row.options.get("allow_shrink")), None
+            )
+
+    def next_number(self) -> int:
+        """The number that the next publication gets. It is sure only for a run that holds the store."""
+        with self.database.read() as connection:
+            return int(connection.execute(_NEXT_NUMBER).scalar_one())
+
+    def publish(self, lease: Lease, changed: Mapping[str, Manifest], now: float, is_current: bool = True) -> None:
+        """Record the publication, and then commit the Delta logs. If that is cut short, `recover` finishes it.
+
+        A publication that is not to be current is only kept for readers who name its run. It is in no Delta log.
+        """
         if check_store(self.store, self.database.id) < STORE_FORMAT:
             _write_marker(self.store, self.database.id)
         with lease.write() as connection:
             latest = connection.execute(LATEST).first()
-            number = latest.id + 1 if latest else 1
+            number = connection.execute(_NEXT_NUMBER).scalar_one()
             held_by = (latest.manifests if latest else {}) | dict.fromkeys(changed, number)
             row = {"id": number, "run_id": lease.run_id, "created_at": now, "manifests": held_by, "read_until": 0}
-            connection.execute(publications.insert(), row)
+            connection.execute(
+                publications.insert(), row | ({} if is_current else {"is_current": False, "versions": {}})
+            )
             texts = {name: stored_manifests.to_json(manifest) for name, manifest in changed.items()}
             rows = [{"publication": number, "table_name": name, "manifest": text} for name, text in texts.items()]
             connection.execute(manifests.insert(), rows)
-        self._complete(lease, number, lease.run_id, changed)
+        if is_current:
+            self._complete(lease, number, lease.run_id, changed)
 
     def recover(self, lease: Lease) -> None:
         """Finish a publication that an earlier master began, and set up the store if it is new."""

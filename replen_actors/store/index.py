@@ -43,7 +43,11 @@ def write_index(store: Storage, file: DataFile, rows: pa.Table, leading: str) ->
 
 def _read(store: Storage, file: DataFile) -> tuple[pa.Table, pa.Table]:
     source = pa.BufferReader(store.read(file.index_path))
-    return pa.ipc.open_stream(source).read_all(), pa.ipc.open_stream(source).read_all()
+    workload, days = pa.ipc.open_stream(source).read_all(), pa.ipc.open_stream(source).read_all()
+    if "entries" not in days.column_names:  # in store format 1 only sales were counted
+        columns = [*days.columns[:2], days["sales"], days["sales"], np.zeros(len(days), np.int64)]
+        days = pa.table(columns, schema=TRADING_DAYS)
+    return workload, days
 
 
 def combine(parts: Sequence[Workload]) -> Workload:

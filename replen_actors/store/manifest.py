@@ -120,6 +120,8 @@ class Basis:
     inputs: dict[str, int]
     """By input table, the publication that holds its manifest."""
     rules: Rules
+    accepted: tuple[str, ...] = ()
+    """The lasting doubts about its input that a person has accepted, by the keys of their findings."""
 
     def on_top_of(self, earlier: tuple["Basis", ...]) -> tuple["Basis", ...]:
         """The bases of a result after this run, newest first: recent runs with --items, then the last full run."""

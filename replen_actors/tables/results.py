@@ -29,12 +29,13 @@ class ReasonCode(StrEnum):
     OPEN_ORDERS = "open_orders"
     STORES_DEMAND = "stores_demand"
     WAREHOUSE_SHORT = "warehouse_short"
+    HELD = "held"
     OVERDUE_SUPPLY = "overdue_supply"
     MISSING_PARAMETER = "missing_parameter"
     DECIDE_BY_HAND = "decide_by_hand"
 
 
-FOR_A_PERSON = (ReasonCode.OVERDUE_SUPPLY, ReasonCode.MISSING_PARAMETER, ReasonCode.DECIDE_BY_HAND)
+FOR_A_PERSON = (ReasonCode.HELD, ReasonCode.OVERDUE_SUPPLY, ReasonCode.MISSING_PARAMETER, ReasonCode.DECIDE_BY_HAND)
 """The reason codes of rows that order nothing, because only a planner can tell what is right."""
 
 

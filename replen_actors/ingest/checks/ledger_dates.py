@@ -25,21 +25,24 @@ from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 
 BUSY_SALES, BUSY_DAYS = 1000, 28
 """A location is busy if it has this many sales entries in this many days up to its last sale."""
-TRADING_DAYS = pa.schema([("location_code", CODE), ("day", pa.int32()), ("sales", pa.int64())])
+_COUNTS = ("entries", "sales", "returns")
+TRADING_DAYS = pa.schema([("location_code", CODE), ("day", pa.int32()), *((name, pa.int64()) for name in _COUNTS)])
+"""For each location and day: its entries, its sales that are no drop shipments, and the positive ones of those."""
 
 
 def trading_days(ledger: pa.Table) -> pa.Table:
-    """Each location and day that has entries, with its number of Sale entries that are not drop shipments."""
-    sales = is_any(set_drop_shipments_apart(ledger)["entry_type"], "Sale")
-    return _count(whole(ledger["location_code"]), numbers(ledger["posting_date"]), sales)
+    is_sale = is_any(set_drop_shipments_apart(ledger)["entry_type"], "Sale")
+    counts = [None, is_sale, is_sale & (numbers(ledger["quantity"]) > 0)]
+    return _count(whole(ledger["location_code"]), numbers(ledger["posting_date"]), counts)
 
 
 def add_up_days(rows: pa.Table) -> pa.Table:
     """Merge concatenated tables of `trading_days`, so that each location and day has one row."""
-    return _count(ranked(rows["location_code"]), numbers(rows["day"]), numbers(rows["sales"]))
+    return _count(ranked(rows["location_code"]), numbers(rows["day"]), [numbers(rows[name]) for name in _COUNTS])
 
 
-def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) -> pa.Table:
+def _count(location: pa.DictionaryArray, days: np.ndarray, counts: Sequence[np.ndarray | None]) -> pa.Table:
+    """Sum each of the `counts` by location and day. None stands for 1 in every row."""
     first = int(days.min())
     span = int(days.max()) - first + 1
     cells = numbers(location).astype(np.int64)
@@ -49,12 +52,20 @@ def _count(location: pa.DictionaryArray, days: np.ndarray, sales: np.ndarray) ->
     present = None
     if len(location.dictionary) * span > 4 * len(days):  # too sparse to count in a grid
         present, cells = np.unique(cells, return_inverse=True)
-    used = np.flatnonzero(np.bincount(cells))
-    counts = np.zeros(used[-1] + 1, np.int64)
-    for part in cached_slices(len(cells)):
-        np.add.at(counts, cells[part], sales[part].astype(np.int64))
+    used = np.flatnonzero(rows := np.bincount(cells))
+
+    def total(values: np.ndarray | None) -> np.ndarray:
+        if values is None:
+            return rows[used]
+        if values.dtype == bool and np.count_nonzero(values) < len(values) // 8:
+            return np.bincount(cells[values], minlength=len(rows))[used]
+        totals = np.zeros(len(rows), np.int64)
+        for part in cached_slices(len(cells)):
+            np.add.at(totals, cells[part], values[part].astype(np.int64))
+        return totals[used]
+
     ids, offsets = np.divmod(used if present is None else present[used], span)
-    columns = [coded(ids, location.dictionary), from_numbers(offsets + first, pa.int32()), counts[used]]
+    columns = [coded(ids, location.dictionary), from_numbers(offsets + first, pa.int32()), *map(total, counts)]
     return pa.table(columns, schema=TRADING_DAYS)
 
 

@@ -67,7 +67,8 @@ def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigur
     stretches = Stretches([*given.ledger, as_entries(tables["sales_adjustments"])], rules)
     in_ledger = pa.concat_tables(stretches.skus or [RESULTS["out_of_stock"].empty_table().select(SKU)])
     if not rules.leading_zeros_matter:
-        refuse_lost_zeros("location", codes_in({"item_ledger_entries": in_ledger, **tables}, *LOCATION_COLUMNS))
+        inputs = {name: rows for name, rows in tables.items() if name not in RESULTS}
+        refuse_lost_zeros("location", codes_in({"item_ledger_entries": in_ledger, **inputs}, *LOCATION_COLUMNS))
     documents = list(open_quantities(tables, rules, partial(items_with_variants, in_ledger)))
     refuse_bad_rows(tables["parameters"], rules.profiles)
     parameters = active_rows(tables["parameters"], rules.work_day)

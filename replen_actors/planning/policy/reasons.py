@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.arrays import coded
+from replen_actors.planning.guards.holds import HOLDS, NOT_HELD, Held
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.inventory.stock_figures import StockFigures
@@ -40,21 +41,22 @@ def _sold_out(stock: StockFigures, among: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def reasons(
-    stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders
+    stock: StockFigures, terms: Terms, outlook: Outlook, held: Held
 ) -> tuple[np.ndarray, pa.DictionaryArray, pa.DictionaryArray]:
     """The SKUs that get a row, and for each its `reason` and its `reason_code`."""
-    steps, policy = orders.steps, terms.policy
+    orders, steps, policy = held.orders, held.orders.steps, terms.policy
     has_need, is_empty = orders.need > 0, steps.position <= 0
     methods = [(method, terms.method == place) for place, method in enumerate(all_methods())]
     by_history = np.any([own for method, own in methods if method.relies_on_history], axis=0) & ~policy.is_warehouse
     relies_on_late = would_need(terms, orders, outlook.late)
     by_hand, was_never_in_stock = _sold_out(stock, is_empty & by_history)
     history_days = stock.rules.work_day + 1 - stock.walked.by_sku[ledger_walk.OPENED]
-    is_short = orders.quantity < orders.need
+    is_short = (orders.quantity < orders.need) & (held.why == NOT_HELD)
     is_under_point = policy.reorder_point > np.maximum(steps.demand, steps.urgent)
 
     # The first cause that applies is the row's.
     causes = (
+        *((held.why == place, ReasonCode.HELD, text) for place, text in enumerate(HOLDS)),
         (~has_need & terms.lacks_value & is_empty, ReasonCode.MISSING_PARAMETER, "no need shows"),
         (~has_need & relies_on_late, ReasonCode.OVERDUE_SUPPLY, "no need shows"),
         (~has_need & by_hand, ReasonCode.DECIDE_BY_HAND, "no need shows"),

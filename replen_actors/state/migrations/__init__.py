@@ -1,4 +1,4 @@
 """Alembic migrations of the state database."""
 
-REVISION = "0003"
+REVISION = "0004"
 """The latest migration. A database at this revision is opened without importing Alembic."""

@@ -1,0 +1,72 @@
+"""Reads from the store what the guards compare: an overview of some input, and the last good night."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from replen_actors.base.arrays import whole
+from replen_actors.base.storage import Storage
+from replen_actors.ingest.checks.unknown_codes import TYPED
+from replen_actors.planning.night import InputOverview, LastGoodNight
+from replen_actors.store.catalog import Catalog
+from replen_actors.store.files import read_file, read_rows
+from replen_actors.store.index import trading_days_of, workload_of
+from replen_actors.store.manifest import DataFile, Manifest
+from replen_actors.tables.inputs import LEDGER, TABLES
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The last good night, with the stored tables that belong to it."""
+
+    night: LastGoodNight
+    inputs: Mapping[str, Manifest]
+    figures: Manifest | None
+    """Its `item_quantities`, if they were calculated from this input."""
+
+
+def baseline_of(catalog: Catalog, published: Mapping[str, Manifest]) -> Baseline | None:
+    """That is the latest run of all items that made proposals, or failing that any results.
+
+    Its input is not the store's current one, which a pull may have changed since. But input that a later run accepted
+    with --allow-shrink takes its place.
+    """
+    results = (published.get(name, Manifest()) for name in ("proposals", "item_quantities", "out_of_stock"))
+    if not (basis := next((each.bases[-1] for each in results if each.bases), None)):
+        return None
+    accepted = catalog.accepted_since(basis.run_id)
+    inputs = {name: each for name, each in catalog.versions(accepted or basis.inputs).items() if name in TABLES}
+    figures = published.get("item_quantities", Manifest())
+    are_its_own = not accepted and figures.bases and figures.bases[-1].run_id == basis.run_id
+    night = LastGoodNight(basis.rules, _sizes(catalog.store, inputs), basis.accepted)
+    return Baseline(night, inputs, figures if are_its_own else None)
+
+
+def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bool) -> InputOverview:
+    """From the files' indexes and a few small tables. A run of a few items must be quick, and checks no codes."""
+
+    def typed_codes(name: str) -> pa.Table:
+        columns = [*TYPED[name], "source", "source_row"]
+        parts = [read_file(store, file, columns=columns) for file in inputs.get(name, Manifest()).files]
+        return pa.concat_tables(parts) if parts else pa.table({})
+
+    sizes = _sizes(store, inputs)
+    tables = {"closed_days": read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)}
+    if not checks_codes:
+        return replace(sizes, tables=tables)
+    traded_at = [whole(each["location_code"]).dictionary for each in sizes.trading_days]
+    known = {
+        "items": [workload_of(store, files).items for files in _sets_of(inputs, LEDGER.name, "items")],
+        "locations": traded_at + [workload_of(store, files).items for files in _sets_of(inputs, "locations")],
+    }
+    return replace(sizes, tables=tables | {name: typed_codes(name) for name in TYPED}, known_codes=known)
+
+
+def _sizes(store: Storage, inputs: Mapping[str, Manifest]) -> InputOverview:
+    days = [trading_days_of(store, files) for files in _sets_of(inputs, LEDGER.name)]
+    return InputOverview(days, {name: each.rows for name, each in inputs.items() if each.sources})
+
+
+def _sets_of(inputs: Mapping[str, Manifest], *names: str) -> list[tuple[DataFile, ...]]:
+    return [files for name in names for files in inputs.get(name, Manifest()).sorted_sets]

@@ -1,0 +1,110 @@
+"""Accidents that show only SKU by SKU. Each range of items counts them, and the sums over all items are judged."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from replen_actors.base.arrays import SKU
+from replen_actors.planning.guards.findings import Finding
+
+MIN_SKUS = 5
+"""With fewer SKUs than this, lines that went or doubled are a warning."""
+MIN_SKUS_FOR_STOCK = 20
+ODD_SHARE = 0.2
+"""The share of SKUs beyond which something is no longer a matter of single orders or single counts."""
+MATERIAL_SHARE = 0.1
+"""The share of tonight's ordered quantity from which a doubt stops the run."""
+LINE_TABLES = {
+    "qty_on_purchase_order": "purchase_lines",
+    "qty_in_transfer_in": "transfer_lines",
+    "qty_on_assembly_order": "assembly_headers",
+    "qty_on_sales_order": "sales_lines",
+    "qty_on_assembly_component": "assembly_lines",
+    "qty_sold_not_posted": "unposted_sales",
+}
+"""For each column of `item_quantities` that is compared with the last good night's, the table that it comes from."""
+COMPARED_FIGURES = (*SKU, "inventory", *LINE_TABLES)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many SKUs show one kind of accident."""
+
+    count: int = 0
+    out_of: int = 0
+    """How many could have shown it."""
+    quantity: int = 0
+    """By how much it changes their orders, at most."""
+    example: str = ""
+    """The first of them in key order."""
+
+    def __add__(self, other: "Tally") -> "Tally":
+        example = min(filter(None, (self.example, other.example)), default="")
+        return Tally(self.count + other.count, self.out_of + other.out_of, self.quantity + other.quantity, example)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Tallies by kind, and the quantity that is ordered in all."""
+
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    ordered: int = 0
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(
+            {kind: self[kind] + other[kind] for kind in self.tallies | other.tallies}, self.ordered + other.ordered
+        )
+
+    def __getitem__(self, kind: str) -> Tally:
+        return self.tallies.get(kind, Tally())
+
+    def is_material(self, tally: Tally, min_skus: int = MIN_SKUS) -> bool:
+        is_common = tally.count >= min_skus and tally.count > ODD_SHARE * tally.out_of
+        return is_common and tally.quantity > MATERIAL_SHARE * self.ordered
+
+
+def judge(evidence: Evidence, absent_tables: frozenset[str], is_whole: bool) -> Iterator[Finding]:
+    """`absent_tables` have no file or subjob tonight. Some shares mean something only if the run `is_whole`."""
+    for column, table in LINE_TABLES.items():
+        if (gone := evidence[f"gone {column}"]).quantity:
+            where = f"There is no {table} tonight" if table in absent_tables else f"{table} has lost lines"
+            yield Finding(
+                f"{where}: for {gone.count:,} of the {gone.out_of:,} SKUs that had some on the last good night, such "
+                f"as {gone.example}, they went without being posted in the ledger. Unless they were cancelled, check "
+                "that the export is there and whole, and that the ledger is as new.",
+                stops=table in absent_tables or evidence.is_material(gone),
+            )
+        if (twice := evidence[f"twice {column}"]).count >= MIN_SKUS:
+            yield Finding(
+                f"{table} has the same quantity and date twice for {twice.count:,} of its {twice.out_of:,} SKUs, such "
+                f"as {twice.example}. If an older export lies beside the newer one, remove it.",
+                stops=twice.count > ODD_SHARE * twice.out_of,
+                key=f"{table} twice",
+            )
+    if is_whole and (below := evidence["below zero"]).count > ODD_SHARE * below.out_of:
+        yield Finding(
+            f"{below.count:,} of {below.out_of:,} SKUs end below zero. The ledger looks as if it lacks opening "
+            "balances: export it from its first entry, or give today's stock in stock_on_hand.",
+            stops=evidence.is_material(below, MIN_SKUS_FOR_STOCK),
+            key="no opening balances",
+        )
+    if (huge := evidence["huge"]).count:
+        yield Finding(
+            f"A quantity in the ledger or on an open line looks like a scanned barcode for {huge.count:,} SKUs, such "
+            f"as {huge.example}. Correct it, as that SKU may get no orders until then."
+        )
+    if (held := evidence["held"]).count:
+        yield Finding(
+            f"Proposals that are held, with quantity 0: {held.count:,}, such as {held.example}. Each says why."
+        )
+
+
+def judge_stock(evidence: Evidence) -> list[Finding]:
+    """For a ledger that has lost its oldest entries, whose place opening balances should have taken."""
+    if not (moved := evidence["stock moved"]).count:
+        return []
+    message = (
+        f"The ledger has lost its oldest entries, and the stock of {moved.count:,} of {moved.out_of:,} SKUs has "
+        f"changed by more than was posted since the last good night, such as {moved.example}. Put back its opening "
+        "balances."
+    )
+    return [Finding(message, stops=moved.count >= MIN_SKUS and moved.count > MATERIAL_SHARE * moved.out_of)]

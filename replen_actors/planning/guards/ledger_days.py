@@ -1,0 +1,143 @@
+"""Accidents that show in the number of ledger entries for each location and day, without reading the entries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from replen_actors.base.arrays import day_from_number, numbers, ranked
+from replen_actors.ingest.checks.ledger_dates import TRADING_DAYS, add_up_days
+from replen_actors.planning.calendars import open_days
+from replen_actors.planning.guards.findings import Finding, listed
+
+RECENT_DAYS = 56
+"""The days that the built-in sales profile averages over."""
+MIN_ENTRIES = 20
+"""Fewer entries than this say little, so nothing that involves fewer stops a run."""
+MAX_LOST_SHARE = 0.005
+"""Of the recent entries, the share that may go from the middle of the ledger with only a warning."""
+GAP_DAYS = 3
+"""One or two days without sales are a holiday. This many are more likely a missing file."""
+POSITIVE_SHARE = 0.8
+FAR_AHEAD_DAYS = 60
+
+
+@dataclass(frozen=True)
+class LostEntries:
+    """The entries that the ledger had on the last good night, and has no longer."""
+
+    at_start: int = 0
+    """Those up to its first sale. A rolling export drops these, and puts opening balances in their place."""
+    finding: Finding | None = None
+    """About all the others."""
+    has_recent_history: bool = True
+
+
+def lost_entries(before: Sequence[pa.Table], now: Sequence[pa.Table]) -> LostEntries:
+    if not before or not now:
+        return LostEntries()
+    old, new = pa.concat_tables(before), pa.concat_tables(now)
+    taken_off = new.set_column(new.schema.get_field_index("entries"), "entries", [-numbers(new["entries"])])
+    change = add_up_days(pa.concat_tables([old, taken_off]))
+    lost, day = np.maximum(numbers(change["entries"]), 0), numbers(change["day"])
+    if not lost.any():
+        return LostEntries()
+    sale_days = numbers(new["day"])[numbers(new["sales"]) > 0]
+    start = int(sale_days.min()) if len(sale_days) else int(numbers(new["day"]).min())
+    at_start, has_history = int(lost[day <= start].sum()), bool(sale_days.max(initial=start) - start >= RECENT_DAYS)
+    if not (gone := change.filter((lost > 0) & (day > start))):
+        return LostEntries(at_start, None, has_history)
+
+    count, days = int(numbers(gone["entries"]).sum()), numbers(gone["day"])
+    recent = numbers(old["entries"])[
+        numbers(old["day"]) > numbers(old["day"]).max(where=numbers(old["sales"]) > 0, initial=start) - RECENT_DAYS
+    ]
+    places = sorted({code or "(blank)" for code in gone["location_code"].to_pylist()})
+    emptied = set(gone["location_code"].to_pylist()) - set(new["location_code"].to_pylist())
+    message = (
+        f"The ledger lacks {count:,} entries that it had on the last good night, dated {_span(days)}, at "
+        f"{listed(places)}. Put back the missing files, or export again without a filter."
+    )
+    stops = count >= MIN_ENTRIES and (count > MAX_LOST_SHARE * recent.sum() or bool(emptied))
+    return LostEntries(at_start, Finding(message, stops), has_history)
+
+
+def gaps(days: pa.Table, closed_days: pa.Table, last_day: int) -> Iterator[Finding]:
+    """Recent stretches of days without a sale, where there are usually many and `closed_days` has no entry."""
+    first, codes = last_day + 1 - RECENT_DAYS, ranked(days["location_code"])
+    day, sales = numbers(days["day"]) - first, np.zeros((len(codes.dictionary), RECENT_DAYS), np.int64)
+    inside = (day >= 0) & (day < RECENT_DAYS)
+    sales[numbers(codes)[inside], day[inside]] = numbers(days["sales"])[inside]
+    is_open = open_days(closed_days, codes.dictionary, first, RECENT_DAYS)
+    usual = np.tile(np.median(sales.reshape(len(sales), -1, 7), axis=1), RECENT_DAYS // 7) * is_open
+
+    of_chain = set()
+    for gap in _days_without(sales.sum(axis=0), usual.sum(axis=0)):
+        of_chain |= set(gap)
+        yield Finding(
+            f"The ledger has no sales from {_span(first + gap)}, when there are usually about "
+            f"{usual[:, gap].sum():,.0f}. Add the missing entries, or list those days in closed_days.",
+            stops=True,
+            key=f"gap until {day_from_number(first + gap[-1])}",
+        )
+    silent = [
+        f"{codes.dictionary[place]} from {_span(first + gap)}"
+        for place in np.flatnonzero(((sales == 0) & (usual >= MIN_ENTRIES)).sum(axis=1) >= GAP_DAYS)
+        for gap in _days_without(sales[place], usual[place])
+        if not set(gap) <= of_chain
+    ]
+    if silent:
+        yield Finding(
+            f"The ledger has no sales at {listed(silent)}. Add those entries, or list the days in closed_days."
+        )
+
+
+def _days_without(sales: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
+    """Each long stretch of usually busy days that lies between two days with sales."""
+    sold, silent = np.flatnonzero(sales), np.flatnonzero((sales == 0) & (usual >= MIN_ENTRIES))
+    between = np.split(silent, np.searchsorted(silent, sold))[1:-1]
+    return [gap for gap in between if len(gap) >= GAP_DAYS]
+
+
+def positive_sales(days: pa.Table) -> Iterator[Finding]:
+    """Sales are negative in a ledger. Returns are not, but they are never nearly all of a day's."""
+    sales, returns = numbers(days["sales"]), numbers(days["returns"])
+    is_flipped = (returns > POSITIVE_SHARE * sales) & (sales >= MIN_ENTRIES // 2)
+    if returns.sum() > POSITIVE_SHARE * sales.sum():
+        is_flipped = returns > 0
+    if (count := int(returns[is_flipped].sum())) >= MIN_ENTRIES // 2:
+        dates = numbers(days["day"])[is_flipped]
+        yield Finding(
+            f"{count:,} Sale entries, dated {_span(dates)}, have a positive quantity, and so count as returns. "
+            "In a ledger a sale is negative: export it with its sign, or give it as sales_history.",
+            stops=True,
+            key=f"positive sales until {day_from_number(dates.max())}",
+        )
+
+
+def stray_dates(days: pa.Table, work_day: int) -> Iterator[Finding]:
+    """Entries that are dated long after the work date and after all others, as by a mistyped year."""
+    dates = np.unique(np.maximum(np.append(numbers(days["day"]), work_day), work_day))
+    if len(jumps := np.flatnonzero(np.diff(dates) > FAR_AHEAD_DAYS)):
+        stray = days.filter(numbers(days["day"]) > dates[jumps[0]])
+        yield Finding(
+            f"The ledger has entries dated {_span(numbers(stray['day']))}, at "
+            f"{listed(sorted(set(stray['location_code'].to_pylist())))}. They do not count until then. "
+            "Correct them if the date is mistyped."
+        )
+
+
+def ledger_findings(parts: Sequence[pa.Table], closed_days: pa.Table, work_day: int) -> list[Finding]:
+    """What the ledger shows by itself."""
+    if not (rows := pa.concat_tables([TRADING_DAYS.empty_table(), *parts])):
+        return []
+    days = add_up_days(rows)
+    past = days.filter((numbers(days["day"]) <= work_day) & (numbers(days["sales"]) > 0))
+    of_sales = [*gaps(past, closed_days, int(numbers(past["day"]).max())), *positive_sales(past)] if past else []
+    return [*of_sales, *stray_dates(days, work_day)]
+
+
+def _span(days: np.ndarray) -> str:
+    first, last = day_from_number(days.min()), day_from_number(days.max())
+    return f"{first}" if first == last else f"{first} to {last}"
