@@ -25,6 +25,8 @@ file_mounts:
 setup_commands:
   - python3 -m venv ~/replen-venv
   - ~/replen-venv/bin/pip install "$(ls -t ~/replen-dist/replen-*.whl | head -1)[postgresql]"
+  # `ray down` calls a bare `ray`, in a shell that has read ~/.bashrc.
+  - grep -qs replen-venv/bin ~/.bashrc || echo 'export PATH=~/replen-venv/bin:$PATH' >> ~/.bashrc
 
 # Rows never pass through Ray's object store, so it is kept small.
 head_start_ray_commands:

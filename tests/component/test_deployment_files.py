@@ -7,6 +7,7 @@ against Kubernetes' schemas, but the fields around them only against the names t
 import json
 import re
 import shlex
+import subprocess
 import tomllib
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import kubernetes_validate
 import pytest
 import ray
 import yaml
+from ray.autoscaler._private.command_runner import _with_interactive
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.scripts.scripts import start
 
@@ -41,11 +43,35 @@ def test_cluster_yaml_passes_rays_schema_and_its_providers_checks():
     assert set(re.findall(r"--[a-z-]+", commands)) <= RAY_START_OPTIONS
 
 
+def test_the_shell_of_ray_down_finds_ray(tmp_path):
+    def shell(*arguments):
+        done = subprocess.run(
+            arguments, env={"HOME": str(tmp_path)}, capture_output=True, text=True, start_new_session=True
+        )
+        return done.stdout.strip()
+
+    (stand_in := tmp_path / "replen-venv/bin/ray").parent.mkdir(parents=True)
+    stand_in.touch(0o700)
+    for _ in range(2):  # every `ray up` runs it again
+        shell("bash", "-c", yaml.safe_load((ROOT / "cluster.yaml").read_text())["setup_commands"][-1])
+    assert len((tmp_path / ".bashrc").read_text().splitlines()) == 1
+    assert shell("bash", "-c", " ".join(_with_interactive("command -v ray"))).endswith(str(stand_in))
+
+
 @pytest.mark.parametrize("group", GROUPS, ids=["head", "workers"])
 def test_each_group_is_a_valid_pod_that_starts_ray(group):
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "replen"}} | group["template"]
     kubernetes_validate.validate(pod, KUBERNETES, strict=True)
-    assert group.keys() <= {"groupName", "replicas", "minReplicas", "maxReplicas", "rayStartParams", "template"}
+    assert group.keys() <= {
+        "groupName",
+        "replicas",
+        "minReplicas",
+        "maxReplicas",
+        "labels",
+        "rayStartParams",
+        "template",
+    }
+    assert "labels" not in group["rayStartParams"]  # KubeRay refuses the whole cluster if they are there
     assert {f"--{name}" for name in group["rayStartParams"]} <= RAY_START_OPTIONS
     assert all(isinstance(value, str) for value in group["rayStartParams"].values())
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
@@ -59,7 +85,9 @@ def test_the_ray_cluster_has_this_ray_and_valid_settings(tmp_path, monkeypatch):
     assert RAY_CLUSTER["spec"]["rayVersion"].split(".")[:2] == ray.__version__.split(".")[:2]
     kubernetes_validate.validate(CONFIG_MAP, KUBERNETES, strict=True)
     monkeypatch.setenv("REPLEN_DATABASE_URL", "postgresql+psycopg://db/replen")
-    assert with_text(tmp_path, CONFIG_MAP["data"]["replen.toml"]).database_url.startswith("postgresql")
+    folder = with_text(tmp_path, CONFIG_MAP["data"]["replen.toml"])
+    assert folder.database_url.startswith("postgresql")
+    assert folder.settings.job("nightly").node_labels == GROUPS[1]["labels"]
 
 
 def test_the_ray_job_runs_replen_on_that_cluster():

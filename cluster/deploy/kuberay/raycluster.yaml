@@ -1,4 +1,5 @@
-# A resident cluster. Build the image with the Dockerfile here, and make the secret as docs/cluster.md shows.
+# A resident cluster, for KubeRay 1.5.1 or later.
+# Build the image with the Dockerfile here, and make the secret as docs/cluster.md shows.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -50,8 +51,9 @@ spec:
       replicas: 2
       minReplicas: 2
       maxReplicas: 2
+      labels:
+        role: worker
       rayStartParams:
-        labels: role=worker
         object-store-memory: "200000000"
       template:
         spec:
