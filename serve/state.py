@@ -36,8 +36,6 @@ class Service:
     wake_dispatcher: threading.Event
     run_ended: threading.Condition
     activities: ActivityPool
-    signed_out: set[str] = field(default_factory=set)
-    """The console's sessions that were ended early."""
     _last_read: tuple[bytes, Folder] | None = None
 
     def folder(self) -> Folder:

@@ -26,7 +26,7 @@ def up(args: Namespace) -> None:
         else:
             minutes = LIFE_SEC[LINK] // 60
             shown["console_url"] = sign_in_link(args.folder, str(shown["url"]), time.time())
-            console = f"{shown['console_url']}\n{'':17}This link signs you in, for the next {minutes} minutes."
+            console = f"{shown['console_url']}\n{'':17}This link signs you in once, within the next {minutes} minutes."
         lines = (
             f"The service is up.\n  Console        {console}\n"
             f"  API            {shown['url']}\n  Ray dashboard  {shown['dashboard_url']}"

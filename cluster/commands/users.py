@@ -1,6 +1,7 @@
 """Commands for job queue users."""
 
 import json
+import sys
 from argparse import Namespace
 from typing import Any
 
@@ -42,7 +43,13 @@ def list(args: Namespace) -> None:
 
 
 def remove(args: Namespace) -> None:
-    folder, database = _open(args)
+    try:
+        folder, database = _open(args)
+    except InputError as fault:  # locking someone out cannot wait until the settings are mended
+        print(f"Warning: {fault}", file=sys.stderr)
+        database = Database.existing(folder := Folder.for_database_only(args.folder))
+    if (ServiceFiles(folder.path).read() or {}).get("database_id", database.id) != database.id:
+        raise InputError(f"The service uses another state database than {FILE_NAME} names now, so nobody was removed.")
     if _is_in_entra(args.name, folder) and all(user["name"] != args.name for user in users.list_users(database)):
         raise InputError(f"{args.name} is an Entra ID user. To lock it out, delete its section in {FILE_NAME}.")
     users.remove_user(database, args.name)

@@ -65,7 +65,8 @@ def serve_forever(
         from serve.app import deploy, listen, undeploy
         from serve.state import ServiceConfig
 
-        options = {"namespace": namespace_of(Database(folder.database_url).id), "log_to_driver": False}
+        database_id = Database(folder.database_url).id
+        options = {"namespace": namespace_of(database_id), "log_to_driver": False}
         with ray_setup.joined(address, **options) if address else ray_setup.own_head(dashboard_port, **options) as ray:
             interrupt.catch()
             bound = listen(host, free)
@@ -77,7 +78,7 @@ def serve_forever(
             dashboard_url = ray.dashboard_url and f"http://{ray.dashboard_url}"
             config = ServiceConfig(folder.path, folder.database_url, url_of(*bound), dashboard_url)
             deploy(config)
-            found = {"url": config.url, "host": host, "dashboard_url": dashboard_url}
+            found = {"url": config.url, "host": host, "dashboard_url": dashboard_url, "database_id": database_id}
             private = {"pid": os.getpid(), "token": config.operator_token, "ray_address": ray["gcs_address"]}
             draft = files.address.with_suffix(".new")
             draft.touch(0o600)

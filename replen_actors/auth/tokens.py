@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import jwt
+import sqlalchemy as sa
 
 from replen_actors.auth.users import BUILT_IN, Principal, client_id_of, find_user
 from replen_actors.base.home import home_of, make_home
 from replen_actors.errors import InputError
 from replen_actors.settings.folder import Folder
 from replen_actors.state.database import Database
+from replen_actors.state.schema import spent_tokens
 
 TOKEN_SEC = 3600
 ALGORITHM = "HS256"
@@ -47,6 +49,18 @@ def sign(path: Path, client_id: str, now: float, audience: str = API) -> str:
 def verify(path: Path, token: str, audience: str) -> dict[str, str]:
     """Return the token's claims. Raises `jwt.InvalidTokenError`."""
     return jwt.decode(token, _signing_key(path), [ALGORITHM], audience=audience, options={"require": ["exp", "sub"]})
+
+
+def spend(database: Database, token_id: str) -> bool:
+    """End a sign-in link or a session for good. Returns False if it was spent already."""
+    with database.write() as connection:
+        if was_unspent := not is_spent(connection, token_id):
+            connection.execute(spent_tokens.insert(), {"id": token_id})
+        return was_unspent
+
+
+def is_spent(connection: sa.Connection, token_id: str) -> bool:
+    return connection.execute(spent_tokens.select().where(spent_tokens.c.id == token_id)).first() is not None
 
 
 def sign_in_link(path: Path, url: str, now: float) -> str:

@@ -13,7 +13,7 @@ from replen_actors.state.schema import queue, runs
 from replen_actors.state.statuses import Status
 from replen_actors.state.timeline import Span
 
-_NEWEST = sa.select(runs).order_by(runs.c.queued_at.desc())
+_NEWEST = sa.select(runs).order_by(runs.c.number.desc())
 _IS_LISTED = sa.text(IS_LISTED)
 
 
@@ -28,7 +28,7 @@ def timeline(database: Database, run_id: str) -> dict[str, list[Span]]:
     query = sa.select(*runs.c["id", "job", "report"]).where((runs.c.id == run_id) | (runs.c.journal_id == run_id))
     lanes: dict[str, list[Span]] = {}
     with database.read() as connection:
-        for row in connection.execute(query.order_by(runs.c.queued_at)):
+        for row in connection.execute(query.order_by(runs.c.number)):
             for name, spans in row.report.get("timeline", {}).items():
                 for span in spans:
                     lanes.setdefault(name if row.id == run_id else f"{row.job} {name}", []).append(Span(*span))
@@ -41,14 +41,14 @@ def list_runs(
     limit: int,
     now: float,
     status: Status | None = None,
-    before: float | None = None,
+    before: str | None = None,
 ) -> list[Run]:
-    """The runs, newest first. `before` keeps those that were queued before that time."""
+    """The runs, newest first. `before` keeps those that were queued before the run with that id."""
     query = _NEWEST.where(runs.c.job == job if job else _IS_LISTED)
     if status:
         query = query.where(runs.c.status == status)
-    if before is not None:
-        query = query.where(runs.c.queued_at < before)
+    if before:
+        query = query.where(runs.c.number < sa.select(runs.c.number).where(runs.c.id == before).scalar_subquery())
     return _read(database, query.limit(limit), now)
 
 
@@ -67,7 +67,7 @@ def statistics(database: Database, job: str | None, latest: int | None = None) -
     """By job: counts by status, the median wait, and the median and slowest duration of finished runs."""
     query = sa.select(*runs.c["job", "status", "start_at", "started_at", "ended_at"])
     if latest:
-        query = query.order_by(runs.c.queued_at.desc()).limit(latest)
+        query = query.order_by(runs.c.number.desc()).limit(latest)
     by_job: dict[str, list[sa.Row]] = {}
     with database.read() as connection:
         for row in connection.execute(query.where(runs.c.job == job) if job else query):

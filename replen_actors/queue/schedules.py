@@ -1,6 +1,7 @@
 """Queue the runs whose time has come. A run and its schedule's next time are written in one transaction."""
 
 import logging
+import math
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -25,6 +26,9 @@ _TIMING = ("cron", "every_min", "formula", "at", "start")
 """A change to one of these makes a new schedule, which counts its runs afresh."""
 _LATE_START_SEC = 86_400
 """A single `start` that is first seen this soon after its time still runs: the service may have been down."""
+_CLOCK_SLIP_SEC = 86_400
+"""A clock that is set back by less than this repeats no run. One that goes back further was wrong, and so is all
+that was planned by it."""
 _GRACE_SEC = 60
 """A schedule that has left the settings is kept until it misses a time by this much, as `replen.toml` may be empty
 for a moment while it is saved."""
@@ -63,11 +67,19 @@ def _current(job: str, stored: _State | None, folder: Folder, now: float) -> _St
     schedule = _scheduled(folder)[job]
     plan = schedule.model_dump(mode="json") | {"zone": str(folder.settings.time_zone)}
     if stored and stored.plan == plan:
+        if schedule.repeats and _was_planned_in_the_future(stored, folder, now):
+            return _after(replace(stored, anchor=min(stored.anchor, now)), folder, now)
         return stored
     if stored and all(stored.plan[key] == plan[key] for key in _TIMING):
         return _after(replace(stored, plan=plan), folder, now)
     fresh = replace(stored or _State(job, plan, now), plan=plan, anchor=now, runs_queued=0)
     return _after(fresh, folder, now if schedule.repeats or stored else now - _LATE_START_SEC)
+
+
+def _was_planned_in_the_future(state: _State, folder: Folder, now: float) -> bool:
+    """Whether the clock was far ahead when the next time was chosen, so that waiting for it would skip runs."""
+    soon, planned = now + _CLOCK_SLIP_SEC, state.next_at or math.inf
+    return planned > soon and (state.anchor > soon or planned > (_after(state, folder, soon).next_at or math.inf))
 
 
 def _is_due(state: _State, now: float) -> bool:

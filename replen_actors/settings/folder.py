@@ -142,6 +142,21 @@ class Folder:
         return cls.of(path, hide_secrets(read_settings(path)))
 
     @classmethod
+    def for_database_only(cls, path: Path) -> Self:
+        """Reads only the lines that say where the state database is, so that no mistake elsewhere is in the way."""
+        try:
+            written = read_settings(path)
+        except InputError:
+            if not path.is_dir():
+                raise
+            top = re.split(r"(?m)^\s*\[", (path / FILE_NAME).read_text("utf-8-sig", "replace"))[0]
+            try:
+                written = tomllib.loads("\n".join(re.findall(r"(?m)^\W*?(?:store|database)\b.*", top)))
+            except tomllib.TOMLDecodeError:
+                raise InputError(f"{FILE_NAME}: mend `store` or `database`, which say where the users are.") from None
+        return cls.of(path, {key: written[key] for key in ("store", "database") if key in written})
+
+    @classmethod
     def of(cls, path: Path, written: dict[str, Any]) -> Self:
         return cls(path.resolve(), written, validate(Settings, expand(written), FILE_NAME))
 

@@ -29,7 +29,7 @@ _ATTEMPTS = """SELECT linked_job, attempt, status, message, ended_at FROM attemp
 def read_run(query: Query, run_id: str | None, now: float) -> Run:
     """One run with its ended attempts. Without a `run_id` it is the latest that is listed."""
     rows = query(
-        f"SELECT * FROM runs WHERE {'id = :run' if run_id else IS_LISTED} ORDER BY queued_at DESC LIMIT 1", run_id
+        f"SELECT * FROM runs WHERE {'id = :run' if run_id else IS_LISTED} ORDER BY number DESC LIMIT 1", run_id
     )
     if not rows:
         raise NotFound(f"There is no run '{run_id}'." if run_id else "Nothing has run yet. Try `replen run`.")
@@ -62,7 +62,7 @@ def run_of(query: Query, row: Mapping[Any, Any], now: float) -> Run:
         **cast(Diagnostics, {key: value for key, value in report.items() if key in Diagnostics.__annotations__}),
     }
     if row["kind"] == "journal":
-        steps = query("SELECT * FROM runs WHERE journal_id = :run ORDER BY queued_at", row["id"])
+        steps = query("SELECT * FROM runs WHERE journal_id = :run ORDER BY number", row["id"])
         _add_steps(run, [run_of(query, step, now) for step in steps])
     return run
 

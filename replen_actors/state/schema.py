@@ -6,6 +6,8 @@ metadata = sa.MetaData()
 
 identity = sa.Table("identity", metadata, sa.Column("id", sa.String, primary_key=True))
 
+_NEXT_RUN_NUMBER = sa.text("(SELECT coalesce(max(number), 0) + 1 FROM runs)")
+
 runs = sa.Table(
     "runs",
     metadata,
@@ -25,7 +27,9 @@ runs = sa.Table(
     sa.Column("idempotency_key", sa.String, index=True, unique=True),
     sa.Column("queued_by", sa.String),  # a user's name
     sa.Column("journal_id", sa.String, sa.ForeignKey("runs.id", ondelete="CASCADE"), index=True),
-    sa.Index("ix_runs_job", "job", "queued_at"),
+    # It counts the runs as they are queued. Unlike `queued_at`, it keeps their order when the clock is wrong.
+    sa.Column("number", sa.BigInteger, nullable=False, index=True, default=_NEXT_RUN_NUMBER, server_default="0"),
+    sa.Index("ix_runs_job", "job", "number"),
 )
 
 queue = sa.Table(
@@ -107,6 +111,9 @@ users = sa.Table(
     sa.Column("secret_sha256", sa.String, nullable=False),
     sa.Column("notify", sa.Text),
 )
+
+spent_tokens = sa.Table("spent_tokens", metadata, sa.Column("id", sa.String, primary_key=True))
+"""The sign-in links that were used, and the sessions that were signed out."""
 
 schedules = sa.Table(
     "schedules",

@@ -89,7 +89,7 @@ def forget_old_runs(connection: sa.Connection, keep_days: float, now: float) -> 
     cutoff = now - keep_days * _DAY_SEC - _RUN_GRACE_SEC
     old = sa.select(runs.c.id).where(runs.c.queued_at < cutoff, runs.c.ended_at < cutoff, IS_NO_STEP)
     served = sa.select(runs.c.id).where(runs.c.job == RECALCULATE, runs.c.ended_at.is_not(None), IS_NO_STEP)
-    surplus = served.order_by(runs.c.queued_at.desc()).offset(KEEP_RECALCULATIONS)
+    surplus = served.order_by(runs.c.number.desc()).offset(KEEP_RECALCULATIONS)
     if spare := {*connection.scalars(old), *connection.scalars(surplus)} - needed:
         connection.execute(runs.delete().where(runs.c.id == sa.bindparam("run")), [{"run": each} for each in spare])
 

@@ -13,11 +13,8 @@ from replen_actors.state.statuses import Status
 from serve.state import TheService
 
 router = APIRouter()
-_LAST = (
-    sa.select(runs.c.job, sa.func.max(runs.c.ended_at).label("at"))
-    .where(runs.c.status == Status.FINISHED)
-    .group_by(runs.c.job)
-    .subquery()
+_IS_LAST_SUCCESS = runs.c.number.in_(
+    sa.select(sa.func.max(runs.c.number)).where(runs.c.status == Status.FINISHED).group_by(runs.c.job)
 )
 _GAUGES: dict[str, tuple[str, sa.Select]] = {  # a query gives the labels, then the value
     "runs": (
@@ -25,11 +22,14 @@ _GAUGES: dict[str, tuple[str, sa.Select]] = {  # a query gives the labels, then 
         sa.select(runs.c.job, runs.c.status, sa.func.count()).group_by(runs.c.job, runs.c.status),
     ),
     "queue_depth": ("Queued runs that are not running", sa.select(sa.func.count()).where(~queue.c.leased)),
-    "last_success_timestamp_seconds": ("When the job last finished", sa.select(_LAST)),
+    "last_success_timestamp_seconds": (
+        "When the job last finished",
+        sa.select(runs.c.job, runs.c.ended_at).where(_IS_LAST_SUCCESS),
+    ),
     "last_success_duration_seconds": (
         "How long the job's last finished run took",
-        sa.select(runs.c.job, runs.c.ended_at - sa.func.coalesce(runs.c.started_at, runs.c.ended_at)).join(
-            _LAST, (runs.c.job == _LAST.c.job) & (runs.c.ended_at == _LAST.c.at)
+        sa.select(runs.c.job, runs.c.ended_at - sa.func.coalesce(runs.c.started_at, runs.c.ended_at)).where(
+            _IS_LAST_SUCCESS
         ),
     ),
 }

@@ -1,5 +1,6 @@
 """Values as pages show them. Each is a template filter, and shows a missing value as a dash."""
 
+import re
 from datetime import date, datetime, tzinfo
 
 MISSING = "\N{EN DASH}"
@@ -41,3 +42,20 @@ def duration(seconds: float | None) -> str:
 
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
+
+
+_CONSOLE_WORDS = {
+    r"\brun (again )?with --allow-shrink": "accept it and run again",
+    r"\bwith --run\b": "with `replen export --run`",
+    "--allow-shrink": "“Accept and run again”",
+    r"--work-date (?=\d)": "the work date ",
+    "--work-date": "a work date",
+    "--items": "a run of some items",
+}
+
+
+def in_console_words(message: str) -> str:
+    """A run's error or warning, which names what the console offers in place of the command's options."""
+    for option, wording in _CONSOLE_WORDS.items():
+        message = re.sub(option, wording, message)
+    return message

@@ -91,14 +91,14 @@ def history(
     service: TheService,
     job: str = "",
     status: Annotated[Ending | None, BLANK_IS_NONE] = None,
-    before: Annotated[float | None, Query(allow_inf_nan=False)] = None,
+    before: str = "",
 ) -> Response:
     runs = list_runs(service.database, job, ROWS + 1, time.time(), Status(status) if status else None, before)
     return render(
         request,
         "history.html",
         runs=runs[:ROWS],
-        older=runs[ROWS - 1]["queued_at"] if runs[ROWS:] else None,
+        older=runs[ROWS - 1]["run_id"] if runs[ROWS:] else None,
         statistics=statistics(service.database, job, STATISTICS_OF),
         statistics_of=STATISTICS_OF,
         jobs=sorted({*service.job_names(), RECALCULATE, job} - {""}),

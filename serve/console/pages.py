@@ -65,7 +65,7 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.globals |= {"url": url, "here": _here}
-_FILTERS = (formats.number, formats.quantity, formats.day, formats.duration, formats.words)
+_FILTERS = (formats.number, formats.quantity, formats.day, formats.duration, formats.words, formats.in_console_words)
 _TEMPLATES.filters |= {each.__name__: each for each in _FILTERS} | {"moment": _moment}
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Form, Request, Response
 
 from replen_actors.errors import InputError
-from replen_actors.queue import manager
+from replen_actors.queue import accepting, manager
 from replen_actors.queue.runs import get_run, list_runs, timeline, unfinished_runs
 from replen_actors.settings.base import validate
 from replen_actors.settings.jobs import RunOptions
@@ -67,8 +67,22 @@ def run(request: Request, service: TheService, run_id: RunId) -> Response:
     spans = [span for lane in lanes.values() for span in lane]
     first, last = min((span.start for span in spans), default=0), max((span.end for span in spans), default=0)
     chart: dict[str, Any] = {"lanes": lanes, "start": first, "seconds": max(last - first, 0.001)}
-    dashboard_url = service.config.dashboard_url
-    return render(request, "run.html", run=found, is_over=is_over(found), chart=chart, dashboard_url=dashboard_url)
+    return render(
+        request,
+        "run.html",
+        run=found,
+        is_over=is_over(found),
+        can_accept=found["job"] in service.job_names() and accepting.can_accept(service.database, run_id),
+        chart=chart,
+        dashboard_url=service.config.dashboard_url,
+    )
+
+
+@router.post("/runs/{run_id}/accept")
+def accept(service: TheService, caller: Caller, run_id: RunId) -> Response:
+    again = accepting.accept(service.database, service.folder(), run_id, time.time(), caller.name or None)
+    service.wake_dispatcher.set()
+    return see(f"/runs/{again}")
 
 
 @router.post("/runs/{run_id}/cancel")

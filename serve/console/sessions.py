@@ -33,7 +33,9 @@ def session_of(service: Service, request: Request) -> Session:
         raise HTTPException(401, "")
     with suppress(jwt.PyJWTError):
         claims = tokens.verify(service.config.path, token, tokens.SESSION)
-        if claims["jti"] not in service.signed_out:
+        with service.database.read() as connection:
+            is_signed_out = tokens.is_spent(connection, claims["jti"])
+        if not is_signed_out:
             is_user = claims["sub"] != tokens.OPERATOR
             caller = tokens.principal_of(service.database, claims["sub"]) if is_user else Principal("")
             return Session(caller, claims["jti"])
@@ -47,7 +49,7 @@ def begin(service: Service, request: Request, response: Response, client_id: str
 
 
 def end(service: Service, session: Session, response: Response) -> None:
-    service.signed_out.add(session.id)
+    tokens.spend(service.database, session.id)
     response.delete_cookie(_cookie(service), path=ROOT)
 
 

@@ -20,9 +20,11 @@ def follow_link(request: Request, service: TheService, token: str = "") -> Respo
     if not token:
         return render(request, "sign_in.html", detail="")
     try:
-        tokens.verify(service.config.path, token, tokens.LINK)
+        claims = tokens.verify(service.config.path, token, tokens.LINK)
     except jwt.PyJWTError:
         raise HTTPException(401, "This link has expired or is not whole. `replen up` prints a new one.") from None
+    if not tokens.spend(service.database, claims["jti"]):
+        raise HTTPException(401, "This link has been used already. `replen up` prints a new one.")
     sessions.begin(service, request, response := see(""), tokens.OPERATOR)
     return response
 

@@ -3,6 +3,7 @@
 import html
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from urllib.parse import urlsplit
 
@@ -13,14 +14,18 @@ from replen_actors.auth import tokens
 from replen_actors.auth.users import BUILT_IN, add_user, remove_user
 from replen_actors.jobs.activities.claims import note_trouble
 from replen_actors.jobs.activities.schema import results, tallies
+from replen_actors.planning.guards.findings import DoubtfulInput, Finding, refuse_unless_accepted
 from replen_actors.queue import manager
 from replen_actors.queue.entries import list_entries
 from replen_actors.queue.runs import get_run, list_runs, timeline
 from replen_actors.settings.jobs import RunOptions
+from replen_actors.state.lease import end_run
+from replen_actors.state.outcome import Outcome
 from replen_actors.state.timeline import MAX_SPANS, Timeline
 from serve.console import formats, item, operations, proposals, runs, sign_in, stock_outs
 from tests.support import in_process
 from tests.support.console import console
+from tests.support.processes import Folder
 
 PAGES = [f"/console/{name}" for name in ("runs", "queue", "schedules", "activities", "history")]
 ROUTES = [
@@ -65,7 +70,7 @@ def test_the_link_becomes_a_cookie_and_each_token_opens_only_its_own_door(site):
     assert (answer.status_code, answer.headers["Location"]) == (303, "/console")
     assert "HttpOnly; Path=/console; SameSite=lax" in answer.headers["Set-Cookie"]
     assert "Secure" not in answer.headers["Set-Cookie"]
-    assert "Secure" in site.stranger().get(link, headers={"X-Forwarded-Proto": "https"}).headers["Set-Cookie"]
+    assert "Secure" in site.stranger().get(site.link(), headers={"X-Forwarded-Proto": "https"}).headers["Set-Cookie"]
     [(name, cookie)], token = client.cookies.items(), urlsplit(link).query.removeprefix("token=")
     for headers in ({"Cookie": f"{name}={cookie}"}, *({"Authorization": f"Bearer {t}"} for t in (cookie, token))):
         assert client.get("/api/v1/runs", headers=headers).status_code == 401
@@ -77,6 +82,61 @@ def test_the_link_becomes_a_cookie_and_each_token_opens_only_its_own_door(site):
     site.post("/console/sign-out", client)
     assert not client.cookies
     assert client.get("/console", headers={"Cookie": f"{name}={cookie}"}).status_code == 401
+
+
+def test_a_used_link_and_a_signed_out_cookie_stay_refused_after_a_restart(tmp_path, database_url):
+    (tmp_path / "replen.toml").write_text(f'database = "{database_url}"')
+    with console(tmp_path) as site:
+        link = site.link().removeprefix(site.url)
+        with ThreadPoolExecutor(4) as pool:
+            assert sorted(pool.map(lambda _: site.stranger().get(link).status_code, range(4))) == [303, 401, 401, 401]
+        (other := site.stranger()).get(site.link())
+        signed_out, kept = dict(site.client.cookies), dict(other.cookies)
+        site.post("/console/sign-out")
+    with console(tmp_path) as site:
+        assert "used already" in site.stranger().get(link).text
+        for cookies, status in ((signed_out, 401), (kept, 200)):
+            (client := site.stranger()).cookies = cookies
+            assert client.get("/console").status_code == status
+
+
+def test_a_run_with_the_clock_a_year_ahead_does_not_stay_the_latest(tmp_path, database_url):
+    (tmp_path / "replen.toml").write_text(f'database = "{database_url}"')
+    with console(tmp_path) as site:
+        made, now = [], time.time()
+        for moment in (now + 365 * 86_400, now):
+            made.append(manager.enqueue(site.database, site.service.folder(), "nightly", RunOptions(), moment))
+            with site.database.write() as connection:
+                end_run(connection, made[-1], Outcome("finished"), moment)
+        assert site.api.get("/api/v1/runs/latest").json()["run_id"] == made[1]
+        assert [run["run_id"] for run in site.api.get("/api/v1/runs").json()["runs"]] == made[::-1]
+        last_success = re.search(r"last_success_timestamp_seconds{.*} (.+)", site.api.get("/metrics").text)[1]
+        assert float(last_success) == pytest.approx(now, abs=1)
+    assert Folder(tmp_path).json("status")["run_id"] == made[1]
+
+
+def test_only_the_latest_run_that_a_guard_stopped_can_be_accepted_and_once(site, tmp_path):
+    def ended(error, job="nightly", **options):
+        run_id = manager.enqueue(site.database, site.service.folder(), job, RunOptions(**options), time.time())
+        with site.database.write() as connection:
+            end_run(connection, run_id, Outcome("error", error, "bad_input"), time.time())
+        return f"/console/runs/{run_id}"
+
+    with pytest.raises(DoubtfulInput) as doubt:
+        refuse_unless_accepted([Finding("A file is missing.", stops=True)], (), "--allow-shrink")
+    for page in (ended(str(doubt.value)), ended("A date cannot be read.")):
+        assert f"{page}/accept" not in site.client.get(page).text
+        assert site.post(f"{page}/accept").status_code == 400
+    page, (ann, _) = ended(str(doubt.value), work_date="2026-03-01", items="1..5"), signed_in(site, "ann")
+    assert f"{page}/accept" in ann.get(page).text
+    assert not [path for path in (page, *PAGES) if "--allow" in ann.get(path).text]
+    assert len({site.post(f"{page}/accept", ann).headers["Location"] for _ in range(2)}) == 1
+    with site.database.read() as connection:
+        [entry] = connection.execute(manager.ENTRIES).all()
+    assert (entry.queued_by, RunOptions(**entry.options)) == (
+        "ann",
+        RunOptions(work_date="2026-03-01", items="1..5", allow_shrink=True),
+    )
 
 
 def test_a_user_signs_in_and_is_locked_out_once_removed(site):
@@ -137,7 +197,7 @@ def test_pages_work_when_empty_and_with_broken_settings(site, tmp_path):
     for path in PAGES:
         answer = site.client.get(path)
         assert answer.status_code == 200 and "keep_dayz" in answer.text
-    for path in ("runs/none", "history?status=x", "history?before=nan", "queue?page=0"):
+    for path in ("runs/none", "history?status=x", "queue?page=0"):
         answer = site.client.get(f"/console/{path}")
         assert answer.is_client_error and answer.headers["Content-Type"].startswith("text/html")
 

@@ -206,3 +206,17 @@ def test_a_schedule_that_comes_back_catches_up_only_after_a_moment(service, back
     service.plan(NIGHTLY)
     service.step(back)
     assert service.queued() == queued
+
+
+@pytest.mark.parametrize("first_seen", ["01-01T00:00", "12-01T00:00"])
+def test_a_schedule_goes_on_after_the_clock_was_far_ahead(database, tmp_path, first_seen):
+    service = Service(database, tmp_path)
+    service.plan(NIGHTLY)
+    service.step(first_seen)
+    assert service.step("12-01T03:00")
+    service.end_all(at("12-01T03:00"))
+    assert [service.step(moment) for moment in ("01-01T12:00", "01-02T02:00")] == [False, True]
+    service.end_all(at("01-02T02:00"))
+    assert not any(
+        service.step(moment) for moment in ("01-02T01:50", "01-02T02:00")
+    )  # a small step back repeats nothing

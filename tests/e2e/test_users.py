@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import pytest
 import sqlalchemy as sa
 
 from replen_actors.state.database import Database
@@ -40,3 +41,19 @@ def test_users_are_tested_against_the_service(served):
         assert "AADSTS7000215" in shown
         assert "hunter2" not in shown
         served.settings("")
+
+
+@pytest.mark.parametrize("fault", ["keep_dais = 3", "keep_days = ", "[jobs\nstore = 'other'"])
+def test_a_user_is_removed_while_the_settings_have_a_fault(folder, fault):
+    folder.settings("store = 'kept'")
+    folder.json("users", "add", "anna")
+    folder.settings(f"# store = 'old'\nstore = 'kept'\n{fault}")
+    assert "replen.toml" in folder.replen("users", "remove", "anna").stderr
+    folder.settings("store = 'kept'")
+    assert folder.json("users", "list") == []
+
+
+def test_nobody_is_removed_from_a_database_that_the_service_does_not_use(served):
+    served.settings("store = 'moved'")
+    served.json("users", "add", "elsewhere")
+    assert "another state database" in served.replen("users", "remove", "elsewhere", status=2).stderr
