@@ -19,6 +19,34 @@ class StartOver(ReplenError):
     """What the master holds for the run is of no more use, so only a new master can try again."""
 
 
+class DiskFull(ReplenError):
+    """A file cannot be written for lack of space. Trying again at once cannot help, so the run ends."""
+
+
+class DamagedFile(ReplenError):
+    """A file of the store is missing, or is not as it was written. `path` is relative to the store."""
+
+    def __init__(self, path: str, fault: str) -> None:
+        super().__init__(path, fault)
+        self.path, self.fault = path, fault
+
+    def __str__(self) -> str:
+        return (
+            f"{self.fault} `replen run` makes the current tables anew from the input, "
+            "and `replen restore` brings back a backup."
+        )
+
+
+class DamagedState(ReplenError):
+    """The state database is not as it was written. Nothing can rebuild it."""
+
+    def __str__(self) -> str:
+        return (
+            f"The state database is damaged: {self.args[0]}. `replen restore` brings back a backup. "
+            "To start afresh from the input instead, move the store and the state database away."
+        )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest of the `known` names, or lists them."""
     from difflib import get_close_matches

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 import pyarrow as pa
 
 from replen_actors.base.storage import Storage
-from replen_actors.errors import InputError, NotFound
+from replen_actors.errors import DamagedFile, InputError, NotFound
 from replen_actors.jobs.last_good_night import baseline_of
 from replen_actors.notifications.recipients import address_problems
 from replen_actors.planning.folder_check import FileReport, FolderCheck
@@ -32,12 +32,14 @@ def _print_file(report: FileReport) -> None:
 
 
 def _last_good_night(folder: Folder) -> tuple[LastGoodNight | None, pa.Table | None]:
-    with suppress(NotFound), closing(Database.existing(folder)) as database:
-        catalog = Catalog(database, Storage(folder.store))
-        if baseline := baseline_of(catalog, catalog.current()):
-            return baseline.night, baseline.figures and read_rows(
-                catalog.store, "item_quantities", baseline.figures.files
-            )
+    try:
+        with suppress(NotFound), closing(Database.existing(folder)) as database:
+            catalog = Catalog(database, Storage(folder.store))
+            if baseline := baseline_of(catalog, catalog.current()):
+                figures = baseline.figures and read_rows(catalog.store, "item_quantities", baseline.figures.files)
+                return baseline.night, figures
+    except DamagedFile as error:
+        print(f"Warning: The input is not compared with the last good night. {error}", file=sys.stderr)
     return None, None
 
 

@@ -1,6 +1,8 @@
 """A folder of files, on a disk or in an object store."""
 
+import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,7 +12,10 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 import pyarrow.fs as pafs
 
-from replen_actors.errors import InputError
+from replen_actors.errors import DiskFull, InputError
+
+ROOM_TO_LEAVE = 4 << 20
+"""In bytes. SQLite lets its write-ahead log grow to this size."""
 
 
 @cache
@@ -97,16 +102,27 @@ class Storage:
     def create(self, name: str) -> Iterator[pa.NativeFile]:
         """Open a new file for writing. It is safely on disk once the block ends, and is deleted if the block fails."""
         filesystem, path = self._locate(name)
-        if self.is_local:
-            os.makedirs(os.path.dirname(path), exist_ok=True)
         try:
+            if self.is_local:
+                os.makedirs(os.path.dirname(path), exist_ok=True)
             with filesystem.open_output_stream(path, compression=None, buffer_size=1 << 20) as sink:
                 yield sink
             self.sync(name)
-        except BaseException:
+            self.require_room()
+        except BaseException as error:
             with suppress(OSError):  # a half-written file must not keep a full disk full
                 self.delete(name)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise self._disk_full() from None
             raise
+
+    def require_room(self) -> None:
+        """Refuse to use the last of a local disk, which the state database needs to record how a run ended."""
+        if self.is_local and self.exists() and shutil.disk_usage(self.uri).free < ROOM_TO_LEAVE:
+            raise self._disk_full()
+
+    def _disk_full(self) -> DiskFull:
+        return DiskFull(f"Cannot write to {self.uri}: its disk is full, or nearly. Free some space, and run again.")
 
     def sync(self, name: str) -> None:
         """Flush a local file and its folder's entry to the disk."""

@@ -38,6 +38,8 @@ class Stage:
     chunks: tuple[Chunk, ...]
     filters: tuple[str, ...] | None = None
     """Each linked job's item range as a filter string, if this stage is split by item ranges."""
+    starts_afresh: bool = False
+    """Whether the recorded results of earlier chunks are forgotten, because they may name damaged files."""
 
 
 T = TypeVar("T")

@@ -43,6 +43,8 @@ class Context:
     work_date: str | None = None
     warnings: list[str] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)
+    """By path, what is wrong with each stored file that the plan must do without."""
 
     def job_as(self, model: type[J]) -> J:
         """The run's job, typed as the model of its kind."""

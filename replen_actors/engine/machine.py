@@ -119,17 +119,21 @@ class RunMachine:
                 self._out.append(m.Keep(chunk, result))
                 if not self._unfinished:
                     self._out.append(m.NextStage())
-            case m.Failed(_, why, bad_input):
-                if bad_input:
+            case m.Failed(assignment, damage=damage) if damage and linked.chunk is not None:
+                self._hear_from(linked, m.ChunkDone(assignment, linked.chunk, damage), now)
+            case m.Failed(_, why, bad_input, disk_full=disk_full):
+                if bad_input or disk_full:
                     linked.chunk = None  # nothing is wrong with the actor, so it is not killed
                     self.timeline.end(linked.spec.id, Status.ERROR, now)
-                    self._end(Outcome(Status.ERROR, why, Cause.BAD_INPUT), now)
+                    self._end(Outcome(Status.ERROR, why, Cause.BAD_INPUT if bad_input else Cause.DISK_FULL), now)
                 else:
                     self._retry(linked, Status.ERROR, storable(why), now)
 
     def _begin(self, event: m.Planned) -> None:
         self.stage = stage = event.stage
         self._unfinished = set(range(len(stage.chunks))) - event.finished
+        for linked in self.linked if stage.starts_afresh else ():
+            linked.items_total = linked.items_done = linked.rows_done = 0
         if stage.filters:
             self._items_are_shared = True
             for linked, text in zip(self.linked, stage.filters, strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from replen_actors.base.tasks import Stage
-from replen_actors.errors import InputError, StartOver, describe
+from replen_actors.errors import DamagedFile, DiskFull, InputError, StartOver, describe
 from replen_actors.state.outcome import Outcome
 from replen_actors.state.statuses import Status
 
@@ -62,16 +62,29 @@ class ChunkDone:
 
 @dataclass(frozen=True)
 class Failed:
-    """The assignment failed. It is retried, unless `bad_input` ends the run or `starts_over` replaces the master."""
+    """The assignment failed. It is retried, unless one of the fields says otherwise."""
 
     assignment: Assignment
     why: str
     bad_input: bool = False
+    """The run ends, and the input is to blame."""
     starts_over: bool = False
+    """A new master takes the run."""
+    disk_full: bool = False
+    """The run ends."""
+    damage: DamagedFile | None = None
+    """The chunk counts as done, and the plan is told once its stage is over."""
 
     @classmethod
     def of(cls, assignment: Assignment, error: BaseException) -> "Failed":
-        return cls(assignment, describe(error), isinstance(error, InputError), isinstance(error, StartOver))
+        return cls(
+            assignment,
+            describe(error),
+            bad_input=isinstance(error, InputError),
+            starts_over=isinstance(error, StartOver),
+            disk_full=isinstance(error, DiskFull),
+            damage=error if isinstance(error, DamagedFile) else None,
+        )
 
 
 @dataclass(frozen=True)

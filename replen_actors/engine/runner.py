@@ -13,13 +13,13 @@ from typing import Any, Protocol, get_type_hints
 from pydantic import TypeAdapter
 
 from replen_actors.base.storage import Storage
-from replen_actors.base.tasks import Chunk, Plan
+from replen_actors.base.tasks import Chunk, Plan, Stage
 from replen_actors.base.version import code_version
 from replen_actors.engine import messages as m
 from replen_actors.engine.after_run import tidy_up
 from replen_actors.engine.context import Context, linked_jobs_of
 from replen_actors.engine.machine import RunMachine
-from replen_actors.errors import InputError, ReplenError, StartOver, describe
+from replen_actors.errors import DamagedFile, DamagedState, DiskFull, InputError, ReplenError, StartOver, describe
 from replen_actors.queue import slots
 from replen_actors.queue.manager import START_SEC, Claim
 from replen_actors.settings.jobs import LinkedJobSettings
@@ -91,6 +91,7 @@ class Runner:
         self._unrecorded: dict[str, str] = {}
         self._fingerprints: list[str] = []
         self._results: list[Any] = []
+        self._damage: DamagedFile | None = None
         self._attempts: list[Attempt] = []
         self._resumed_chunks = 0
         self._stage_seconds: dict[str, float] = {}
@@ -112,6 +113,7 @@ class Runner:
                 if not isinstance(error, ReplenError):
                     logger.exception("The master met an unexpected error")
                 cause = Cause.BAD_INPUT if isinstance(error, InputError) else None
+                cause = Cause.DISK_FULL if isinstance(error, DiskFull) else cause
                 self._handle(m.Ended(Outcome(Status.ERROR, describe(error), cause)), time.time())
             self._finish()
         finally:
@@ -123,7 +125,8 @@ class Runner:
 
     def _loop(self) -> None:
         job = self._claim.job
-        self._saved_results = self._lease.finished_chunks(self._claim.job_name, after_failure=job.reuses_failed_run)
+        since = self._context.clock() - job.reuses_chunks_for_sec
+        self._saved_results = self._lease.finished_chunks(self._claim.job_name, job.reuses_failed_run, since)
         self._advance(None)
         next_check, next_record = time.time() + job.check_interval_sec, time.time() + REPORT_SEC
         while self._machine.outcome is None:
@@ -161,6 +164,8 @@ class Runner:
                 stage = self._machine.stage
                 title = f"{self._linked[assignment.linked_job].id} {stage.name} {stage.chunks[index].label}"
                 self._pool.send(assignment, index, stage.chunks[index], title)
+            case m.Keep(_, DamagedFile() as damage):
+                self._damage = damage
             case m.Keep(index, result):
                 self._results[index] = result
                 if (fingerprint := self._fingerprints[index]) not in self._saved_results:
@@ -183,12 +188,15 @@ class Runner:
         """Send a stage's results to the plan and begin its next stage, or end the run if there is none."""
         self._charge_time(self._machine.stage.name)
         try:
-            stage = next(self._plan) if results is None else self._plan.send(results)
-            while not stage.chunks and not stage.filters:
+            stage = next(self._plan) if results is None else self._answer(results)
+            while not (stage.chunks or stage.filters or stage.starts_afresh):
                 stage = self._plan.send([])
         except StopIteration:
             self._charge_time("committing")
             return self._handle(m.Ended(Outcome(Status.FINISHED)), time.time())
+        if stage.starts_afresh:
+            self._saved_results, self._unrecorded = {}, {}
+            self._lease.forget_chunks()
         version = code_version()
         self._fingerprints = [hashlib.sha256(f"{version} {c.task!r}".encode()).hexdigest() for c in stage.chunks]
         found = {
@@ -203,6 +211,11 @@ class Runner:
         logger.info("Stage %s: %d of %d chunks are already done", stage.name, len(found), len(stage.chunks))
         self._charge_time("planning")
         return self._handle(m.Planned(stage, frozenset(found)), time.time())
+
+    def _answer(self, results: list[Any]) -> Stage:
+        """Give the plan a stage's results, or the damage that one of its chunks has met."""
+        damage, self._damage = self._damage, None
+        return self._plan.throw(damage) if damage else self._plan.send(results)
 
     def _charge_time(self, name: str) -> None:
         """Add the time since the last call to the seconds of the stage with this name."""
@@ -239,7 +252,7 @@ class Runner:
         outcome = self._machine.outcome
         assert outcome
         self._pool.settle()
-        if outcome.status == Status.FINISHED or outcome.cause == Cause.BAD_INPUT:
+        if outcome.status == Status.FINISHED or outcome.cause in (Cause.BAD_INPUT, Cause.DISK_FULL):
             self._lease.forget_chunks()
         else:
             self._record()
@@ -247,7 +260,7 @@ class Runner:
         if job.holds_store_to_end and self._claim.folder.settings.writes_store(job):
             try:
                 tidy_up(self._context)
-            except OSError as error:
+            except (OSError, DamagedState) as error:
                 self._context.warnings.append(f"Clean-up failed, and is left to the next run: {error}")
             self._charge_time("tidying")
         else:

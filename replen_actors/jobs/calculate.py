@@ -61,7 +61,7 @@ def calculate(context: Context) -> Plan[None]:
     Rules.resolve(settings, work_date, {})  # a bad formula is refused before anything is loaded
 
     loaded = yield from load(context, needs_ledger=True)
-    inputs, baseline = loaded.inputs, baseline_of(catalog, current)
+    inputs, baseline = loaded.inputs, baseline_of(catalog, current, context.damaged)
     work = items_in(context, inputs)
     if items and not work.rows:
         context.warnings.append(f"No item in the input matches the filter {items}.")

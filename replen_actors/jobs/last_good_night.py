@@ -1,6 +1,6 @@
 """Reads from the store what the guards compare: an overview of some input, and the last good night."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -12,7 +12,7 @@ from replen_actors.planning.night import InputOverview, LastGoodNight
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.files import read_file, read_rows
 from replen_actors.store.index import trading_days_of, workload_of
-from replen_actors.store.manifest import DataFile, Manifest
+from replen_actors.store.manifest import DataFile, Manifest, only_files
 from replen_actors.tables.inputs import LEDGER, TABLES
 
 
@@ -26,11 +26,11 @@ class Baseline:
     """Its `item_quantities`, if they were calculated from this input."""
 
 
-def baseline_of(catalog: Catalog, published: Mapping[str, Manifest]) -> Baseline | None:
+def baseline_of(catalog: Catalog, published: Mapping[str, Manifest], damaged: Container[str] = ()) -> Baseline | None:
     """That is the latest run of all items that made proposals, or failing that any results.
 
     Its input is not the store's current one, which a pull may have changed since. But input that a later run accepted
-    with --allow-shrink takes its place.
+    with --allow-shrink takes its place. The files whose paths are in `damaged` are done without.
     """
     results = (published.get(name, Manifest()) for name in ("proposals", "item_quantities", "out_of_stock"))
     if not (basis := next((each.bases[-1] for each in results if each.bases), None)):
@@ -39,8 +39,9 @@ def baseline_of(catalog: Catalog, published: Mapping[str, Manifest]) -> Baseline
     inputs = {name: each for name, each in catalog.versions(accepted or basis.inputs).items() if name in TABLES}
     figures = published.get("item_quantities", Manifest())
     are_its_own = not accepted and figures.bases and figures.bases[-1].run_id == basis.run_id
-    night = LastGoodNight(basis.rules, _sizes(catalog.store, inputs), basis.accepted)
-    return Baseline(night, inputs, figures if are_its_own else None)
+    night = LastGoodNight(basis.rules, _sizes(catalog.store, inputs, damaged), basis.accepted)
+    are_sound = not any(file.path in damaged for file in figures.files)
+    return Baseline(night, inputs, figures if are_its_own and are_sound else None)
 
 
 def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bool) -> InputOverview:
@@ -63,8 +64,9 @@ def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bo
     return replace(sizes, tables=tables | {name: typed_codes(name) for name in TYPED}, known_codes=known)
 
 
-def _sizes(store: Storage, inputs: Mapping[str, Manifest]) -> InputOverview:
-    days = [trading_days_of(store, files) for files in _sets_of(inputs, LEDGER.name)]
+def _sizes(store: Storage, inputs: Mapping[str, Manifest], damaged: Container[str] = ()) -> InputOverview:
+    ledger = only_files(_sets_of(inputs, LEDGER.name), lambda file: file.index_path not in damaged)
+    days = [trading_days_of(store, files) for files in ledger]
     return InputOverview(days, {name: each.rows for name, each in inputs.items() if each.sources})
 
 

@@ -12,7 +12,6 @@ from replen_actors.ingest.files import BATCH_ROWS, InputFile, Listing, split_fil
 from replen_actors.ingest.subjob_sources import how_to_run
 from replen_actors.planning.guards.findings import Finding
 from replen_actors.planning.guards.input_files import file_findings
-from replen_actors.settings.folder import Settings
 from replen_actors.store.compaction import Merging, refuse_mixed_zeros
 from replen_actors.store.load_tasks import FindRepeats, Pieces, ReadPart, Repeats
 from replen_actors.store.manifest import DataFile, Manifest, SourceState, Span, hull, meets
@@ -43,7 +42,7 @@ def load(context: Context, needs_ledger: bool) -> Plan[Loaded]:
     require_known_owners(context.claim.folder, inputs)
     for _ in range(_TRIES):
         listing = _listing(context, inputs, needs_ledger)
-        changes = [change for name in TABLES if (change := _Change.find(name, inputs[name], listing, settings))]
+        changes = [change for name in TABLES if (change := _Change.find(name, inputs[name], listing, context))]
         if (changed := (yield from _apply(context, folder, current, changes))) is not None:
             break
     else:
@@ -136,17 +135,18 @@ class _Change:
     table: str
     before: Manifest
     gone: tuple[str, ...]
-    """The files whose stored rows are dropped, because they were removed or have changed."""
+    """The files whose stored rows are dropped, because they were removed or have changed, or the rows are damaged."""
     to_read: list[InputFile]
     pieces: list[Pieces] = field(default_factory=list)
     repeats: list[Repeats] = field(default_factory=list)
 
     @classmethod
-    def find(cls, table: str, before: Manifest, listing: Listing, settings: Settings) -> "_Change | None":
+    def find(cls, table: str, before: Manifest, listing: Listing, context: Context) -> "_Change | None":
         files = [file for file in listing.files if file.table == table]
         stamps = {file.source: file.version for file in files}
         gone = {name for name, source in before.sources.items() if stamps.get(name) != source.stamp}
-        gone -= set(present_owners(settings, table, before))
+        gone |= {name for file in before.files if file.path in context.damaged for name in file.sources}
+        gone -= set(present_owners(context.claim.folder.settings, table, before))
         # A file that repeated rows of a dropped file was stored without them, so it is read again too.
         while leaning := {name for name, source in before.sources.items() if gone & set(source.repeats)} - gone:
             gone |= leaning

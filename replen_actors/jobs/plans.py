@@ -5,6 +5,7 @@ from replen_actors.engine.context import Context
 from replen_actors.jobs.activities.plan import drain
 from replen_actors.jobs.calculate import calculate
 from replen_actors.jobs.python import call_python
+from replen_actors.jobs.repair import repairing
 from replen_actors.settings.jobs import JobKind
 
 
@@ -24,6 +25,9 @@ PLANS = {
 
 def plan_of(context: Context) -> Plan[None]:
     """The plan of the run's job. One that writes the store first completes any publication that was cut short."""
-    if context.claim.folder.settings.writes_store(context.claim.job):
-        context.catalog.recover(context.lease)
-    yield from PLANS[context.claim.job.kind](context)
+    plan = PLANS[context.claim.job.kind]
+    if not context.claim.folder.settings.writes_store(context.claim.job):
+        return (yield from plan(context))
+    context.catalog.store.require_room()
+    context.catalog.recover(context.lease)
+    return (yield from repairing(context, plan))

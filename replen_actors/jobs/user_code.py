@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from replen_actors.base.tasks import Progress
-from replen_actors.errors import InputError, describe
+from replen_actors.errors import DamagedFile, InputError, ReplenError, describe
 
 _folders: set[str] = set()
 _stamps: dict[str, tuple[int, ...]] = {}
@@ -87,5 +87,8 @@ class CallFunction:
 
     def run(self, progress: Progress) -> None:
         function = load_function(self.folder, self.call)
-        with chdir(self.folder):
-            function(*([] if self.items is None else [list(self.items)]), **self.args)
+        try:
+            with chdir(self.folder):
+                function(*([] if self.items is None else [list(self.items)]), **self.args)
+        except DamagedFile as error:  # the run no longer holds the store, so it must not set about a repair
+            raise ReplenError(str(error)) from None

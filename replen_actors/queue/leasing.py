@@ -134,6 +134,8 @@ def _grant(connection: sa.Connection, entry: sa.Row, path: Path, owner: str, now
 
 def end_abandoned(database: Database, now: float) -> None:
     """End the runs of commands that were killed, so that they are not shown as running."""
+    if database.is_read_only:
+        return
     if any(not entry.for_service and is_abandoned(entry, now) for entry in entries(database)):
         with database.write() as connection:
             for entry in connection.execute(ENTRIES.where(~queue.c.for_service)).all():

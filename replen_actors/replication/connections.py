@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import pyarrow as pa
 
-from replen_actors.errors import InputError, ReplenError, StartOver, describe
+from replen_actors.errors import DamagedFile, DiskFull, InputError, ReplenError, StartOver, describe
 from replen_actors.replication.connectors.folder import FileFolder
 from replen_actors.replication.connectors.odata import ODataService
 from replen_actors.replication.connectors.sql import SqlDatabase
@@ -59,6 +59,8 @@ def naming(subjob: str, secrets: Sequence[str]) -> Iterator[None]:
     """
     try:
         yield
+    except (DamagedFile, DiskFull):  # these name only a path, and the engine acts on their types
+        raise
     except Exception as error:
         message = describe(error)
         for secret in sorted(secrets, key=len, reverse=True):

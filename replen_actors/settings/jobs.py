@@ -4,6 +4,7 @@ Other modules ask a job what it can do, and never test its kind. To add a kind, 
 model in `_MODELS` here, and join it to its plan in `jobs/plans.py`.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from enum import StrEnum
@@ -135,6 +136,8 @@ class DistributedJob(Job):
     """If not, the stall timeout does not apply to the stage that works through the items."""
     reuses_failed_run: ClassVar[bool] = True
     """Whether a run skips the chunks that a failed run of the job had finished."""
+    reuses_chunks_for_sec: ClassVar[float] = math.inf
+    """For how long after a run's start its finished chunks may be skipped."""
     holds_store_to_end: ClassVar[bool] = True
     """Whether a run that writes the store still holds it when it ends, and so may clean it up."""
 
@@ -191,6 +194,7 @@ class PythonJob(DistributedJob):
     required_key = "call"
     runs_user_code = True
     reports_progress = reuses_failed_run = holds_store_to_end = False
+    reuses_chunks_for_sec = 12 * 3600  # a function acts on the world, so what it did last night is not done tonight
 
     @property
     def works_on_items(self) -> bool:

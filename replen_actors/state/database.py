@@ -1,16 +1,18 @@
 """The state database: connecting, migrating, and transactions that write one at a time."""
 
+import os
 import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import sqlalchemy as sa
 import tenacity
 
-from replen_actors.errors import InputError, NotFound, ReplenError
+from replen_actors.errors import DamagedState, InputError, NotFound, ReplenError
 from replen_actors.settings.folder import Folder
 from replen_actors.state.migrations import REVISION
 from replen_actors.state.run_reader import Query
@@ -41,6 +43,12 @@ def begin_in_sqlite(execute: Callable[[str], Any]) -> None:
         execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_SEC * 1000}")
 
 
+def _open_read_only(file: Path) -> sqlite3.Connection:
+    """Without a write-ahead log nobody is writing, and SQLite must be told so, or it would try to create one."""
+    mode = "mode=ro" if file.with_name(f"{file.name}-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{file.as_uri()}?{mode}", uri=True, timeout=_LOCK_WAIT_SEC, isolation_level=None)
+
+
 def query_on(connection: sa.Connection) -> Query:
     """The function through which `run_reader` reads from this connection."""
     return lambda sql, run_id: [dict(row) for row in connection.execute(sa.text(sql), {"run": run_id}).mappings()]
@@ -54,6 +62,8 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self.url = url
+        self.is_read_only = False
+        """Whether it is an SQLite file that this process cannot write to."""
         try:
             self._url = sa.make_url(url)
             self._engine = self._create_engine()
@@ -86,6 +96,10 @@ class Database:
             cause = str(error.orig).partition("\n")[0]
             cause = "its disk is full" if self._is_disk_full() else cause  # SQLite may only say "disk I/O error"
             raise DatabaseDown(f"The state database {self._url.set(query={})} cannot be used: {cause}") from None
+        except sa.exc.DatabaseError as error:
+            if type(error.orig) is not sqlite3.DatabaseError:  # its subclasses are for mistakes in a statement
+                raise
+            raise DamagedState(f"in {self._url.database}, {error.orig}") from None
         except sa.exc.TimeoutError:
             raise DatabaseDown("The state database's connections are busy. Try again.") from None
 
@@ -97,6 +111,13 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """A transaction that no other writer overlaps, so what it reads stays true until it ends."""
+        if self.is_read_only:
+            raise InputError(f"The state database {self._url.database} is read-only, so nothing can be run or changed.")
+        with self._transaction() as connection:
+            yield connection
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sa.Connection]:
         with self.read() as connection, connection.begin():
             if self._engine.name == "sqlite":
                 begin_in_sqlite(connection.exec_driver_sql)
@@ -112,7 +133,11 @@ class Database:
             return sa.create_engine(self._url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
         if self._url.get_backend_name() != "sqlite" or not Path(self._url.database or "").is_absolute():
             raise InputError("The setting `database` must name PostgreSQL, or an SQLite file by its full path.")
-        Path(self._url.database or "").parent.mkdir(parents=True, exist_ok=True)
+        file = Path(self._url.database or "")
+        if file.exists() and not (os.access(file, os.W_OK) and os.access(file.parent, os.W_OK)):
+            self.is_read_only = True
+            return sa.create_engine("sqlite://", creator=partial(_open_read_only, file), poolclass=sa.NullPool)
+        file.parent.mkdir(parents=True, exist_ok=True)
         engine = sa.create_engine(self._url, connect_args={"timeout": _LOCK_WAIT_SEC, "isolation_level": None})
 
         @sa.event.listens_for(engine, "connect")
@@ -133,7 +158,12 @@ class Database:
 
         if (self._revision() or "") > REVISION:
             raise InputError("The state database was written by a later Replen. Upgrade Replen to use it.")
-        with self.write() as connection:
+        if self.is_read_only:  # a copy in memory is migrated and read instead
+            copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            with closing(_open_read_only(Path(self._url.database or ""))) as original:
+                original.backup(copy)
+            self._engine = sa.create_engine("sqlite://", creator=lambda: copy, poolclass=sa.StaticPool)
+        with self._transaction() as connection:
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "replen_actors.state:migrations")
             command.upgrade(config, "head")

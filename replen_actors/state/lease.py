@@ -104,17 +104,18 @@ class Lease:
         if own := [{"run_id": self.run_id, **row} for row in rows]:
             connection.execute(table.insert(), own)
 
-    def finished_chunks(self, job: str, after_failure: bool) -> dict[str, str]:
+    def finished_chunks(self, job: str, after_failure: bool, since: float = 0) -> dict[str, str]:
         """Chunks' results by fingerprint: this run's own, and those left by the job's last run if it did not finish.
 
         Those of an interrupted run are always reused. Those of a failed run are reused only with `after_failure`,
-        which suits work that has no side effects.
+        which suits work that has no side effects. No run that started before `since` counts, not even this one.
         """
         earlier = sa.select(runs.c.id).where(runs.c.job == job, runs.c.ended_at.is_not(None))
         inherited = earlier if after_failure else earlier.where(runs.c.cause == Cause.INTERRUPTED)
         own = chunks.c.run_id == self.run_id
+        is_recent = chunks.c.run_id.not_in(sa.select(runs.c.id).where(runs.c.job == job, runs.c.started_at < since))
         with self.write() as connection:
-            rows = connection.execute(sa.select(chunks).where(own | chunks.c.run_id.in_(inherited)))
+            rows = connection.execute(sa.select(chunks).where(own | chunks.c.run_id.in_(inherited), is_recent))
             results = {row.fingerprint: row.result for row in rows}  # two runs may have finished the same chunk
             connection.execute(chunks.delete().where(own | chunks.c.run_id.in_(earlier)))
             self._insert(connection, chunks, ({"fingerprint": key, "result": text} for key, text in results.items()))

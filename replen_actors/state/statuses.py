@@ -23,6 +23,7 @@ class Cause(StrEnum):
     """Why a run failed, where that decides its exit status or whether the next run reuses its chunks."""
 
     BAD_INPUT = "bad_input"
+    DISK_FULL = "disk_full"
     INTERRUPTED = "interrupted"
 
 

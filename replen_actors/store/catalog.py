@@ -35,19 +35,26 @@ def check_store(store: Storage, database_id: str, create: bool = False) -> int:
                 f"The store {store.uri} is not there, or has lost its {MARKER}. Check that it is mounted. "
                 "To start afresh, remove the state database too."
             )
-        _write_marker(store, database_id)
-    marker = json.loads(store.read(MARKER).to_pybytes())
-    if marker["format"] > STORE_FORMAT:
+        write_marker(store, database_id)
+    try:
+        marker = json.loads(store.read(MARKER).to_pybytes())
+        stored_format, owner = int(marker["format"]), marker["database_id"]
+    except (ValueError, KeyError, TypeError):
+        content = json.dumps({"format": STORE_FORMAT, "database_id": database_id})
+        raise InputError(
+            f"{store.uri}/{MARKER} is damaged. If the store belongs to this state database, write {content} in it."
+        ) from None
+    if stored_format > STORE_FORMAT:
         raise InputError(f"The store {store.uri} was written by a later Replen. Upgrade Replen to use it.")
-    if marker["database_id"] != database_id:
+    if owner != database_id:
         raise InputError(
             f"The store {store.uri} belongs to another state database. Set `database` to that one, "
             "or set `store` to an empty place to load the input afresh."
         )
-    return int(marker["format"])
+    return stored_format
 
 
-def _write_marker(store: Storage, database_id: str) -> None:
+def write_marker(store: Storage, database_id: str) -> None:
     with store.create(aside := f"{MARKER}.{uuid.uuid4().hex}") as sink:
         sink.write(json.dumps({"format": STORE_FORMAT, "database_id": database_id}).encode())
     store.move(aside, MARKER)
@@ -96,7 +103,7 @@ class Catalog:
         query = _COMPLETE.limit(1) if run_id or publication else LATEST
         query = query.where(publications.c.run_id.in_(_with_steps(run_id))) if run_id else query
         query = query.where(publications.c.id == publication) if publication else query
-        with self.database.write() as connection:
+        with self.database.read() if self.database.is_read_only else self.database.write() as connection:
             row = connection.execute(query).first()
             if row is None and publication:
                 raise InputError("The version that this cursor reads has been cleaned up. Start again.")
@@ -108,7 +115,7 @@ class Catalog:
                 )
             if row is None or table not in row.manifests:
                 raise NotFound(f"No {table} has been published. `replen run` loads and calculates.")
-            if row.read_until < now + for_sec:
+            if row.read_until < now + for_sec and not self.database.is_read_only:
                 pinned = publications.update().where(publications.c.id == row.id)
                 connection.execute(pinned, {"read_until": now + for_sec + 60})
             manifest = self._manifests(connection, {table: row.manifests[table]})[table]
@@ -136,7 +143,7 @@ class Catalog:
         A publication that is not to be current is only kept for readers who name its run. It is in no Delta log.
         """
         if check_store(self.store, self.database.id) < STORE_FORMAT:
-            _write_marker(self.store, self.database.id)
+            write_marker(self.store, self.database.id)
         with lease.write() as connection:
             latest = connection.execute(LATEST).first()
             number = connection.execute(_NEXT_NUMBER).scalar_one()
@@ -167,7 +174,9 @@ class Catalog:
         from replen_actors.store.delta import commit
 
         store, store_id = self.store, self.database.id
-        versions = {name: commit(store, store_id, name, each, number, run_id, lease) for name, each in changed.items()}
+        versions = {
+            name: commit(store, store_id, name, each, number, run_id, lease.check) for name, each in changed.items()
+        }
         with lease.write() as connection:
             latest = connection.execute(LATEST).first()
             done = publications.update().where(publications.c.id == number)

@@ -46,7 +46,8 @@ class Merging:
 
     def _absorbed(self) -> list[SortedSet]:
         """The sorted sets that are written again together with the new rows."""
-        absorbed = [files for files in self.kept_sets if self.has_gone_rows(files)]
+        # Files of store format 1 are written again too, and so get their checksums.
+        absorbed = [files for files in self.kept_sets if self.has_gone_rows(files) or not files[0].sections]
         rows = sum(map(rows_in, [*absorbed, self.new]))
         for files in sorted(self.kept_sets, key=rows_in):
             if files not in absorbed and rows_in(files) <= _MERGE_RATIO * rows:

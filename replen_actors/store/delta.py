@@ -3,6 +3,7 @@
 import json
 import logging
 import time
+from collections.abc import Callable
 from functools import lru_cache
 
 import pyarrow as pa
@@ -14,7 +15,6 @@ from deltalake.transaction import AddAction, RemoveAction
 from replen_actors.base.arrays import plain_schema
 from replen_actors.base.storage import Storage
 from replen_actors.errors import ReplenError
-from replen_actors.state.lease import Lease
 from replen_actors.store.manifest import DataFile, Manifest
 from replen_actors.tables.schemas import ORDERS, SCHEMAS
 
@@ -36,7 +36,13 @@ def _handle(store: Storage, table: str, store_id: str) -> DeltaTable:
 
 
 def commit(
-    store: Storage, store_id: str, table: str, manifest: Manifest, publication: int, run_id: str, lease: Lease
+    store: Storage,
+    store_id: str,
+    table: str,
+    manifest: Manifest,
+    publication: int,
+    run_id: str,
+    check_lease: Callable[[], None],
 ) -> int:
     """Make the table consist of the manifest's files, and return its version. Safe to repeat."""
 
@@ -50,7 +56,7 @@ def commit(
         delta = _caught_up(store, table, store_id)
         # The lease is checked after the log was read, and Delta itself never retries the commit. A master that
         # froze here and lost its lease therefore collides with its successor's commit.
-        lease.check()
+        check_lease()
         if delta.transaction_version(_APPLICATION) == publication:
             return delta.version()
         version = _write(delta, manifest, publication, run_id)
@@ -62,7 +68,8 @@ def commit(
     except tenacity.RetryError as error:
         raise ReplenError(
             f"Cannot commit {store.uri}/{table}. The last results stand, and the next run finishes "
-            f"this commit. The cause: {error.last_attempt.exception()}"
+            f"this commit. If the table's folder _delta_log is damaged, remove it, and that run writes it anew. "
+            f"The cause: {error.last_attempt.exception()}"
         ) from None
 
 

@@ -16,6 +16,7 @@ from replen_actors.base.packing import pack
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.drop_shipments import has_drop_shipments
 from replen_actors.store import parquet, staging
+from replen_actors.store.checksums import SectionWriter
 from replen_actors.store.index import write_index
 from replen_actors.store.manifest import EVERYTHING, DataFile, Selection, Span
 from replen_actors.tables.added_columns import fill_column
@@ -42,11 +43,13 @@ def write_file(store: Storage, table: str, rows: pa.Table, staged: bool = False)
     rows = pa.table(rows.columns, schema=SCHEMAS[table])
     ordered = pack(rows, leading) if staged else rows.combine_chunks()
     with store.create(f"{table}/{name}") as sink:
-        (staging if staged else parquet).write(sink, ordered, leading)
+        writer = SectionWriter(sink)
+        (staging if staged else parquet).write(writer, ordered, leading)
+        writer.end_section()
         size_bytes = sink.tell()
     sources = _used(whole(ordered["source"])) if table in TABLES else ()
     first, last = ordered[leading][0].as_py(), ordered[leading][-1].as_py()
-    file = DataFile(table, name, len(rows), size_bytes, first, last, sources)
+    file = DataFile(table, name, len(rows), size_bytes, first, last, sources, sections=tuple(writer.sections))
     if table == LEDGER.name:
         file = replace(file, entry_nos=_span(rows["entry_no"]), has_drop_shipments=has_drop_shipments(rows))
     if table in TABLES:
@@ -93,10 +96,10 @@ def read_file(
     schema, leading = SCHEMAS[file.table], ORDERS[file.table][0]
     names = list(columns or schema.names)
     form = staging if file.is_staged else parquet
-    stored = form.column_names(store, file.path, leading)
+    stored = form.column_names(store, file, leading)
     lacking = [name for name in names if name not in stored]
     to_read = [name for name in schema.names if name in stored] if lacking else names
-    parts = form.read(store, file.path, [schema.field(name) for name in to_read], leading, selection)
+    parts = form.read(store, file, [schema.field(name) for name in to_read], leading, selection)
     if selection != EVERYTHING:
         parts = [_narrow(part, leading, selection) for part in parts]
     for name in lacking:

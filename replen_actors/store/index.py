@@ -6,12 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_digest
 
 from replen_actors.base.arrays import numbers, rank, whole
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.checks.ledger_dates import TRADING_DAYS, add_up_days, trading_days
+from replen_actors.store.checksums import CHANGED, damaged, naming_damage
 from replen_actors.store.manifest import DataFile
 from replen_actors.tables.inputs import LEDGER
+
+_CHECKSUM_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -30,20 +34,30 @@ class Workload:
 
 
 def write_index(store: Storage, file: DataFile, rows: pa.Table, leading: str) -> None:
+    """Two Arrow streams and then their checksum. That is not in the manifest, so an index can be written anew."""
     codes = whole(rows[leading])
     counts = np.diff(np.searchsorted(numbers(codes), np.arange(len(codes.dictionary) + 1, dtype=np.int32)))
     used = np.flatnonzero(counts)
     workload = pa.table({"item": codes.dictionary.take(used), "rows": counts[used]})
     days = trading_days(rows) if file.table == LEDGER.name and not file.is_staged else TRADING_DAYS.empty_table()
+    streams = pa.BufferOutputStream()
+    for part in (workload, days):
+        with pa.ipc.new_stream(streams, part.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+            writer.write_table(part)
+    content = streams.getvalue()
     with store.create(file.index_path) as sink:
-        for part in (workload, days):  # two Arrow streams, one after the other
-            with pa.ipc.new_stream(sink, part.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-                writer.write_table(part)
+        sink.write(content)
+        sink.write(xxh3_64_digest(content))
 
 
-def _read(store: Storage, file: DataFile) -> tuple[pa.Table, pa.Table]:
-    source = pa.BufferReader(store.read(file.index_path))
-    workload, days = pa.ipc.open_stream(source).read_all(), pa.ipc.open_stream(source).read_all()
+def read_index(store: Storage, file: DataFile) -> tuple[pa.Table, pa.Table]:
+    """The rows by item, and the trading days."""
+    with naming_damage(store, file.index_path):
+        content = store.read(file.index_path).to_pybytes()
+        if file.sections and xxh3_64_digest(content[:-_CHECKSUM_BYTES]) != content[-_CHECKSUM_BYTES:]:
+            raise damaged(store, file.index_path, CHANGED)
+        source = pa.BufferReader(content)
+        workload, days = pa.ipc.open_stream(source).read_all(), pa.ipc.open_stream(source).read_all()
     if "entries" not in days.column_names:  # in store format 1 only sales were counted
         columns = [*days.columns[:2], days["sales"], days["sales"], np.zeros(len(days), np.int64)]
         days = pa.table(columns, schema=TRADING_DAYS)
@@ -63,7 +77,7 @@ def workload_of(store: Storage, files: tuple[DataFile, ...]) -> Workload:
     """The items in these files, with their numbers of rows."""
     total = combine([])
     for start in range(0, len(files), 16):  # a few at a time, as each file may list every item
-        tables = (_read(store, file)[0] for file in files[start : start + 16])
+        tables = (read_index(store, file)[0] for file in files[start : start + 16])
         total = combine([total, *(Workload(whole(table["item"]), numbers(table["rows"])) for table in tables)])
     return total
 
@@ -73,5 +87,7 @@ def trading_days_of(store: Storage, files: tuple[DataFile, ...]) -> pa.Table:
     """The trading days of each location in these ledger files."""
     total = TRADING_DAYS.empty_table()
     for start in range(0, len(files), 16):
-        total = add_up_days(pa.concat_tables([total, *(_read(store, file)[1] for file in files[start : start + 16])]))
+        total = add_up_days(
+            pa.concat_tables([total, *(read_index(store, file)[1] for file in files[start : start + 16])])
+        )
     return total

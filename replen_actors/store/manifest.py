@@ -12,6 +12,8 @@ from replen_actors.planning.rules import Rules
 
 Span = tuple[int, int]
 """A range of whole numbers, with both ends included."""
+Section = tuple[int, int]
+"""A stretch of a file's bytes: the offset at which it ends, and its checksum."""
 MAX_PARTIAL_BASES, MAX_FILTER_CHARACTERS = 20, 50_000
 
 
@@ -60,6 +62,8 @@ class DataFile:
     entry_nos: Span | None = None
     has_drop_shipments: bool = False
     """Whether any of its ledger entries is one. If not, a calculation does not read that column."""
+    sections: tuple[Section, ...] = field(default=(), repr=False, compare=False)
+    """They cover the whole file. A file of store format 1 has none, and so is not checked."""
 
     @property
     def id(self) -> str:

@@ -8,14 +8,16 @@ import pyarrow.parquet as pq
 
 from replen_actors.base.arrays import CODE, with_own_codes
 from replen_actors.base.storage import Storage
-from replen_actors.store.manifest import Selection
+from replen_actors.store.checksums import FOOTER, SectionWriter, open_checked
+from replen_actors.store.manifest import DataFile, Selection
 
 ROW_GROUP_ROWS = 1 << 17
 _RISING = ("entry_no", "source_row", "posting_date", "date_out_of_stock", "date_in_stock")
 """These rise within a SKU, so their differences take fewer bits than a dictionary's ids."""
 
 
-def write(sink: pa.NativeFile, rows: pa.Table, leading: str) -> None:
+def write(sink: SectionWriter, rows: pa.Table, leading: str) -> None:
+    """Each row group is a section."""
     rising = [name for name in rows.column_names if name in _RISING]
     flags = [field.name for field in rows.schema if pa.types.is_boolean(field.type)]
     with pq.ParquetWriter(
@@ -35,26 +37,30 @@ def write(sink: pa.NativeFile, rows: pa.Table, leading: str) -> None:
         for start in range(0, len(rows), ROW_GROUP_ROWS):
             # A row group stores the whole dictionary it is given, so it is given only its own part.
             writer.write_table(with_own_codes(rows.slice(start, ROW_GROUP_ROWS), leading))
+            sink.end_section()
 
 
 @lru_cache(maxsize=512)
-def _footer(store: Storage, path: str, leading: str) -> tuple[pq.FileMetaData, list[tuple[str, str]]]:
-    with store.open(path) as source:
+def _footer(store: Storage, file: DataFile, leading: str) -> tuple[pq.FileMetaData, list[tuple[str, str]]]:
+    with open_checked(store, file, [FOOTER]) as source:
         metadata = pq.read_metadata(source)
     column = metadata.schema.names.index(leading)
     groups = (metadata.row_group(group) for group in range(metadata.num_row_groups))
     return metadata, [((each := group.column(column).statistics).min, each.max) for group in groups]
 
 
-def column_names(store: Storage, path: str, leading: str) -> list[str]:
-    return list(_footer(store, path, leading)[0].schema.names)
+def column_names(store: Storage, file: DataFile, leading: str) -> list[str]:
+    return list(_footer(store, file, leading)[0].schema.names)
 
 
-def read(store: Storage, path: str, fields: Sequence[pa.Field], leading: str, selection: Selection) -> list[pa.Table]:
+def read(
+    store: Storage, file: DataFile, fields: Sequence[pa.Field], leading: str, selection: Selection
+) -> list[pa.Table]:
     """The row groups that may hold selected rows. Quantities come as decimal128."""
-    metadata, bounds = _footer(store, path, leading)
+    metadata, bounds = _footer(store, file, leading)
     names, codes = [field.name for field in fields], [field.name for field in fields if field.type == CODE]
-    with store.map(path) as source:
+    groups = [group for group, ends in enumerate(bounds) if selection.may_touch(*ends)]
+    # The footer is checked although it is cached, so that a warm service notices what a new process would.
+    with open_checked(store, file, [*groups, FOOTER]) as source:
         reader = pq.ParquetFile(source, metadata=metadata, read_dictionary=codes, pre_buffer=not store.is_local)
-        groups = (group for group, ends in enumerate(bounds) if selection.may_touch(*ends))
         return [reader.read_row_group(group, names, use_threads=False) for group in groups]

@@ -20,6 +20,7 @@ from replen_actors.exports.published import open_table
 from replen_actors.ingest.cleaning import clean_rows
 from replen_actors.settings.folder import Folder
 from replen_actors.store import staging, stored_manifests
+from replen_actors.store.checksums import SectionWriter
 from replen_actors.store.files import read_rows
 from replen_actors.store.manifest import DataFile
 from replen_actors.tables.added_columns import reason_codes
@@ -65,8 +66,11 @@ def test_old_rows_are_read_with_the_new_columns(old):
 def test_a_staged_file_that_lacks_columns_is_filled_as_its_input_would_be(tmp_path):
     store, items = Storage(str(tmp_path)), clean_rows(TABLES["items"], pa.table({"item_no": ["A"]}), "items.csv", 2)
     with store.create("items/part-0.arrow") as sink:
-        staging.write(sink, pack(items.drop_columns(["type", "vendor_no", "blocked"]), "item_no"), "item_no")
-    (row,) = read_rows(store, "items", [DataFile("items", "part-0.arrow", 1, 0, "A", "A")]).to_pylist()
+        staging.write(
+            SectionWriter(sink), pack(items.drop_columns(["type", "vendor_no", "blocked"]), "item_no"), "item_no"
+        )
+        size = sink.tell()
+    (row,) = read_rows(store, "items", [DataFile("items", "part-0.arrow", 1, size, "A", "A")]).to_pylist()
     assert (row["item_no"], row["type"], row["vendor_no"], row["blocked"]) == ("A", "Inventory", "", None)
 
 
