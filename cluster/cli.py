@@ -85,6 +85,13 @@ def build_parser() -> argparse.ArgumentParser:
     up.add_argument("--foreground", action="store_true", help="stay in this process, for systemd and containers")
     command("down", "serving", "stop this folder's service")
 
+    backup = command("backup", "backing_up", "copy the store and the state database, even while the service runs")
+    backup.add_argument("to", type=Path, metavar="BACKUP", help="a new or empty folder")
+    restore = command("restore", "backing_up", "check a backup, and make it this folder's store and state database")
+    restore.add_argument("source", type=Path, metavar="BACKUP", help="a folder that `replen backup` made")
+    restore.add_argument("--replace", action="store_true", help="give up what the store and the database hold now")
+    restore.add_argument("--dry-run", action="store_true", help="only check that the backup is whole and sound")
+
     queue = subparser(commands, "queue", "see and change what waits to run")
     actions = queue.add_subparsers(metavar="ACTION", required=True)
     command("list", "queueing", "list the entries in the order of their turns", json=True, group=actions)

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import sqlalchemy as sa
 import tenacity
@@ -83,6 +84,18 @@ class Database:
         if url.startswith("sqlite:///") and not Path(sa.make_url(url).database or "").exists():
             raise NotFound(f"Nothing has run in {folder.path} yet. Try `replen run`.")
         return cls(url)
+
+    @classmethod
+    def in_file(cls, file: Path) -> Self:
+        return cls(f"sqlite:///{quote(str(file.resolve()))}")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection whose queries all see the database as it was at one moment."""
+        with self.read() as connection, connection.begin():
+            is_sqlite = self._engine.name == "sqlite"
+            connection.exec_driver_sql("BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
 
     def close(self) -> None:
         self._engine.dispose()

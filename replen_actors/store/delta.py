@@ -73,6 +73,14 @@ def commit(
         ) from None
 
 
+def remove_logs(store: Storage) -> None:
+    """The next commit of each table then starts a new log."""
+    for table in SCHEMAS:
+        for name in store.list(f"{table}/_delta_log"):
+            store.delete(f"{table}/_delta_log/{name}")
+    _handle.cache_clear()
+
+
 def _caught_up(store: Storage, table: str, store_id: str) -> DeltaTable:
     """The table at its latest version, with every column that it has today."""
     if not store.exists(f"{table}/_delta_log"):
