@@ -42,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--items", metavar="FILTER", help="only these items, as in 1000..1999|2500")
     run.add_argument("--workers", type=int, metavar="N", help="the number of linked jobs")
     run.add_argument("--arg", action="append", default=[], metavar="NAME=VALUE", help="set one of the job's args")
-    run.add_argument("--allow-shrink", action="store_true", help="let the ledger lose over 10%%, or a table all rows")
+    run.add_argument("--allow-shrink", action="store_true", help="accept input that looks like an accident")
     run.add_argument("--dry-run", action="store_true", help="only count what subjobs would add, update and delete")
     run.add_argument("--reconcile", action="store_true", help="have subjobs compare all rows, and mend the differences")
     run.add_argument("--start-at", metavar="TIME", help="not before this time, as in 2027-01-31T02:00")

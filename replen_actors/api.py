@@ -18,7 +18,7 @@ from replen_actors.errors import InputError, did_you_mean
 from replen_actors.settings.base import validate
 from replen_actors.settings.folder import Folder, Settings
 from replen_actors.settings.jobs import RunOptions
-from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, TABLES
 from replen_actors.tables.results import Summary
 
 
@@ -64,8 +64,8 @@ def calculate(
 
     for name in tables.keys() - TABLES.keys():
         raise InputError(f"There is no input table '{name}'. {did_you_mean(name, TABLES)}")
-    if tables.get(LEDGER.name) is None:
-        raise InputError(f"calculate() needs {LEDGER.name}.")
+    if all(tables.get(name) is None for name in HISTORIES):
+        raise InputError(f"calculate() needs {LEDGER.name}, or else sales_history and stock_on_hand.")
     chosen = validate(Settings, dict(settings or {}), "settings")
     given = work_date.date() if isinstance(work_date, datetime) else work_date
     day = validate(RunOptions, {"work_date": given}, "calculate()").work_date or chosen.today(time.time())

@@ -31,7 +31,7 @@ def _print_file(report: FileReport) -> None:
             print(f"    {label}  {', '.join(parts)}")
 
 
-def _last_good_night(folder: Folder) -> tuple[LastGoodNight | None, pa.Table | None]:
+def last_good_night(folder: Folder) -> tuple[LastGoodNight | None, pa.Table | None]:
     try:
         with suppress(NotFound), closing(Database.existing(folder)) as database:
             catalog = Catalog(database, Storage(folder.store))
@@ -45,7 +45,7 @@ def _last_good_night(folder: Folder) -> tuple[LastGoodNight | None, pa.Table | N
 
 def check(args: Namespace) -> None:
     folder = Folder.open(args.folder)
-    checked = FolderCheck(folder, folder.settings.today(time.time()), *_last_good_night(folder))
+    checked = FolderCheck(folder, folder.settings.today(time.time()), *last_good_night(folder))
     print(f"Jobs: {', '.join(folder.settings.jobs)}\nInput: {folder.input}")
     for name in TABLES:
         reports = [report for report in checked.files if report.file.table == name]

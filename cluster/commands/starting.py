@@ -47,7 +47,7 @@ def init(args: Namespace) -> None:
         settings.write_text(_template("files"))
         print(f"Wrote {settings}.")
     print(f"\nPut each table in {args.folder / 'input'} as a file (CSV, Excel, Parquet, JSON) or folder of its name.")
-    print(f"Only {LEDGER.name} is required. Columns marked ? are optional.\n")
+    print(f"Only {LEDGER.name} is required, or else sales_history and stock_on_hand. Columns marked ? are optional.\n")
     for name, table in TABLES.items():
         print(f"{name}\n    {', '.join(column.name + '?' * (not column.required) for column in table.columns)}")
     print("\nThen `replen check`, and `replen run`.")

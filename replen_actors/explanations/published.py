@@ -22,7 +22,7 @@ from replen_actors.store.catalog import Catalog, check_store
 from replen_actors.store.files import read_rows, selected
 from replen_actors.store.index import combine, workload_of
 from replen_actors.store.manifest import Basis, Manifest, Selection
-from replen_actors.tables.inputs import LEDGER
+from replen_actors.tables.inputs import HISTORIES
 from replen_actors.tables.results import RESULTS
 
 _CODE = TypeAdapter(Code)
@@ -89,7 +89,7 @@ class PublishedItem:
 
     def why_absent(self, if_known: WhyMissing) -> MissingFigures:
         """Why the item has no rows: `if_known` if today's input has it, or else that it is unknown, with near codes."""
-        tables = self._catalog.versions({name: self._held_by.get(name, 0) for name in (LEDGER.name, "items")})
+        tables = self._catalog.versions({name: self._held_by.get(name, 0) for name in (*HISTORIES, "items")})
         sorted_sets = [files for each in tables.values() for files in each.sorted_sets]
         codes = combine([workload_of(self._catalog.store, files) for files in sorted_sets]).items
         if codes.index(self.code).as_py() >= 0:

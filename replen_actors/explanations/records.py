@@ -149,9 +149,20 @@ class StockTerm(TypedDict):
     more_quantity: float
 
 
+class StockCount(TypedDict):
+    """What `stock_on_hand` says of the SKU. If it is not listed, `quantity` is what it is taken to have."""
+
+    date: str
+    quantity: float
+    is_listed: bool
+    known_from: str | None
+    """The first day whose stock is known, or None if all are."""
+
+
 class ExplainedStock(TypedDict):
     """The way from the ledger's closing stock to effective inventory."""
 
+    count: StockCount | None
     closing_stock: float
     unposted: StockTerm
     inventory: float
@@ -248,6 +259,8 @@ class OrderSteps(TypedDict):
     to_maximum: float
     rounded: float
     need: float
+    held: str | None
+    """Why nothing is ordered despite the need, if the line is held."""
     quantity: float
     projection: list[ProjectedDays]
     warehouse: SupplyingWarehouse | None
@@ -267,7 +280,8 @@ class HistoryDay(TypedDict):
     """The closing stock and the demand of one day."""
 
     date: str
-    stock: float
+    stock: float | None
+    """None where it is not known."""
     sales: float
 
 

@@ -85,7 +85,11 @@ def history(work: Workings, sku: int) -> StockHistory:
     np.add.at(demand, place, entries.quantity[rows] * entries.demand_sign[entries.kind[rows]])
     return {
         "days": [
-            {"date": iso(day), "stock": units(stock), "sales": units(sold)}
+            {
+                "date": iso(day),
+                "stock": units(stock) if day >= work.stock_known_from[sku] else None,
+                "sales": units(sold),
+            }
             for day, stock, sold in zip(days, np.cumsum(moved), demand, strict=True)
         ],
         "out_of_stock": [{"from": iso(start), "to": iso(end)} for start, end in _periods(work, sku)],

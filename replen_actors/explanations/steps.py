@@ -15,6 +15,7 @@ from replen_actors.explanations.records import (
 )
 from replen_actors.explanations.values import MAX_LISTED, iso, units
 from replen_actors.planning.assortment import SKIPS
+from replen_actors.planning.guards.holds import HOLDS, NOT_HELD
 from replen_actors.planning.network.sharing import days_of_supply
 from replen_actors.planning.policy.ordering import claimants_of, coming_orders
 from replen_actors.planning.policy.projection import Demand, advance
@@ -98,6 +99,7 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
         "to_maximum": units(figures.to_maximum[sku]),
         "rounded": units(figures.rounded[sku]),
         "need": units(orders.need[sku]),
+        "held": None if work.held.why[sku] == NOT_HELD else HOLDS[work.held.why[sku]],
         "quantity": units(orders.quantity[sku]),
         "projection": list(_projection(work, sku)),
         "warehouse": _warehouse(work, sku) if policy.warehouse[sku] >= 0 else None,
@@ -173,9 +175,9 @@ def _warehouse(work: Workings, store: int) -> SupplyingWarehouse:
     orders, policy = work.orders, work.terms.policy
     sku, skip = policy.warehouse[store], work.chosen.skip[policy.warehouse[store]]
     shares = None
-    if orders.need[store] and orders.asked[sku] > orders.can_give[sku]:
+    if orders.need[store] and work.held.why[store] == NOT_HELD and orders.asked[sku] > orders.can_give[sku]:
         claimants = claimants_of(work.outlook.lines, orders.steps, policy)
-        stores = np.flatnonzero((policy.warehouse == sku) & (orders.need > 0))
+        stores = np.flatnonzero((policy.warehouse == sku) & (orders.need > 0) & (work.held.why == NOT_HELD))
         stores = stores[np.lexsort((-orders.quantity[stores], stores != store))]
         columns = {"projected": claimants.projected, "later_lines": orders.steps.position - claimants.projected}
         columns |= {"daily_demand": np.rint(claimants.daily_demand), "multiple": policy.multiple}
@@ -198,7 +200,7 @@ def _warehouse(work: Workings, store: int) -> SupplyingWarehouse:
 def _stores(work: Workings, sku: int) -> SuppliedStores:
     """What a warehouse's stores ask of it. Those that ask most come first."""
     orders, policy, ahead = work.orders, work.terms.policy, work.orders.store_orders
-    stores = np.flatnonzero((policy.warehouse == sku) & policy.can_order)
+    stores = np.flatnonzero((policy.warehouse == sku) & policy.can_order & (work.held.why == NOT_HELD))
     columns = {"daily_sales": work.daily_sales, "need": orders.need, "quantity": orders.quantity}
     if policy.shares_cover[sku]:
         horizon, ranking = orders.steps.horizon[sku], orders.lacking_cover

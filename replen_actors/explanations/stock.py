@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from replen_actors.explanations.records import ExplainedStock, StockTerm, TableRow
-from replen_actors.explanations.values import MAX_LISTED, plain_rows, units
+from replen_actors.explanations.records import ExplainedStock, StockCount, StockTerm, TableRow
+from replen_actors.explanations.values import MAX_LISTED, iso, plain_rows, units
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.open_lines import ORIGIN
 from replen_actors.planning.rules import ALWAYS
@@ -13,12 +13,25 @@ from replen_actors.tables.results import EXPECTED
 
 def effective_inventory(work: Workings, sku: int) -> ExplainedStock:
     return {
+        "count": _count(work, sku),
         "closing_stock": units(work.walked.by_sku[ledger_walk.BALANCE, sku]),
         "unposted": _term(work, sku, "qty_sold_not_posted", -1),
         "inventory": units(work.figures["inventory"][sku]),
         "terms": [_term(work, sku, column, sign) for column, sign in EXPECTED.items()],
         "effective_inventory": units(work.figures["effective_inventory"][sku]),
         "limited_documents": [kind for kind, window in work.rules.windows.items() if window != ALWAYS],
+    }
+
+
+def _count(work: Workings, sku: int) -> StockCount | None:
+    counts, known_from = work.counts, work.stock_known_from[sku]
+    if not (counts.is_listed[sku] or counts.is_assumed[sku]):
+        return None
+    return {
+        "date": iso(counts.day[sku]),
+        "quantity": units(counts.quantity[sku]),
+        "is_listed": bool(counts.is_listed[sku]),
+        "known_from": None if known_from == -ledger_walk.NEVER else iso(known_from),
     }
 
 

@@ -1,5 +1,7 @@
 """An explanation in words, which the command and the console share."""
 
+from collections.abc import Iterator
+
 from replen_actors.explanations import records
 from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, dates, number
 from replen_actors.explanations.records import Explanation, WhyMissing, WhyNoOrder
@@ -195,8 +197,19 @@ def _term(term: records.StockTerm) -> list[Row]:
     return rows
 
 
+def _closing_stock(stock: records.ExplainedStock) -> Iterator[Row]:
+    if not (count := stock["count"]):
+        yield Row(("Closing stock in the ledger", number(stock["closing_stock"])))
+        return
+    label = f"In stock_on_hand for {count['date']}" if count["is_listed"] else "Not in stock_on_hand, so taken to be"
+    yield Row((label, number(count["quantity"])))
+    if moved := round(stock["closing_stock"] - count["quantity"], 5):
+        yield Row(("Entries between that day and the work date", number(moved, signed=True)))
+        yield Row(("Closing stock", number(stock["closing_stock"])), "total")
+
+
 def _stock(stock: records.ExplainedStock) -> TextSection:
-    rows = [Row(("Closing stock in the ledger", number(stock["closing_stock"])))]
+    rows = list(_closing_stock(stock))
     if unposted := _term(stock["unposted"]):
         rows += [*unposted, Row(("Inventory", number(stock["inventory"])), "total")]
     rows += [row for term in stock["terms"] for row in _term(term)]
@@ -204,6 +217,8 @@ def _stock(stock: records.ExplainedStock) -> TextSection:
     blocks: list[str | TextTable] = [TextTable(("Term", "Quantity"), "<>", rows)]
     if not any(term["lines"] for term in stock["terms"]):
         blocks.append("No open purchase, sales, transfer or assembly line counts.")
+    if stock["count"] and (known_from := stock["count"]["known_from"]):
+        blocks.append(f"The stock before {known_from} is not known, so no earlier day counts as out of stock.")
     if limited := stock["limited_documents"]:
         blocks.append(f"[calculation.documents] limits which lines count for: {', '.join(limited)}.")
     return TextSection("Effective inventory", blocks)

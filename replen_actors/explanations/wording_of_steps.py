@@ -47,6 +47,8 @@ def proposal_section(steps: OrderSteps, own: ExplainedRun, of_figures: Explained
     blocks += [_timing(steps), *_left_out(steps), *_projection(steps)]
     rows = [*_position(steps), *_wanted(steps), *_rounding(steps), *_given(steps)]
     blocks.append(TextTable(("Step", "Quantity"), "<>", rows))
+    if steps["held"]:
+        blocks.append(f"This line is {steps['held']}.")
     return TextSection("Proposal", [*blocks, *share_blocks(steps), *store_blocks(steps)])
 
 
@@ -155,6 +157,10 @@ def _rounding(steps: OrderSteps) -> Iterator[Row]:
 
 
 def _given(steps: OrderSteps) -> Iterator[Row]:
+    if steps["held"]:
+        yield _step("Need", steps["need"], is_total=True)
+        yield _step("To order: nothing, as the line is held", steps["quantity"], is_total=True)
+        return
     if (warehouse := steps["warehouse"]) and steps["need"]:
         name = warehouse["location_code"]
         yield _step("Need", steps["need"], is_total=True)

@@ -6,7 +6,16 @@ from difflib import get_close_matches
 
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES, Column, InputTable, simplify
+from replen_actors.tables.inputs import (
+    LEDGER,
+    PARAMETERS,
+    SALES_HISTORY,
+    STOCK_ON_HAND,
+    TABLES,
+    Column,
+    InputTable,
+    simplify,
+)
 
 COMPANY = "$Company"
 """The header under which the bc2adls exporter names each row's company."""
@@ -80,6 +89,8 @@ def _refuse_misspelt(
     """Refuse a header that nearly names a hand-typed column. Those are optional, so a typo would go unnoticed."""
     typed = (column.name for column in table.columns if table is PARAMETERS or column.name == "replenish_from")
     absent = {simplify(name): name for name in typed if name not in matches}
+    if table in (SALES_HISTORY, STOCK_ON_HAND) and "location_code" not in matches:  # all shops would be taken for one
+        absent = {"location": "location_code", "locationcode": "location_code"}
     for header in unread:
         bare = _bare(header)
         longer = [name for name in absent if len(bare) > 3 and bare in name]

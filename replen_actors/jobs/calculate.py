@@ -20,7 +20,7 @@ from replen_actors.planning.rules import Rules
 from replen_actors.settings.jobs import CalculateJob
 from replen_actors.store.item_ranges import Share
 from replen_actors.store.manifest import Basis, DataFile, Manifest, Selection
-from replen_actors.tables.inputs import LEDGER
+from replen_actors.tables.inputs import HISTORIES, STOCK_ON_HAND
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_500_000
 
@@ -90,15 +90,16 @@ def calculate(context: Context) -> Plan[None]:
         for name in job.tables
     }
     catalog.publish(context.lease, loaded.changed | results, context.clock(), passed.is_current)
+    entries = sum(inputs[name].rows for name in HISTORIES if name in inputs)
     context.summary |= asdict(passed.results.summary)
-    context.summary |= {"entries": inputs[LEDGER.name].rows, "store": store.uri, "tables": list(job.tables)}
+    context.summary |= {"entries": entries, "store": store.uri, "tables": list(job.tables)}
 
 
 def _figures_to_compare(baseline: Baseline | None, inputs: Mapping[str, Manifest]) -> dict[str, Manifest]:
     """The last good night's figures are read only if something that they were calculated from has gone or changed."""
     if not baseline or not baseline.figures:
         return {}
-    for name in (LEDGER.name, *LINE_TABLES.values()):
+    for name in (*HISTORIES, STOCK_ON_HAND.name, *LINE_TABLES.values()):
         then, now = (tables.get(name, Manifest()).sources for tables in (baseline.inputs, inputs))
         if any(now.get(source) != each for source, each in then.items()):
             return {"item_quantities": baseline.figures}

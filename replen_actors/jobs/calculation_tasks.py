@@ -9,11 +9,12 @@ from replen_actors.base.arrays import numbers, sort_rows, whole
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress, Task
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
+from replen_actors.ingest.sales_history import as_ledger_entries
 from replen_actors.planning.guards.evidence import COMPARED_FIGURES
 from replen_actors.planning.pipeline import Calculated, ItemInput
 from replen_actors.store.files import read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, TABLES
 from replen_actors.tables.schemas import ORDERS
 
 MAX_ROWS_IN_MEMORY = 8_000_000
@@ -44,12 +45,13 @@ class StoredRange:
         from replen_actors.planning.inventory.entries import COLUMNS, daily_totals
 
         ledger = []
-        for file in (each for each in self.files if each.table == LEDGER.name):
+        for file in (each for each in self.files if each.table in HISTORIES):
             columns = (*COLUMNS, "drop_shipment") if file.has_drop_shipments else COLUMNS
-            if block := set_drop_shipments_apart(read_file(self.store, file, self.items, columns)).select(COLUMNS):
+            rows = read_file(self.store, file, self.items, columns if file.table == LEDGER.name else None)
+            if block := set_drop_shipments_apart(as_ledger_entries(file.table, rows)).select(COLUMNS):
                 ledger.append(daily_totals(block) if self.rows > MAX_ROWS_IN_MEMORY else block)
             progress(0)
-        tables = {name: self._read_table(name) for name in TABLES if name != LEDGER.name}
+        tables = {name: self._read_table(name) for name in TABLES if name not in HISTORIES}
         if last_night := [file for file in self.files if file.table == "item_quantities"]:
             parts = (read_file(self.store, file, self.items, COMPARED_FIGURES) for file in last_night)
             tables["item_quantities"] = pa.concat_tables(parts).combine_chunks()

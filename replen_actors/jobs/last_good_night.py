@@ -9,11 +9,12 @@ from replen_actors.base.arrays import whole
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.checks.unknown_codes import TYPED
 from replen_actors.planning.night import InputOverview, LastGoodNight
+from replen_actors.planning.stock_list import NAMING_THE_SHOP
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.files import read_file, read_rows
 from replen_actors.store.index import trading_days_of, workload_of
 from replen_actors.store.manifest import DataFile, Manifest, only_files
-from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.inputs import HISTORIES, STOCK_ON_HAND, TABLES
 
 
 @dataclass(frozen=True)
@@ -47,27 +48,40 @@ def baseline_of(catalog: Catalog, published: Mapping[str, Manifest], damaged: Co
 def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bool) -> InputOverview:
     """From the files' indexes and a few small tables. A run of a few items must be quick, and checks no codes."""
 
-    def typed_codes(name: str) -> pa.Table:
-        columns = [*TYPED[name], "source", "source_row"]
-        parts = [read_file(store, file, columns=columns) for file in inputs.get(name, Manifest()).files]
+    def read(name: str, *columns: str) -> pa.Table:
+        parts = [
+            read_file(store, file, columns=list(dict.fromkeys(columns))) for file in inputs.get(name, Manifest()).files
+        ]
         return pa.concat_tables(parts) if parts else pa.table({})
 
     sizes = _sizes(store, inputs)
     tables = {"closed_days": read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)}
+    if sizes.rows.get(STOCK_ON_HAND.name):
+        tables |= {name: read(name, "location_code") for name in NAMING_THE_SHOP}
+        tables[STOCK_ON_HAND.name] = read(STOCK_ON_HAND.name, "location_code", "date")
     if not checks_codes:
         return replace(sizes, tables=tables)
-    traded_at = [whole(each["location_code"]).dictionary for each in sizes.trading_days]
+    traded_at = [
+        whole(each["location_code"]).dictionary
+        for each in (*sizes.trading_days, tables.get(STOCK_ON_HAND.name))
+        if each
+    ]
     known = {
-        "items": [workload_of(store, files).items for files in _sets_of(inputs, LEDGER.name, "items")],
+        "items": [
+            workload_of(store, files).items for files in _sets_of(inputs, *HISTORIES, STOCK_ON_HAND.name, "items")
+        ],
         "locations": traded_at + [workload_of(store, files).items for files in _sets_of(inputs, "locations")],
     }
-    return replace(sizes, tables=tables | {name: typed_codes(name) for name in TYPED}, known_codes=known)
+    tables |= {name: read(name, "location_code", *columns, "source", "source_row") for name, columns in TYPED.items()}
+    return replace(sizes, tables=tables, known_codes=known)
 
 
 def _sizes(store: Storage, inputs: Mapping[str, Manifest], damaged: Container[str] = ()) -> InputOverview:
-    ledger = only_files(_sets_of(inputs, LEDGER.name), lambda file: file.index_path not in damaged)
+    ledger = only_files(_sets_of(inputs, *HISTORIES), lambda file: file.index_path not in damaged)
     days = [trading_days_of(store, files) for files in ledger]
-    return InputOverview(days, {name: each.rows for name, each in inputs.items() if each.sources})
+    rows = {name: each.rows for name, each in inputs.items() if each.sources}
+    stock_files = inputs.get(STOCK_ON_HAND.name, Manifest()).sources.values()
+    return InputOverview(days, rows, stock_list_versions=frozenset(f.stamp for f in stock_files if not f.is_subjob))
 
 
 def _sets_of(inputs: Mapping[str, Manifest], *names: str) -> list[tuple[DataFile, ...]]:

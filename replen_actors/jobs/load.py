@@ -16,7 +16,7 @@ from replen_actors.store.compaction import Merging, refuse_mixed_zeros
 from replen_actors.store.load_tasks import FindRepeats, Pieces, ReadPart, Repeats
 from replen_actors.store.manifest import DataFile, Manifest, SourceState, Span, hull, meets
 from replen_actors.store.ownership import input_listing, present_owners, require_known_owners, yet_to_run
-from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, SALES_HISTORY, TABLES
 
 _TRIES = 3
 
@@ -48,11 +48,10 @@ def load(context: Context, needs_ledger: bool) -> Plan[Loaded]:
     else:
         raise ReplenError(f"Files in {folder.uri} kept changing while they were read. Run again once they are whole.")
 
-    if needs_ledger and not (inputs | changed)[LEDGER.name].rows:
-        place = " and ".join(present_owners(settings, LEDGER.name, inputs[LEDGER.name]))
-        raise InputError(
-            f"The ledger is empty: {LEDGER.name} {f'of {place}' if place else f'in {folder.uri}'} has no rows."
-        )
+    if needs_ledger and not any((inputs | changed)[name].rows for name in HISTORIES):
+        empty = next((name for name in HISTORIES if (inputs | changed)[name].sources), LEDGER.name)
+        place = " and ".join(present_owners(settings, empty, inputs[empty]))
+        raise InputError(f"The ledger is empty: {empty} {f'of {place}' if place else f'in {folder.uri}'} has no rows.")
     context.warnings += listing.warnings
     context.summary["files_read"] = [file.source for change in changes for file in change.to_read]
     filled = [name for name in TABLES if present_owners(settings, name, inputs[name])]
@@ -74,10 +73,10 @@ def _listing(context: Context, inputs: Mapping[str, Manifest], needs_ledger: boo
     for name in without_files:
         for subjob in yet_to_run(settings, name, inputs[name]):
             warnings.append(f"Subjob {subjob} has not filled {name} yet. {how_to_run(settings, subjob)}")
-            if needs_ledger and name == LEDGER.name:
+            if needs_ledger and name in HISTORIES:
                 raise InputError(warnings[-1])
-    if needs_ledger and LEDGER.name in without_files and not owners[LEDGER.name]:
-        lack = f"There is no file or folder named {LEDGER.name} in {folder.input}."
+    if needs_ledger and all(name in without_files and not owners[name] for name in HISTORIES):
+        lack = f"There is no file or folder named {LEDGER.name} in {folder.input}, nor one named {SALES_HISTORY.name}."
         raise InputError(" ".join([lack, *listing.warnings]))
     return replace(listing, files=files, warnings=tuple(warnings))
 
@@ -176,7 +175,7 @@ class _Change:
     def checks(self, store: Storage) -> Iterator[FindRepeats]:
         kept = tuple(file for files in self.merging.kept_sets for file in files)
         if self.table != LEDGER.name:
-            if self.new:
+            if self.new and self.table != SALES_HISTORY.name:  # that has no key
                 yield FindRepeats(store, self.table, kept, self.new, self.gone)
             return
         doubtful = [f.entry_nos for p in self.pieces for f, twice in zip(p.files, p.has_repeats, strict=True) if twice]

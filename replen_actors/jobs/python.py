@@ -5,7 +5,7 @@ from replen_actors.engine.context import Context
 from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in
 from replen_actors.jobs.load import load
 from replen_actors.jobs.user_code import CallFunction
-from replen_actors.planning.guards.findings import refuse_unless_accepted
+from replen_actors.planning.guards.findings import Verdicts
 from replen_actors.planning.guards.table_sizes import shrunk_ledger, shrunk_tables
 from replen_actors.queue.manager import STORE
 from replen_actors.settings.jobs import PythonJob
@@ -27,7 +27,7 @@ def call_python(context: Context) -> Plan[None]:
     if not claim.options.allow_shrink:
         before, now = ({name: each.rows for name, each in tables.items()} for tables in (loaded.before, loaded.inputs))
         shrunk = [*shrunk_ledger(before, now), *shrunk_tables(before, now)]
-        refuse_unless_accepted(shrunk, (), "--allow-shrink")
+        Verdicts(context.warnings, accepted=(), may_stop=True, how_to_accept="--allow-shrink").settle(shrunk)
     if loaded.changed:
         context.catalog.publish(context.lease, loaded.changed, context.clock())
     context.lease.let_go(STORE)

@@ -33,7 +33,7 @@ from replen_actors.planning.memory_input import MemoryInput, PackedLedger, sorte
 from replen_actors.planning.night import LastGoodNight, Night
 from replen_actors.planning.parameters import refuse_bad_rows
 from replen_actors.settings.folder import Folder
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, STOCK_ON_HAND, TABLES
 from replen_actors.tables.schemas import schema_of
 
 OVERDUE_DAYS = 60
@@ -67,7 +67,7 @@ class FolderCheck:
         self.files = [FileReport(file, cleaner_of(file)) for file in listing.files]
         self.problems = list(listing.problems)
         self.warnings = list(listing.warnings)
-        self._tables = {name: table.schema.empty_table() for name, table in TABLES.items() if table is not LEDGER}
+        self._tables = {name: table.schema.empty_table() for name, table in TABLES.items() if name not in HISTORIES}
         self._ledger = PackedLedger()
 
         self._check_subjobs()
@@ -79,7 +79,7 @@ class FolderCheck:
                 self._tables[name] = sorted_without_repeats(TABLES[name], rows)
         with self._noting(self.problems):
             refuse_bad_rows(self._tables[PARAMETERS.name], self._settings.sales_profiles)
-        if all(report.is_readable for report in self.files if report.file.table == LEDGER.name):
+        if all(report.is_readable for report in self.files if report.file.table in HISTORIES):
             with self._noting(self.problems):
                 self._try_night(last, figures)
 
@@ -114,10 +114,10 @@ class FolderCheck:
             report.rows += len(rows)
             if days := [*report.dates, *filter(None, pc.min_max(rows[dated]).as_py().values() if dated else ())]:
                 report.dates = [min(days), max(days)]
-            if name != LEDGER.name:
+            if name not in HISTORIES:
                 self._tables[name] = pa.concat_tables([self._tables[name], rows]).combine_chunks()
                 continue
-            self._ledger.add(rows)
+            self._ledger.add(name, rows)
         report.is_readable = True
         if name == PARAMETERS.name and report.cleaner.unread:
             self.warnings.append(
@@ -126,8 +126,8 @@ class FolderCheck:
             )
 
     def _try_night(self, last: LastGoodNight | None, figures: pa.Table | None) -> None:
-        if not self._ledger.blocks and LEDGER.name not in self.filled:
-            raise InputError(f"The ledger is empty: {self._input.uri} has no {LEDGER.name} with rows.")
+        if not self._ledger.blocks and self.filled.keys().isdisjoint(HISTORIES):
+            raise InputError(f"The ledger is empty: {self._input.uri} has no {' or '.join(HISTORIES)} with rows.")
         if self._ledger.blocks:
             self._warn_of_dates()
         readers = [partial(read_file, self._input, each.file) for each in self.files if each.file.table == LEDGER.name]
@@ -138,6 +138,8 @@ class FolderCheck:
             return
 
         # What subjobs fill is not at hand, so nothing is checked against it.
+        if STOCK_ON_HAND.name in self.filled and given.ledger.blocks:  # the entries alone do not give the stock
+            return
         if not self.filled.keys().isdisjoint(("items", "item_units_of_measure")):  # the lines' units are unknown
             self._tables |= {
                 name: table.schema.empty_table() for name, table in TABLES.items() if table.has_document_lines
@@ -152,6 +154,7 @@ class FolderCheck:
                 if given.ledger.blocks and name not in self.filled
             },
             doubts=list(file_findings(self._input, self._listing, self.filled)),
+            stock_list_versions=frozenset(f.version for f in self._listing.files if f.table == STOCK_ON_HAND.name),
         )
         if last:
             rows = {name: count for name, count in last.input.rows.items() if name not in self.filled}

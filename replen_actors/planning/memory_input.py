@@ -21,11 +21,12 @@ from replen_actors.ingest.checks.second_exports import Digests, add_digests, day
 from replen_actors.ingest.checks.unknown_codes import KEYS
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 from replen_actors.ingest.frames import Reader, parts_of
+from replen_actors.ingest.sales_history import as_ledger_entries, refuse_both_histories
 from replen_actors.planning.inventory.entries import COLUMNS
 from replen_actors.planning.night import InputOverview
 from replen_actors.planning.pipeline import ItemInput
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES, InputTable
+from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, STOCK_ON_HAND, TABLES, InputTable
 from replen_actors.tables.schemas import ORDERS
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
@@ -39,17 +40,25 @@ class PackedLedger:
     blocks: list[pa.Table] = field(default_factory=list)
     """Each is grouped by item."""
     trading_days: list[pa.Table] = field(default_factory=list)
+    _sizes: list[tuple[str, int]] = field(default_factory=list)
     _entry_nos: list[np.ndarray] = field(default_factory=list)
     _digests: dict[str, list[Digests]] = field(default_factory=dict)
 
-    def add(self, rows: pa.Table) -> None:
+    def add(self, table: str, rows: pa.Table) -> None:
+        """`table` is the ledger, or `sales_history` in its place."""
+        rows = as_ledger_entries(table, rows)
+        self._sizes.append((table, len(rows)))
         self.blocks.append(pack(set_drop_shipments_apart(rows).select(COLUMNS), "item_no"))
         self.trading_days.append(trading_days(rows))
         self._entry_nos.append(numbers(rows["entry_no"].drop_null()))
         self._digests.setdefault(rows["source"][0].as_py(), []).append(day_digests(rows))
 
+    def rows_of(self, table: str) -> int:
+        return sum(count for name, count in self._sizes if name == table)
+
     def without_repeats(self, readers: list[Reader]) -> "PackedLedger":
         """Repeated entries are rare, so only if there are some do the `readers` read the ledger again, as one table."""
+        refuse_both_histories({name: self.rows_of(name) for name in HISTORIES})
         refuse_doubled_days({source: add_digests(self._digests[source]) for source in sorted(self._digests)})
         parts = [part for part in self._entry_nos if len(part)]
         spans = sorted((part.min(), part.max()) for part in parts)
@@ -58,7 +67,7 @@ class PackedLedger:
         if not any(len(repeated_numbers(part)) for part in parts):
             return self
         whole_ledger = PackedLedger()
-        whole_ledger.add(_read_whole(LEDGER, readers))
+        whole_ledger.add(LEDGER.name, _read_whole(LEDGER, readers))
         return whole_ledger
 
 
@@ -83,19 +92,20 @@ class MemoryInput:
     """Every other table, sorted."""
 
     def overview(self) -> InputOverview:
+        traded = (*self.ledger.blocks, self.tables[STOCK_ON_HAND.name])
         known = {
-            name: [chunk.dictionary for rows in (*self.ledger.blocks, self.tables[name]) for chunk in rows[key].chunks]
+            name: [chunk.dictionary for rows in (*traded, self.tables[name]) for chunk in rows[key].chunks]
             for name, key in KEYS.items()
         }
-        rows = {name: len(each) for name, each in self.tables.items()} | {
-            LEDGER.name: sum(map(len, self.ledger.blocks))
-        }
+        rows = {name: len(each) for name, each in self.tables.items()}
+        rows |= {name: self.ledger.rows_of(name) for name in HISTORIES}
         return InputOverview(self.ledger.trading_days, rows, self.tables, known)
 
     def refuse_item_codes_without_zeros(self) -> None:
         in_ledger = [pa.array([], pa.string()), *(whole(rows["item_no"]).dictionary for rows in self.ledger.blocks)]
         inputs = {name: rows for name, rows in self.tables.items() if name in TABLES}
-        refuse_lost_zeros("item", {LEDGER.name: pa.concat_arrays(in_ledger)} | codes_in(inputs, "item_no"))
+        history = max(HISTORIES, key=self.ledger.rows_of)
+        refuse_lost_zeros("item", {history: pa.concat_arrays(in_ledger)} | codes_in(inputs, "item_no"))
 
     def item_ranges(self) -> Iterator[_PackedRange]:
         return _cut_by_items(self.ledger.blocks, self.tables)
@@ -104,12 +114,19 @@ class MemoryInput:
 def read_input(given: Mapping[str, Any], reading: Reading) -> MemoryInput:
     """`given` has, by table, a pandas frame, an Arrow table or a path."""
     readers = {name: parts_of(table, given.get(name), reading) for name, table in TABLES.items()}
-    tables = {name: _read_whole(TABLES[name], parts) for name, parts in readers.items() if name != LEDGER.name}
+    tables = {name: _read_whole(TABLES[name], parts) for name, parts in readers.items() if name not in HISTORIES}
     ledger = PackedLedger()
+
+    def add_part(table: str, read: Reader) -> None:
+        for rows in filter(None, read()):
+            ledger.add(table, rows)
+
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        list(pool.map(lambda read: list(map(ledger.add, filter(None, read()))), readers[LEDGER.name]))
+        for name in HISTORIES:
+            list(pool.map(partial(add_part, name), readers[name]))
     if not ledger.blocks:
-        raise InputError("The ledger is empty: item_ledger_entries has no rows.")
+        empty = next((name for name in HISTORIES if given.get(name) is not None), LEDGER.name)
+        raise InputError(f"The ledger is empty: {empty} has no rows.")
     found = MemoryInput(ledger.without_repeats(readers[LEDGER.name]), tables)
     if not reading.leading_zeros_matter:
         found.refuse_item_codes_without_zeros()

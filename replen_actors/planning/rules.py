@@ -10,6 +10,7 @@ from typing import Self
 from replen_actors.base.arrays import SCALE, day_number
 from replen_actors.base.date_formulas import apply_formula
 from replen_actors.errors import InputError
+from replen_actors.planning.stock_list import StockList
 from replen_actors.settings.calculation import CalculationSettings, DocumentRule, SalesProfile
 
 MAX_PROFILE_DAYS = 3660
@@ -45,6 +46,8 @@ class Rules:
     """
     pooled: Mapping[str, int] = field(default_factory=dict)
     """The totals over all items that the pipeline's pooling steps collected."""
+    stock_list: StockList | None = None
+    """How `stock_on_hand` is read, if the input has it."""
 
     @classmethod
     def resolve(

@@ -11,9 +11,10 @@ from xxhash import xxh3_64_digest
 from replen_actors.base.arrays import numbers, rank, whole
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.checks.ledger_dates import TRADING_DAYS, add_up_days, trading_days
+from replen_actors.ingest.sales_history import as_ledger_entries
 from replen_actors.store.checksums import CHANGED, damaged, naming_damage
 from replen_actors.store.manifest import DataFile
-from replen_actors.tables.inputs import LEDGER
+from replen_actors.tables.inputs import HISTORIES
 
 _CHECKSUM_BYTES = 8
 
@@ -39,7 +40,8 @@ def write_index(store: Storage, file: DataFile, rows: pa.Table, leading: str) ->
     counts = np.diff(np.searchsorted(numbers(codes), np.arange(len(codes.dictionary) + 1, dtype=np.int32)))
     used = np.flatnonzero(counts)
     workload = pa.table({"item": codes.dictionary.take(used), "rows": counts[used]})
-    days = trading_days(rows) if file.table == LEDGER.name and not file.is_staged else TRADING_DAYS.empty_table()
+    has_days = file.table in HISTORIES and not file.is_staged
+    days = trading_days(as_ledger_entries(file.table, rows)) if has_days else TRADING_DAYS.empty_table()
     streams = pa.BufferOutputStream()
     for part in (workload, days):
         with pa.ipc.new_stream(streams, part.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:

@@ -16,10 +16,11 @@ from replen_actors.ingest import files as input_files
 from replen_actors.ingest.checks.repeats import find_repeats, repeated_numbers
 from replen_actors.ingest.checks.second_exports import Digests, add_digests, day_digests
 from replen_actors.ingest.files import InputFile
+from replen_actors.ingest.sales_history import as_ledger_entries
 from replen_actors.planning.parameters import refuse_bad_rows
 from replen_actors.store.files import in_memory_form, read_file, read_rows, write_file
 from replen_actors.store.manifest import DataFile, Selection, Span
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, TABLES
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class ReadPart:
             if table is PARAMETERS:
                 refuse_bad_rows(rows, self.profiles)
             has_repeats.append(table is LEDGER and len(repeated_numbers(_entry_nos(rows))) > 0)
-            days.append(day_digests(rows) if table is LEDGER else {})
+            days.append(day_digests(as_ledger_entries(table.name, rows)) if table.name in HISTORIES else {})
             staged = self.staged or bool(written)
             ordered = rows if staged else sort_rows(rows, table.order)
             written.append(write_file(self.store, table.name, ordered, staged))

@@ -144,6 +144,39 @@ LEDGER = InputTable(
     order=(*SKU, "posting_date"),
     key=("entry_no",),
 )
+_SHOP_SKU = (
+    replace(_ITEM, aliases=("Item", "Item Code", "SKU", "No.")),
+    Column("variant_code", "code", aliases=("Variant",)),
+    Column(
+        "location_code",
+        "code",
+        aliases=tuple(
+            f"{place} {suffix}".strip()
+            for suffix in ("Code", "No.", "ID", "", "Name")
+            for place in ("Location", "Store", "Shop", "Branch", "Outlet", "Site")
+        ),
+    ),
+)
+"""A SKU as tills export it. Without a location it is in the only shop, so that column is known by many names."""
+STOCK_ON_HAND = InputTable(
+    "stock_on_hand",
+    (
+        *_SHOP_SKU,
+        _required("quantity", "quantity", "Quantity on Hand", "On Hand", "Stock on Hand", "Inventory", "Stock"),
+        Column("date", "date", aliases=("Count Date", "Stock Date", "As Of", "As Of Date")),
+    ),
+)
+SALES_HISTORY = InputTable(
+    "sales_history",
+    (
+        *_SHOP_SKU,
+        _required("date", "date", "Sales Date", "Posting Date"),
+        _required("quantity", "quantity", "Quantity Sold", "Units Sold", "Sold"),
+    ),
+    order=(*SKU, "date"),
+)
+HISTORIES = (LEDGER.name, SALES_HISTORY.name)
+"""The tables that can hold what has happened. Planning reads either of them as the ledger."""
 SCOPE = (*SKU, "item_category_code")
 """The columns of `parameters` that say which SKUs a row applies to."""
 PARAMETER_VALUES = (
@@ -165,6 +198,8 @@ TABLES = {
     table.name: table
     for table in (
         LEDGER,
+        SALES_HISTORY,
+        STOCK_ON_HAND,
         _order_lines("purchase_lines", "expected_receipt_date"),
         _order_lines("sales_lines", "shipment_date"),
         InputTable(

@@ -61,7 +61,7 @@ def chart(answer: Explanation, period: str) -> dict[str, Any] | None:
         return x(_day(start)), round(x(_day(end) + 1) - x(_day(start)), 3)
 
     shown = {day: each for day, each in days.items() if day >= first}
-    stock = {max(day, first): each["stock"] for day, each in days.items()}
+    stock = {max(day, first): each["stock"] for day, each in days.items() if each["stock"] is not None}
     bar_days = 1 if length <= _MAX_BARS else 7 * ceil(length / 7 / _MAX_BARS)
     sales = defaultdict[int, float](float)  # by the bar's last day, so that the newest bar is a whole one
     for day, each in shown.items():

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.arrays import CODE, flags, is_any, numbers, plain, ranked, whole
+from replen_actors.base.arrays import CODE, SKU, flags, is_any, numbers, plain, ranked, whole
 from replen_actors.errors import InputError
 from replen_actors.ingest.checks.second_exports import second_export_error
-from replen_actors.tables.inputs import PARAMETER_VALUES, PARAMETERS, SCOPE, InputTable
+from replen_actors.tables.inputs import PARAMETER_VALUES, PARAMETERS, SCOPE, STOCK_ON_HAND, InputTable
 
 
 def place(rows: pa.Table, index: int) -> str:
@@ -28,6 +28,8 @@ def find_repeats(table: InputTable, rows: pa.Table) -> tuple[np.ndarray, np.ndar
     """The rows that repeat an earlier row's key, and for each that earlier row. Raises if the two differ."""
     if table is PARAMETERS:
         _refuse_conflicting_parameters(rows)
+    if table is STOCK_ON_HAND:
+        _refuse_second_stock_list(rows)
     if table.name in ("unposted_sales", "sales_adjustments"):
         # Two tills may well sell the same, so only files that are largely alike are refused.
         _refuse_second_export(table, rows, np.ones(len(rows), bool), share=0.5)
@@ -70,6 +72,18 @@ def _refuse_second_export(table: InputTable, rows: pa.Table, keyless: np.ndarray
             raise second_export_error(
                 one["source"], other["source"], detail, "Document No. and Line No." if table.key else ""
             )
+
+
+def _refuse_second_stock_list(rows: pa.Table) -> None:
+    """One file may list a SKU twice, as for two shelves. In two files that is more likely an old list and a new one."""
+    repeats, firsts = _pair_up([comparable(rows[name]) for name in (*SKU, "date")], np.ones(len(rows), bool))
+    sources = comparable(rows["source"])
+    if len(across := np.flatnonzero(sources[repeats] != sources[firsts])):
+        one, other = int(firsts[across[0]]), int(repeats[across[0]])
+        raise InputError(
+            f"{place(rows, one)} and {place(rows, other)} both give the stock of item {rows['item_no'][one].as_py()} "
+            "for the same day, which would then count twice. Remove the older list, or give each its date."
+        )
 
 
 def _refuse_conflicting_parameters(rows: pa.Table) -> None:

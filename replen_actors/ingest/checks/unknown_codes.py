@@ -30,8 +30,9 @@ def unknown_codes(
         return pc.unique(pa.chunked_array(known[cards], pa.string()))
 
     def warning(place: str, code: str, cards: str) -> str:
+        effect = "its orders are held unless it has an open line" if cards == "items" else "may still get orders"
         return (
-            f"{place} '{code}' is neither in the ledger nor in {cards}, and may still get orders. "
+            f"{place} '{code}' is neither in the ledger nor in {cards}, and {effect}. "
             f"Correct it, or add it to {cards} if it is new."
         )
 
@@ -44,5 +45,5 @@ def unknown_codes(
             is_unknown = (ids_among(rows[column], among(cards)) < 0) & ~is_any(rows[column], "")
             if count := int(is_unknown.sum()):
                 row = rows.slice(int(is_unknown.argmax()), 1).to_pylist()[0]
-                more = f" Rows like it: {count - 1:,} more." * (count > 1)
+                more = f" Rows like it: {count - 1:,} more." if count > 1 else ""
                 yield warning(f"{row['source']}, row {row['source_row']}: {column}", row[column], cards) + more

@@ -23,13 +23,16 @@ def count_evidence(
     stock: StockFigures, can_order: np.ndarray, need: np.ndarray, is_held: np.ndarray, since: int | None
 ) -> Evidence:
     """`since` is the day of the last good night's last posting. That night's figures may be among the input tables."""
-    chosen, need = stock.chosen, need * ~is_held
+    chosen, need = stock.chosen, np.where(is_held, 0, need)
     is_below_zero = chosen.is_calculated & (stock.figures["inventory"] < 0)
     tallies = {
         "below zero": _tally(chosen.skus, is_below_zero, chosen.is_calculated, need),
         "held": _tally(chosen.skus, is_held),
         "huge": _tally(chosen.skus, _with_barcode(stock) & chosen.is_calculated & ~is_held),
     }
+    if stock.rules.stock_list:
+        sells = chosen.is_calculated & (stock.figures["daily_sales"] > 0)
+        tallies["not listed"] = _tally(chosen.skus, sells & stock.counts.is_assumed, sells, need)
     for column in ("qty_on_purchase_order", "qty_in_transfer_in", "qty_on_sales_order"):
         if own := [lines for lines in stock.lines if lines.column == column][:1]:
             tallies[f"twice {column}"] = _listed_twice(stock, own[0], can_order)
@@ -50,7 +53,8 @@ def _tally(
     if not marks.any():
         return Tally(out_of=out_of)
     item, variant, location = (skus[name][int(marks.argmax())].as_py() for name in SKU)
-    example = f"item {item}{f', variant {variant},' * bool(variant)} at {location or '(blank)'}"
+    name = f"item {item}, variant {variant}," if variant else f"item {item}"
+    example = f"{name} at {location or '(blank)'}"
     return Tally(int(np.count_nonzero(marks)), out_of, 0 if effect is None else _total(effect[marks]), example)
 
 
@@ -89,13 +93,15 @@ def _changes(
         return np.append(values, np.zeros(1, values.dtype))[places]  # a SKU that is gone has nothing
 
     moves = np.zeros((3, len(need)), np.int64)
-    entry_scans.moves_since(stock.entries, stock.skus, places[places >= 0], since, stock.rules.work_day, moves)
+    entry_scans.moves_since(stock.posted_entries, stock.skus, places[places >= 0], since, stock.rules.work_day, moves)
     came, went, later = map(tonight, moves)
     # What was posted on the last night's last day may have been seen then or not, so it is allowed for both ways.
     rise = tonight(stock.walked.by_sku[ledger_walk.BALANCE]) + later
     rise -= numbers(before["inventory"]) + numbers(before["qty_sold_not_posted"])
     is_calculated = tonight(stock.chosen.is_calculated) | (places < 0)
-    yield "stock moved", _tally(before, is_calculated & ((rise > came) | (rise < -went)), is_calculated)
+    is_counted = tonight(stock.counts.is_listed | stock.counts.is_assumed)
+    has_jumped = is_calculated & ~is_counted & ((rise > came) | (rise < -went))
+    yield "stock moved", _tally(before, has_jumped, is_calculated)
 
     for column in LINE_TABLES:
         had, is_receipt = numbers(before[column]), EXPECTED.get(column, -1) > 0

@@ -62,7 +62,7 @@ class Evidence:
         return is_common and tally.quantity > MATERIAL_SHARE * self.ordered
 
 
-def judge(evidence: Evidence, absent_tables: frozenset[str], is_whole: bool) -> Iterator[Finding]:
+def judge(evidence: Evidence, absent_tables: frozenset[str], is_whole: bool, has_stock_list: bool) -> Iterator[Finding]:
     """`absent_tables` have no file or subjob tonight. Some shares mean something only if the run `is_whole`."""
     for column, table in LINE_TABLES.items():
         if (gone := evidence[f"gone {column}"]).quantity:
@@ -81,11 +81,23 @@ def judge(evidence: Evidence, absent_tables: frozenset[str], is_whole: bool) -> 
                 key=f"{table} twice",
             )
     if is_whole and (below := evidence["below zero"]).count > ODD_SHARE * below.out_of:
+        advice = (
+            "Give today's stock in stock_on_hand, as deliveries since its date seem to be missing."
+            if has_stock_list
+            else "The ledger looks as if it lacks opening balances: export it from its first entry, or give today's "
+            "stock in stock_on_hand."
+        )
         yield Finding(
-            f"{below.count:,} of {below.out_of:,} SKUs end below zero. The ledger looks as if it lacks opening "
-            "balances: export it from its first entry, or give today's stock in stock_on_hand.",
+            f"{below.count:,} of {below.out_of:,} SKUs end below zero. {advice}",
             stops=evidence.is_material(below, MIN_SKUS_FOR_STOCK),
             key="no opening balances",
+        )
+    if (unlisted := evidence["not listed"]).count:
+        yield Finding(
+            f"stock_on_hand lacks {unlisted.count:,} of the {unlisted.out_of:,} SKUs that sell, such as "
+            f"{unlisted.example}. They are taken to be sold out. Check that the list is whole, and give those that "
+            "are sold out a row with 0.",
+            stops=is_whole and evidence.is_material(unlisted),
         )
     if (huge := evidence["huge"]).count:
         yield Finding(

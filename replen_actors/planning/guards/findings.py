@@ -1,7 +1,7 @@
 """What the guards find, and whether it stops the run."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from replen_actors.errors import InputError
 
@@ -22,11 +22,26 @@ class DoubtfulInput(InputError):
     """The input looks like an accident. A person can accept it, and run again."""
 
 
-def refuse_unless_accepted(findings: Iterable[Finding], accepted: Collection[str], how_to_accept: str) -> None:
-    if stops := [each.message for each in findings if each.stops and each.key not in accepted]:
-        raise DoubtfulInput(
-            "\n".join([*stops, f"Nothing was changed. If this is meant, run again with {how_to_accept}."])
-        )
+@dataclass
+class Verdicts:
+    """Decides for one run which findings stop it, and which are added to its `warnings`."""
+
+    warnings: list[str]
+    accepted: Collection[str]
+    """The keys of the findings that a person accepted on an earlier night. These are not mentioned again."""
+    may_stop: bool
+    how_to_accept: str
+    lasting: set[str] = field(default_factory=set)
+    """The keys that the next night need not stop for, if this one is published."""
+
+    def settle(self, findings: Sequence[Finding]) -> None:
+        self.lasting.update(each.key for each in findings if each.stops and each.key)
+        new = [each for each in findings if not (each.stops and each.key in self.accepted)]
+        stops = [each for each in new if each.stops and self.may_stop]
+        self.warnings += [each.message for each in new if each not in stops]
+        if stops:
+            advice = f"Nothing was changed. If this is meant, run again with {self.how_to_accept}."
+            raise DoubtfulInput("\n".join([*(each.message for each in stops), advice]))
 
 
 def listed(names: list[str], most: int = 5) -> str:

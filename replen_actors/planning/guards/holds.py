@@ -69,7 +69,7 @@ def _with_absurd_sale(stock: StockFigures, has_need: np.ndarray) -> np.ndarray:
     sale_rows = largest_moves(stock, may_have)[2]
     skus = np.flatnonzero(may_have & (sale_rows >= 0))
     rows, around = sale_rows[skus], np.zeros((4, len(skus)))
-    entry_scans.around_sale(stock.entries, stock.skus, skus, rows, around)
+    entry_scans.around_sale(stock.posted_entries, stock.skus, skus, rows, around)
     (stock_then, others, logarithms, reversals), sold = around, np.abs(stock.entries.quantity[rows])
     is_odd = (sold > 5 * stock_then) & (sold > 100 * np.exp(logarithms / np.maximum(others, 1))) & (reversals == 0)
     still_counts = (stock.entries.day[rows] >= stock.figures["sales_date_from"][skus]) | (inventory[skus] <= -sold // 2)

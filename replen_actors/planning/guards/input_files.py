@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.files import Listing
 from replen_actors.planning.guards.findings import Finding
-from replen_actors.tables.inputs import LEDGER, TABLES
+from replen_actors.tables.inputs import HISTORIES, TABLES
 
 OLDER_DAYS = 2
 
@@ -20,7 +20,7 @@ def file_findings(folder: Storage, listing: Listing, filled: Collection[str]) ->
     snapshots = [
         file for file in listing.files if TABLES[file.table].has_document_lines or file.table == "unposted_sales"
     ]
-    written = [folder.modified_at(file.name) for file in listing.files if snapshots and file.table == LEDGER.name]
+    written = [folder.modified_at(file.name) for file in listing.files if snapshots and file.table in HISTORIES]
     for file in snapshots if written else ():
         if (days := int((max(written) - folder.modified_at(file.name)) / 86_400)) >= OLDER_DAYS:
             yield Finding(

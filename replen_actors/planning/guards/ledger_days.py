@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.arrays import day_from_number, numbers, ranked
-from replen_actors.ingest.checks.ledger_dates import TRADING_DAYS, add_up_days
+from replen_actors.ingest.checks.ledger_dates import add_up_days
 from replen_actors.planning.calendars import open_days
 from replen_actors.planning.guards.findings import Finding, listed
 
@@ -109,18 +109,23 @@ def positive_sales(days: pa.Table) -> Iterator[Finding]:
     if (count := int(returns[is_flipped].sum())) >= MIN_ENTRIES // 2:
         dates = numbers(days["day"])[is_flipped]
         yield Finding(
-            f"{count:,} Sale entries, dated {_span(dates)}, have a positive quantity, and so count as returns. "
-            "In a ledger a sale is negative: export it with its sign, or give it as sales_history.",
+            f"{count:,} Sale entries, dated {_span(dates)}, have the sign of a return, and would cancel sales. "
+            "Export them with the other sign: a sale is negative in a ledger, and positive in sales_history.",
             stops=True,
             key=f"positive sales until {day_from_number(dates.max())}",
         )
 
 
+def last_plausible_day(days: pa.Table, work_day: int) -> int:
+    """The work day, or the last later day with entries that follows the others without a long break."""
+    dates = np.unique(np.maximum(np.append(numbers(days["day"]), work_day), work_day))
+    breaks = np.flatnonzero(np.diff(dates) > FAR_AHEAD_DAYS)
+    return int(dates[breaks[0] if len(breaks) else -1])
+
+
 def stray_dates(days: pa.Table, work_day: int) -> Iterator[Finding]:
     """Entries that are dated long after the work date and after all others, as by a mistyped year."""
-    dates = np.unique(np.maximum(np.append(numbers(days["day"]), work_day), work_day))
-    if len(jumps := np.flatnonzero(np.diff(dates) > FAR_AHEAD_DAYS)):
-        stray = days.filter(numbers(days["day"]) > dates[jumps[0]])
+    if stray := days.filter(numbers(days["day"]) > last_plausible_day(days, work_day)):
         yield Finding(
             f"The ledger has entries dated {_span(numbers(stray['day']))}, at "
             f"{listed(sorted(set(stray['location_code'].to_pylist())))}. They do not count until then. "
@@ -128,9 +133,9 @@ def stray_dates(days: pa.Table, work_day: int) -> Iterator[Finding]:
         )
 
 
-def ledger_findings(parts: Sequence[pa.Table], closed_days: pa.Table, work_day: int) -> list[Finding]:
-    """What the ledger shows by itself."""
-    if not (rows := pa.concat_tables([TRADING_DAYS.empty_table(), *parts])):
+def ledger_findings(rows: pa.Table, closed_days: pa.Table, work_day: int) -> list[Finding]:
+    """What the `rows` of the ledger's trading days show by themselves."""
+    if not rows:
         return []
     days = add_up_days(rows)
     past = days.filter((numbers(days["day"]) <= work_day) & (numbers(days["sales"]) > 0))

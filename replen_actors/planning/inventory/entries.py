@@ -12,6 +12,8 @@ from replen_actors.planning.rules import Rules
 
 COLUMNS = (*SKU, "posting_date", "entry_type", "quantity")
 ADJUSTMENT = "Sales Adjustment"
+COUNT = "Stock on Hand"
+"""The type of the entries that stand for `stock_on_hand`."""
 
 
 def as_entries(adjustments: pa.Table) -> pa.Table:
@@ -87,6 +89,8 @@ class Stretches:
         is_adjustment = is_any(every_kind, ADJUSTMENT).astype(np.int64)
         self._kind, self._stock_sign = numbers(kinds), 1 - is_adjustment
         self._demand_sign = is_adjustment - is_any(every_kind, *rules.demand_types)
+        self.posted_stock_sign = self._stock_sign - is_any(every_kind, COUNT)
+        """By kind, 1 for an entry that was really posted."""
         self.posted = (self._day[self._starts] <= rules.work_day) & (self._stock_sign[self._kind[self._starts]] > 0)
         """Which stretches have a ledger entry up to the work date."""
 

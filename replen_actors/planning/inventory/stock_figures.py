@@ -17,6 +17,7 @@ from replen_actors.planning.calendars import open_days
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import Stretches, add_up, as_entries, refuse_too_large, too_large
 from replen_actors.planning.inventory.open_lines import OpenLines, open_quantities
+from replen_actors.planning.inventory.stock_counts import Counts, with_stock_on_hand
 from replen_actors.planning.parameters import active_rows, refuse_bad_rows, refuse_vendor_for_all
 from replen_actors.planning.pipeline import ItemInput
 from replen_actors.planning.rules import Rules
@@ -39,6 +40,11 @@ class StockFigures:
     walked: ledger_walk.Figures
     figures: dict[str, np.ndarray]
     """The columns of `item_quantities` by name. Quantities are in units of 0.00001."""
+    stock_known_from: np.ndarray
+    """The first day whose closing stock is known, or -NEVER if all are. Before it, `entries` keep the SKU in stock."""
+    counts: Counts
+    posted_entries: ledger_walk.Entries
+    """Like `entries`, but those that stand for `stock_on_hand` move no stock."""
 
     def line_sums(self, sku: int) -> np.ndarray:
         """Walk one SKU's entries again, for the demand and the days that it finds in each line of a sales profile."""
@@ -63,8 +69,8 @@ class StockFigures:
 
 def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigures:
     """Find the SKUs and their open lines, and walk through the ledger once."""
-    tables = given.tables
-    stretches = Stretches([*given.ledger, as_entries(tables["sales_adjustments"])], rules)
+    ledger, tables, counted = with_stock_on_hand(given, rules)
+    stretches = Stretches([*ledger, as_entries(tables["sales_adjustments"])], rules)
     in_ledger = pa.concat_tables(stretches.skus or [RESULTS["out_of_stock"].empty_table().select(SKU)])
     if not rules.leading_zeros_matter:
         inputs = {name: rows for name, rows in tables.items() if name not in RESULTS}
@@ -91,7 +97,11 @@ def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigur
     calendar = _calendar(rules, space.names["location_code"], tables["closed_days"])
     walked = _walk(chosen, entries, skus, calendar, 0, len(chosen.keys), given.item_counter_interval, progress)
     figures = _figures(chosen.skus, walked.by_sku, skus.profile, open_lines, rules)
-    return StockFigures(tables, rules, chosen, open_lines, entries, skus, calendar, walked, figures)
+    counts = counted.of(chosen.skus) if counted else Counts.none(len(chosen.keys))
+    posted = entries._replace(stock_sign=stretches.posted_stock_sign)
+    return StockFigures(
+        tables, rules, chosen, open_lines, entries, skus, calendar, walked, figures, counts.known_from, counts, posted
+    )
 
 
 def _walk(
