@@ -29,5 +29,6 @@ def plan_of(context: Context) -> Plan[None]:
     if not context.claim.folder.settings.writes_store(context.claim.job):
         return (yield from plan(context))
     context.catalog.store.require_room()
+    context.catalog.database.reserve_room()
     context.catalog.recover(context.lease)
     return (yield from repairing(context, plan))

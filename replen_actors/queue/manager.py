@@ -109,6 +109,7 @@ def enqueue(
     """Queue a run and return its id. With no `owner` it is the service's to run."""
     for address in options.notify:
         refuse_bad_address(address, "notify")
+    database.require_room()
     with database.write() as connection:
         return add(connection, folder, job_name, options, now, owner, idempotency_key, queued_by)
 

@@ -20,7 +20,8 @@ from replen_actors.state.run_reader import Query
 from replen_actors.state.schema import identity
 
 _LOCK_WAIT_SEC = 30
-_SQLITE_ROOM = 1 << 16
+_SQLITE_ROOM = 1 << 20
+"""With fewer free bytes than this, a disk counts as full."""
 _ADVISORY_LOCK = 0x5245504C454E
 
 
@@ -107,7 +108,10 @@ class Database:
                 yield connection
         except (sa.exc.OperationalError, sa.exc.InternalError, sa.exc.InterfaceError) as error:
             cause = str(error.orig).partition("\n")[0]
-            cause = "its disk is full" if self._is_disk_full() else cause  # SQLite may only say "disk I/O error"
+            if self._is_disk_full():
+                cause = "its disk is full"  # SQLite may only say "disk I/O error"
+                with suppress(OSError):
+                    self._reserve.unlink()
             raise DatabaseDown(f"The state database {self._url.set(query={})} cannot be used: {cause}") from None
         except sa.exc.DatabaseError as error:
             if type(error.orig) is not sqlite3.DatabaseError:  # its subclasses are for mistakes in a statement
@@ -115,6 +119,21 @@ class Database:
             raise DamagedState(f"in {self._url.database}, {error.orig}") from None
         except sa.exc.TimeoutError:
             raise DatabaseDown("The state database's connections are busy. Try again.") from None
+
+    def require_room(self) -> None:
+        """Refuse to begin what an SQLite database would have no room to record."""
+        if self._is_disk_full():
+            raise DatabaseDown(f"The state database {self._url} cannot be used: its disk is full. Free some space.")
+
+    def reserve_room(self) -> None:
+        """Keep a spare file beside an SQLite database. It goes when the disk fills up, so that runs can still end."""
+        with suppress(OSError):
+            if self._engine.name == "sqlite" and not self._reserve.exists():
+                self._reserve.write_bytes(os.urandom(2 * _SQLITE_ROOM))  # zeros might be compressed to nothing
+
+    @property
+    def _reserve(self) -> Path:
+        return Path(f"{self._url.database}.reserve")
 
     def _is_disk_full(self) -> bool:
         with suppress(OSError):

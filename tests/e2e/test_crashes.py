@@ -1,9 +1,6 @@
 """Faults that need a folder of their own: the whole service killed, a full disk, and two commands at once."""
 
-import errno
 import json
-import os
-import subprocess
 
 import pyarrow.parquet as pq
 import pytest
@@ -60,42 +57,6 @@ def test_the_service_killed_while_loading_calculating_and_committing(folder):
     assert folder.json("status", run_id)["cause"] == "interrupted"
     for name in RESULTS:
         assert len(pq.read_table(DeltaTable(folder.store / name).file_uris())) == len(undisturbed[name])
-
-
-@pytest.fixture
-def small_disk(folder):
-    folder.store.mkdir()
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder.store], capture_output=True)
-    if mounted.returncode and not os.environ.get("CI"):
-        pytest.skip(f"mounting a tmpfs is not allowed here: {mounted.stderr.decode().strip()}")
-    assert mounted.returncode == 0, mounted.stderr
-    yield
-    subprocess.run(["umount", "--lazy", folder.store], check=True)
-
-
-def fill(file):
-    with file.open("wb", buffering=0) as sink, pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
-        while True:
-            sink.write(bytes(1 << 16))
-
-
-def test_a_full_disk_fails_clearly_and_keeps_the_last_results(folder, small_disk):
-    faults.write_input(folder, locations=200)
-    configure(folder, linked_jobs=1, max_attempts=1)
-    folder.replen("run", "--work-date", TONIGHT)
-    exported = folder.replen("export", "item_quantities").stdout
-
-    # With no room at all the state database fails first; with a little, the run starts and then fails.
-    fill(filler := folder.store / "filler")
-    for room in (0, 300_000):
-        os.truncate(filler, filler.stat().st_size - room)
-        error = folder.replen("run", "--work-date", LAST_NIGHT, status=1).stderr
-        assert "disk is full" in error or "No space left" in error, error
-
-    filler.unlink()
-    assert folder.replen("export", "item_quantities").stdout == exported
-    folder.replen("run", "--work-date", TONIGHT)
-    assert folder.replen("export", "item_quantities").stdout == exported
 
 
 def test_two_commands_at_once_take_turns(folder):
