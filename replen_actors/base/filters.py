@@ -14,6 +14,7 @@ from decimal import Decimal
 from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from replen_actors.base.codes import as_code
 from replen_actors.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ Bounds = tuple[str | None, str | None]
 
 MAX_LENGTH = 100_000
 MAX_DEPTH = 50
+BLANK_DATES = (date(1, 1, 1), date(1753, 1, 1))
+"""What Business Central gives for no date, in OData and in SQL Server."""
 
 _COMPARISONS = {"<=": "less_equal", ">=": "greater_equal", "<": "less", ">": "greater"}
 _BOOLEANS = {"YES": True, "TRUE": True, "1": True, "NO": False, "FALSE": False, "0": False}
@@ -81,7 +84,7 @@ class Filter(ABC):
     """A parsed filter string, from `parse_filter`. Connectors also translate this tree into SQL and OData."""
 
     def mask(self, values: pa.Array) -> Mask:
-        """Which of `values` match. Text must be trimmed and upper-cased; a null is the blank value."""
+        """Which of `values` match. Text must have been through `as_codes`; a null is the blank value."""
         return self._test(_Column(values))
 
     def bounds(self) -> Bounds:
@@ -102,7 +105,8 @@ class OneOf(Filter):
         return min(self.values), max(self.values)
 
     def _test(self, column: _Column) -> Mask:
-        return column.where("is_in", value_set=column.literals(*self.values))
+        blanks = map(str, BLANK_DATES) if "" in self.values and column.read == date.fromisoformat else ()
+        return column.where("is_in", value_set=column.literals(*self.values, *blanks))
 
 
 @dataclass(frozen=True)
@@ -184,15 +188,6 @@ class AnyOf(Filter):
         return reduce(lambda a, b: a | b, (part._test(column) for part in self.parts))
 
 
-def _code(text: str) -> str:
-    """Upper-case as the loaded codes were: `str.upper` would turn one 'ß' into two letters."""
-    if text.isascii():
-        return text.strip().upper()
-    import pyarrow.compute as pc
-
-    return pc.utf8_upper(text.strip()).as_py()
-
-
 class _Parser:
     """A recursive-descent parser, in which `&` binds tighter than `|`. `at` is its position in the text."""
 
@@ -247,8 +242,8 @@ class _Parser:
         self.take("@")  # Codes ignore case anyway.
         if self.text.startswith("'", self.at):
             quoted = self.read(_QUOTED) or self.fail("this quote is never closed")
-            return _code(quoted[1:-1].replace("''", "'"))
-        return _code(self.read(_BARE)) or None
+            return as_code(quoted[1:-1].replace("''", "'"))
+        return as_code(self.read(_BARE)) or None
 
     def read(self, pattern: re.Pattern[str]) -> str:
         found = pattern.match(self.text, self.at)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from replen_actors.base.arrays import is_any
+from replen_actors.base.codes import as_code
 from replen_actors.base.storage import Storage
 from replen_actors.errors import NotFound
 from replen_actors.explanations import sales, steps, stock
 from replen_actors.explanations.parameters import FOR_FIGURES, FOR_PROPOSALS, parameters
-from replen_actors.explanations.published import PublishedItem, alike, as_code, of_sku
+from replen_actors.explanations.published import PublishedItem, alike, of_sku
 from replen_actors.explanations.records import (
     ColumnDifference,
     ExplainedRun,

@@ -1,6 +1,5 @@
 """Reads one item from the store: its published result rows, and the input that they were calculated from."""
 
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
@@ -8,16 +7,15 @@ from difflib import get_close_matches
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import TypeAdapter
 
 from replen_actors.base.arrays import is_any
+from replen_actors.base.codes import as_code
 from replen_actors.errors import InputError
 from replen_actors.explanations.records import MissingFigures, TableRow, WhyMissing
 from replen_actors.explanations.values import plain_rows
 from replen_actors.ingest.values import MAX_CODE_LENGTH
 from replen_actors.jobs.calculation_tasks import StoredRange, files_for
 from replen_actors.planning.workings import Workings, work_out
-from replen_actors.settings.calculation import Code
 from replen_actors.store.catalog import Catalog, check_store
 from replen_actors.store.files import read_rows, selected
 from replen_actors.store.index import combine, workload_of
@@ -25,13 +23,7 @@ from replen_actors.store.manifest import Basis, Manifest, Selection
 from replen_actors.tables.inputs import HISTORIES
 from replen_actors.tables.results import RESULTS
 
-_CODE = TypeAdapter(Code)
 _CANDIDATES, _SUGGESTIONS = 200, 5
-
-
-def as_code(text: str) -> str:
-    """What the user typed, normalised as codes in the input are."""
-    return _CODE.validate_python(unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
 
 
 def alike(code: str, known: Iterable[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Turns raw rows into clean rows. Files, frames and replicated rows all go through it."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
@@ -8,17 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.arrays import CODE, flags, from_numbers, is_any, numbers, repeated, value_type, whole
+from replen_actors.base.arrays import CODE, flags, from_numbers, is_any, numbers, repeated
 from replen_actors.errors import InputError
 from replen_actors.ingest.bad_values import BadValue, refuse
 from replen_actors.ingest.conventions import Convention
-from replen_actors.ingest.names import COMPANY, match_columns, unread_headers
+from replen_actors.ingest.names import COMPANY, match_columns, system_field, unread_headers
+from replen_actors.ingest.totals import are_labels, cells_of, data_rows, ends_in_unlabelled_total
 from replen_actors.ingest.values import clean, trimmed
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import LEDGER, UNIT_COLUMNS, InputTable, missing, simplify
-
-TOTAL = re.compile(r"(?i)^\W*(grand |sub)?(total[est]?|sum(me|ma)?|gesamt\w*|totaal|i alt|samtals)\b")
-"""Matches the label of a row of totals, in several languages."""
+from replen_actors.tables.inputs import LEDGER, PARAMETERS, UNIT_COLUMNS, InputTable, missing, simplify
 
 
 class Cleaner:
@@ -30,13 +27,15 @@ class Cleaner:
     """
 
     may_end_in_total = True
-    """Whether a last row that holds only quantities is dropped as a row of totals."""
+    """Whether last rows that hold only quantities are dropped as totals."""
 
     def __init__(self, table: InputTable, source: str, reading: Reading) -> None:
         self.table, self.source, self.reading = table, source, reading
         self.matches: dict[str, str] = {}
         self.unread: list[str] = []
         self.notes: list[str] = []
+        self.outdated = np.zeros(0, np.int64)
+        """The numbers of the rows that a later version of their record replaces. They are left out."""
         self._conventions: dict[str, Convention] = {}
 
     def begin(self, headers: Sequence[str], all_values: Callable[[str], pa.Array], **style: bool) -> None:
@@ -47,6 +46,8 @@ class Cleaner:
         """
         self.matches = match_columns(self.table, headers, self.source, self.reading)
         self.unread = unread_headers(headers, self.matches)
+        if self.table is LEDGER and (header := system_field(headers, "systemId")):
+            self.matches["systemId"] = header
 
         def distinct(header: str) -> pa.Array:
             return trimmed(pc.unique(all_values(header)).cast(pa.string()))
@@ -73,7 +74,7 @@ class Cleaner:
     def of_our_company(self, raw: pa.Table) -> np.ndarray:
         """Which rows belong to `reading.company`. All do if that is not set."""
         wanted = (self.reading.company or "").casefold()
-        text, ids = _cells(raw[COMPANY])
+        text, ids = cells_of(raw[COMPANY])
         return np.array([not wanted or each.casefold() == wanted for each in text.to_pylist()]).take(ids)
 
     def place(self, row_number: int) -> str:
@@ -83,6 +84,9 @@ class Cleaner:
     def clean(self, raw: pa.Table, row_numbers: np.ndarray) -> pa.Table:
         """Clean one batch. `row_numbers` are its rows' numbers as the user sees them in the source."""
         raw = raw.select(list(dict.fromkeys(self.matches.values())))
+        if len(self.outdated):
+            is_current = ~np.isin(row_numbers, self.outdated)
+            raw, row_numbers = raw.filter(is_current), row_numbers[is_current]
         if COMPANY in self.matches and self.reading.company and raw:
             ours = self.of_our_company(raw)
             raw, row_numbers = raw.filter(ours), row_numbers[ours]
@@ -91,35 +95,47 @@ class Cleaner:
                 return self._convert(raw, row_numbers)
             except InputError:
                 pass
-        is_data = self._data_rows(raw)
-        return self._convert(raw.filter(is_data), row_numbers[is_data])
-
-    def _data_rows(self, raw: pa.Table) -> np.ndarray:
-        """Which rows hold data, as opposed to being empty, a repeated header or a total."""
-        empty, is_header, unnamed = (np.ones(len(raw), bool) for _ in range(3))
-        says_total = np.zeros(len(raw), bool)
-        for column in self.table.columns:
-            if (header := self.matches.get(column.name)) and (empty | is_header | unnamed).any():
-                text, ids = _cells(raw[header])
-                blank = flags(pc.equal(text, "")).take(ids)
-                empty &= blank
-                is_header &= flags(pc.equal(text, header.strip())).take(ids)
-                if column.kind != "quantity":
-                    total = self.says_total(column.name, text, ids)
-                    unnamed &= blank | total
-                    says_total |= total
-        is_total = unnamed & says_total
-        # A total may have no label, or have it in a column that is not read. That is accepted only in the last row.
-        filled = np.flatnonzero(~empty)
-        if self.may_end_in_total and len(filled) > 1 and any(column.never_blank for column in self.table.columns):
-            is_total[filled[-1]] = unnamed[filled[-1]]
-        return ~(empty | is_header | is_total)
+            self._refuse_deleted_entries(raw, row_numbers)
+        is_data = data_rows(self.table, raw, self.matches, self.says_total, self.may_end_in_total)
+        raw, row_numbers = raw.filter(is_data), row_numbers[is_data]
+        if self.table is PARAMETERS and self.may_end_in_total and ends_in_unlabelled_total(raw, self.matches):
+            raise InputError(
+                f"{self.place(int(row_numbers[-1]))} is the sum of the rows above it, but would apply to every item. "
+                "If it is a total, remove it. If it is meant, move it to the top."
+            )
+        return self._convert(raw, row_numbers)
 
     def says_total(self, name: str, text: pa.Array, ids: np.ndarray) -> np.ndarray:
-        """Which cells of column `name` read like the label of a total. `text` and `ids` are from `_cells`."""
-        found = flags(pc.match_substring_regex(text, TOTAL.pattern)).copy()  # a superset: Arrow's \b is ASCII only
-        found[found] = [bool(TOTAL.match(each)) and len(each.split()) < 3 for each in text.filter(found).to_pylist()]
-        return found.take(ids)
+        """Which cells of column `name` read like the label of a total. `text` and `ids` are from `cells_of`."""
+        return are_labels(text).take(ids)
+
+    def _refuse_deleted_entries(self, raw: pa.Table, row_numbers: np.ndarray) -> None:
+        """The ledger is loaded file by file, so a row in one cannot take back an entry in another."""
+        if "systemId" in self.matches:
+            has_id, has_item = (_is_filled(raw[self.matches[name]]) for name in ("systemId", "item_no"))
+            for row in row_numbers[has_id & ~has_item][:1]:
+                raise InputError(
+                    f"{self.place(int(row))} deletes a ledger entry, as date compression does. "
+                    "Replace the ledger's deltas by bc2adls's consolidated data, or by a new full export."
+                )
+
+    def _refuse_blank_types(self, raw: pa.Table, columns: Mapping[str, pa.Array], row_numbers: np.ndarray) -> None:
+        """Refuse rows that would not count as sales or as open lines only because the export lost their type."""
+        if self.table is LEDGER and is_any(columns["entry_type"][:1], "").all():
+            header = self.matches["entry_type"]
+            is_lost = not _is_filled(raw[header]).any() and numbers(columns["quantity"]).any()
+            if is_lost and not self._conventions["entry_type"].all_values().drop_null():
+                raise InputError(
+                    f"{self.source}: column {header} is blank in every row, so no entry would count as a sale. "
+                    "Export it with its values, such as Sale, Purchase or Positive Adjmt."
+                )
+        elif self.table.has_document_lines and "type" in self.matches:
+            is_lost = is_any(columns["type"], "") & ~_blank(columns["item_no"]) & _has_quantity(columns)
+            for row in row_numbers[is_lost][:1]:
+                raise InputError(
+                    f"{self.place(int(row))}, column {self.matches['type']}: it is blank, but the line has a number "
+                    "and a quantity. Write Item, or what else the line is."
+                )
 
     def _convert(self, raw: pa.Table, row_numbers: np.ndarray) -> pa.Table:
         table, count = self.table, len(raw)
@@ -148,6 +164,7 @@ class Cleaner:
             value = str(raw[header][bad.index].as_py() if raw[header][bad.index].is_valid else "")
             place = f"{self.place(int(row_numbers[bad.index]))}, column {header}"
             raise InputError(f"{place}: cannot use {value[:60]!r}: {bad.why}.") from None
+        self._refuse_blank_types(raw, columns, row_numbers)
         if table.has_document_lines:
             columns["variant_shown"] = pa.repeat("variant_code" in self.matches, count)
         columns |= {"source": repeated(self.source, count), "source_row": from_numbers(row_numbers, pa.int64())}
@@ -171,17 +188,9 @@ def clean_rows(table: InputTable, raw: pa.Table, source: str, first_row: int) ->
     return cleaner.clean(raw, np.arange(first_row, first_row + len(raw)))
 
 
-def _cells(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """A column's distinct texts, trimmed, and each row's id among them.
-
-    For a column that is not text, the result only tells blank cells from others.
-    """
-    kind = value_type(column.type)
-    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
-        return pa.array(["\0", ""]), flags(column.is_null(nan_is_null=True)).view(np.int8)
-    encoded = pc.dictionary_encode(whole(column))
-    text = pa.concat_arrays([trimmed(encoded.dictionary).fill_null(""), pa.array([""])])
-    return text, numbers(encoded.indices.cast(pa.int32()).fill_null(len(text) - 1))
+def _is_filled(column: pa.ChunkedArray) -> np.ndarray:
+    text, ids = cells_of(column)
+    return flags(pc.not_equal(text, "")).take(ids)
 
 
 def _has_quantity(lines: Mapping[str, pa.Array]) -> np.ndarray:

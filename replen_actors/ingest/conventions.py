@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,19 +13,25 @@ from replen_actors.ingest.bad_values import refuse
 from replen_actors.settings.reading import Reading
 
 _GROUP_SEPARATORS = " \u00a0\u202f'\u2019"
+MINUS_SIGNS = "\u2212\u2010\u2011\u2012\u2013\ufe63"
+"""What locales and word processors write in place of the hyphen."""
 _MARKS = {".": "decimal point", ",": "decimal comma"}
 _TIME = r"(?:[T ,]+\d{1,2}[:.]\d\d.*)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d\d?)[-/.](\d\d?){_TIME}|(\d{{4}})(\d\d)(\d\d)")
-# A two-digit year is refused after a dash, because 26-09-18 could also begin with its year.
-_YEAR_LAST = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{{4}}|(?<!-)\d\d){_TIME}")
-_DAY_NAME = re.compile(rf"(\d\d?)[-. ]+([a-z]{{3,9}})[-., ]+(\d{{4}}){_TIME}", re.IGNORECASE)
+_YEAR_LAST = re.compile(rf"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{{4}}|\d\d){_TIME}")
+_SHORT_DASHED = re.compile(rf"\d\d-\d\d?-\d\d{_TIME}")
+"""Matches a date such as 26-09-18, which could also begin with its year."""
+_SERIAL = re.compile(r"(\d{5})([.,]\d+)?")
+_SERIAL_ZERO, _SERIAL_YEARS = date(1899, 12, 30), range(1990, 2100)
+"""Excel counts days from this date. A number outside these years is more likely some other count, such as from 1970."""
+_DAY_NAME = re.compile(rf"(\d\d?)[-. ]+([a-z]{{3,9}})[-., ]+(\d{{4}}|\d\d){_TIME}", re.IGNORECASE)
 _NAME_DAY = re.compile(rf"([a-z]{{3,9}})\.? (\d\d?),? (\d{{4}}){_TIME}", re.IGNORECASE)
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
 def _signed(text: pa.Array) -> pa.Array:
     """Move the minus sign to the front, for numbers that are written as `5-` or `(5)`."""
-    return pc.replace_substring_regex(text, "^(?:\u2212(.*)|(.*)-|\\((.*)\\))$", r"-\1\2\3")
+    return pc.replace_substring_regex(text, rf"^(?:[{MINUS_SIGNS}](.*)|(.*)[-{MINUS_SIGNS}]|\((.*)\))$", r"-\1\2\3")
 
 
 def _fits(text: pa.Array, mark: str, whole_only: bool) -> pa.Array:
@@ -92,6 +99,11 @@ class Convention:
             pa.array([bool(value) and not each for value, each in zip(values, parts, strict=True)], pa.bool_()),
             "it is not a date such as 2026-09-18, 18.09.2026 or 9/18/2026",
         )
+        if any(is_short := [bool(value and _SHORT_DASHED.fullmatch(value)) for value in values]):
+            self.chosen = self.chosen or self.reading.date_order or ""
+            if self.chosen != self.reading.date_order:
+                hint = 'If it ends with it, set reading.date_order to "day-first" or "month-first" in replen.toml'
+                refuse(pa.array(is_short), f"it may begin with its year, so export years with four digits. {hint}")
         is_ambiguous = [bool(each and each[3]) for each in parts]
         if not self.chosen and any(is_ambiguous):
             self.chosen = self._decide(text, _date_order) or self.reading.date_order or ""
@@ -111,13 +123,19 @@ def _date_parts(text: str) -> tuple[int, int, int, bool] | None:
         year, month, day = (int(part) for part in match.groups() if part)
         return year, month, day, False
     if match := _YEAR_LAST.fullmatch(text):
-        century = 0 if len(match[4]) == 4 else 1900 if int(match[4]) >= 69 else 2000
-        return century + int(match[4]), int(match[1]), int(match[3]), True
+        return _year(match[4]), int(match[1]), int(match[3]), True
+    if match := _SERIAL.fullmatch(text):
+        found = _SERIAL_ZERO + timedelta(int(match[1]))
+        return (found.year, found.month, found.day, False) if found.year in _SERIAL_YEARS else None
     if match := _DAY_NAME.fullmatch(text) or _NAME_DAY.fullmatch(text):
         day_text, name = sorted(match.groups()[:2])
         months = [number for number, month in enumerate(_MONTHS, 1) if month.startswith(name.lower())]
-        return (int(match[3]), months[0], int(day_text), False) if months else None
+        return (_year(match[3]), months[0], int(day_text), False) if months else None
     return None
+
+
+def _year(digits: str) -> int:
+    return int(digits) + (0 if len(digits) == 4 else 1900 if int(digits) >= 69 else 2000)
 
 
 def _date_order(values: pa.Array) -> str:

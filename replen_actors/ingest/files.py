@@ -4,18 +4,20 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
+from hashlib import sha256
 from pathlib import PurePosixPath
 
+import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError
 
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
 from replen_actors.ingest.cleaning import Cleaner
+from replen_actors.ingest.deltas import VersionReader, may_have_deltas, outdated_rows
 from replen_actors.ingest.formats import Batches, cells, delimited, parquet
 from replen_actors.ingest.names import company_named, refuse_unknown_targets, table_named
 from replen_actors.settings.folder import no_input_folder
@@ -29,6 +31,8 @@ ENDINGS = (*_DELIMITED, *_JSON, *_WORKBOOKS, "parquet")
 _UNFINISHED = ("part", "partial", "crdownload", "tmp", "filepart")
 _sheets_by_stamp: dict[str, tuple[str, dict[str, str | None]]] = {}
 """By workbook, the version that was last opened and the table that each of its sheets holds."""
+_deltas_by_stamp: dict[tuple[str, str], tuple[str, bool]] = {}
+"""By folder and source, the version that was last opened and whether bc2adls wrote it."""
 
 
 def name_parts(name: str) -> tuple[str, str, bool]:
@@ -49,6 +53,8 @@ class InputFile:
     """Its `Storage.stamp` when it was listed."""
     reading: Reading
     sheet: str | None = None
+    deltas: tuple[tuple[str, str], ...] = ()
+    """For a file from bc2adls, the name and stamp of each such file of its table. Any may outdate its rows."""
 
     @property
     def source(self) -> str:
@@ -59,7 +65,8 @@ class InputFile:
     def version(self) -> str:
         """Differs whenever the file must be loaded again: if it, the reading settings or its table's columns change."""
         columns = zlib.crc32(" ".join(TABLES[self.table].schema.names).encode()) if self.table else ""
-        return f"{self.stamp} {columns} {self.reading.model_dump_json(exclude_defaults=True)}"
+        deltas = f" {sha256(repr(self.deltas).encode()).hexdigest()[:16]}" if self.deltas else ""
+        return f"{self.stamp}{deltas} {columns} {self.reading.model_dump_json(exclude_defaults=True)}"
 
     def is_unchanged_in(self, folder: Storage) -> bool:
         try:
@@ -129,7 +136,7 @@ def list_input(folder: Storage, reading: Reading) -> Listing:
             warnings.append(f"{name} was not read: its name matches no input table. reading.files maps other names.")
     if len(set(map(simplify, companies))) > 1:
         raise InputError(f"The input has the companies {', '.join(sorted(companies))}. Set reading.company to one.")
-    return Listing(tuple(files), tuple(warnings), tuple(problems), tuple(unfinished))
+    return Listing(tuple(with_deltas(folder, files)), tuple(warnings), tuple(problems), tuple(unfinished))
 
 
 def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -> tuple[list[InputFile], list[str]]:
@@ -148,6 +155,55 @@ def tables_in(folder: Storage, name: str, table: str | None, reading: Reading) -
     sheets = _sheets_by_stamp[key][1]
     found = [replace(file, table=own, sheet=sheet) for sheet, own in sheets.items() if own]
     return found, [sheet for sheet, own in sheets.items() if not own]
+
+
+def with_deltas(folder: Storage, files: Sequence[InputFile]) -> list[InputFile]:
+    """The same files, with `deltas` filled in for those that bc2adls wrote."""
+    found = [file for file in files if _is_delta(folder, file)]
+    by_table = {
+        table: tuple((file.name, file.stamp) for file in found if file.table == table)
+        for table in {file.table for file in found}
+    }
+    sources = {file.source for file in found}
+    return [replace(file, deltas=by_table[file.table]) if file.source in sources else file for file in files]
+
+
+def _is_delta(folder: Storage, file: InputFile) -> bool:
+    if not file.table or not may_have_deltas(TABLES[file.table]) or file.sheet is not None:
+        return False
+    key, version = (folder.uri, file.source), f"{file.table} {file.version}"
+    if _deltas_by_stamp.get(key, ("",))[0] != version:
+        reader = VersionReader(TABLES[file.table], file.source, file.reading)
+        # What is wrong with the file is reported when it is read.
+        with (
+            suppress(InputError),
+            refusing_damaged(file.source),
+            closing(raw_batches(folder, file, None, reader)) as batches,
+        ):
+            next(batches, None)
+        _deltas_by_stamp[key] = version, reader.is_delta
+    return _deltas_by_stamp[key][1]
+
+
+def outdated_in(folder: Storage, file: InputFile) -> np.ndarray:
+    """The numbers of the file's rows that a later row has changed or deleted, and of those that delete one."""
+    if not file.deltas:
+        return np.zeros(0, np.int64)
+    by_file = _outdated(folder.uri, file.table, file.deltas, file.reading.model_dump_json())
+    return by_file[file.deltas.index((file.name, file.stamp))]
+
+
+@lru_cache(maxsize=len(TABLES))
+def _outdated(uri: str, table: str, deltas: tuple[tuple[str, str], ...], reading: str) -> list[np.ndarray]:
+    """This reads all the table's deltas, so it is cached for the tasks that read each of them."""
+
+    def versions(file: InputFile) -> Iterator[pa.Table]:
+        reader = VersionReader(TABLES[table], file.source, file.reading)
+        with refusing_damaged(file.source):
+            yield from (reader.clean(*batch) for batch in raw_batches(Storage(uri), file, None, reader))
+
+    settings = Reading.model_validate_json(reading)
+    return outdated_rows([versions(InputFile(name, table, stamp, settings)) for name, stamp in deltas])
 
 
 def filled_sheets(folder: Storage, name: str) -> list[str] | None:
@@ -172,6 +228,7 @@ def read_file(
 ) -> Iterator[pa.Table]:
     """The clean rows of a file or a part of it, about `BATCH_ROWS` at a time."""
     cleaner = cleaner or cleaner_of(file)
+    cleaner.outdated = outdated_in(folder, file)
     pending: list[pa.Table] = []
     with refusing_damaged(file.source):
         for raw, row_numbers in raw_batches(folder, file, part, cleaner):
@@ -212,7 +269,7 @@ def raw_batches(folder: Storage, file: InputFile, part: tuple[int, int] | None, 
 @contextmanager
 def refusing_damaged(name: str) -> Iterator[None]:
     """Turn the errors of reading a damaged file into an `InputError`. Others pass through, to be retried."""
-    damaged = (pa.ArrowInvalid, pa.ArrowNotImplementedError, json.JSONDecodeError, zipfile.BadZipFile, CalamineError)
+    damaged = (pa.ArrowInvalid, pa.ArrowNotImplementedError, json.JSONDecodeError, zipfile.BadZipFile)
     try:
         yield
     except (*damaged, UnicodeError, RecursionError, OSError) as error:

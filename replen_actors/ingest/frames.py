@@ -13,8 +13,9 @@ import pyarrow as pa
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError
 from replen_actors.ingest.cleaning import Cleaner
-from replen_actors.ingest.files import BATCH_ROWS, is_hidden, read_file, split_file, tables_in
-from replen_actors.ingest.names import match_columns
+from replen_actors.ingest.deltas import FIELDS, VersionReader, may_have_deltas, outdated_rows
+from replen_actors.ingest.files import BATCH_ROWS, is_hidden, read_file, split_file, tables_in, with_deltas
+from replen_actors.ingest.names import match_columns, system_field
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import InputTable
 
@@ -34,6 +35,10 @@ def parts_of(table: InputTable, given: Any, reading: Reading) -> list[Reader]:
     raw = pa.table(given)
     cleaner = Cleaner(table, table.name, reading)
     cleaner.begin(raw.column_names, raw.column)
+    if may_have_deltas(table) and system_field(raw.column_names, "systemId") and raw:
+        versions = VersionReader(table, table.name, reading)
+        versions.begin(raw.column_names, raw.column)
+        (cleaner.outdated,) = outdated_rows([[versions.clean(raw, np.arange(1, len(raw) + 1))]])
 
     def read(start: int, end: int) -> list[pa.Table]:
         return [cleaner.clean(raw[start:end], np.arange(start + 1, end + 1))]
@@ -58,14 +63,20 @@ def _of_path(table: InputTable, path: Path, reading: Reading) -> list[Reader]:
     ]
     if not files and not path.is_dir():
         raise InputError(f"{path} has no sheet that holds {table.name}.")
-    return [partial(read_file, folder, file, part) for file in files for part in split_file(folder, file)]
+    return [
+        partial(read_file, folder, file, part)
+        for file in with_deltas(folder, files)
+        for part in split_file(folder, file)
+    ]
 
 
 def _from_pandas(table: InputTable, frame: Any, reading: Reading) -> pa.Table:
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = {}
-    for header in match_columns(table, [str(name) for name in frame.columns], table.name, reading).values():
+    headers = [str(name) for name in frame.columns]
+    of_deltas = filter(None, (system_field(headers, name) for name in FIELDS))
+    for header in (*match_columns(table, headers, table.name, reading).values(), *of_deltas):
         try:
             columns[header] = pa.array(frame[header], from_pandas=True)
         except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):  # a column of mixed types

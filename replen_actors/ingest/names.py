@@ -67,6 +67,12 @@ def _bare(header: str) -> str:
     return simplify(re.sub(r"(?<=\w)-\d+$", "", header.strip()))  # bc2adls adds the field's number
 
 
+def system_field(headers: Sequence[str], name: str) -> str | None:
+    """The header of one of the fields that bc2adls adds to each table. Other exports' `$systemId` is not meant."""
+    own = (header for header in headers if _bare(header) == simplify(name))
+    return next((header for header in own if COMPANY in headers or re.search(r"-\d+$", header)), None)
+
+
 def _candidates(column: Column, headers: Sequence[str], reading: Reading) -> list[str]:
     """The headers that match a column: by `reading.columns`, or else by its name, or else by an alias."""
     mapped = {simplify(own): name for own, name in reading.columns.items()}

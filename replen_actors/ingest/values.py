@@ -20,16 +20,18 @@ from replen_actors.base.arrays import (
     repeated,
     whole,
 )
+from replen_actors.base.codes import as_codes, as_seen
+from replen_actors.base.filters import BLANK_DATES
 from replen_actors.ingest.bad_values import BadValue, refuse
 from replen_actors.ingest.conventions import Convention
+from replen_actors.ingest.line_types import OTHER_TYPE, is_other_type
 from replen_actors.tables.inputs import TYPES, Column, simplify
 
 MAX_CODE_LENGTH = 100
 MAX_QUANTITY = 10**12
 FIRST_DATE, LAST_DATE = date(1900, 1, 1), date(2199, 12, 31)
 _LONG_COLUMN = 100_000
-_BLANK_DATES = [day_number(date(year, 1, 1)) for year in (1, 1753)]
-"""What OData and SQL Server give for no date."""
+_BLANK_DATES = [day_number(day) for day in BLANK_DATES]
 _UTC = ("UTC", "Etc/UTC", "+00:00")
 _SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!")
 BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -92,17 +94,22 @@ def _is_text(raw: pa.Array) -> bool:
     return pa.types.is_string(raw.type) or pa.types.is_large_string(raw.type) or pa.types.is_string_view(raw.type)
 
 
-def trimmed(raw: pa.Array) -> pa.Array:
-    """Trimmed text, null where blank."""
+def trimmed(raw: pa.Array, trim: Callable[[pa.Array], pa.Array] = as_seen) -> pa.Array:
+    """Text as `as_seen` gives it, null where blank. Free text, which is to stay as written, needs another `trim`."""
     if pa.types.is_floating(raw.type):  # whole numbers with gaps come from pandas as floats
         raw = pc.if_else(pc.is_nan(raw), None, raw)
         if pc.all(pc.and_(pc.equal(pc.floor(raw), raw), pc.less(pc.abs(raw), 2.0**53))).as_py():
             raw = raw.cast(pa.int64())
     try:
-        text = pc.utf8_trim_whitespace(raw.cast(pa.string()))
+        text = trim(raw.cast(pa.string()))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         raise BadValue(0, f"a column of type {raw.type} cannot be read") from None
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def trim_free_text(text: pa.Array) -> pa.Array:
+    """Drop the spaces and NULs that pad a text, and nothing else."""
+    return pc.utf8_trim_whitespace(pc.utf8_rtrim(pc.utf8_trim_whitespace(text), "\0"))
 
 
 def _matching(text: pa.Array, pattern: str, why: str) -> pa.Array:
@@ -111,7 +118,7 @@ def _matching(text: pa.Array, pattern: str, why: str) -> pa.Array:
 
 
 def _free_text(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
-    return trimmed(raw).fill_null("")
+    return trimmed(raw, trim_free_text).fill_null("")
 
 
 def _code(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
@@ -119,8 +126,8 @@ def _code(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     unwrapped = trimmed(raw).fill_null("")
     if pc.any(pc.starts_with(unwrapped, "=")).as_py():
         unwrapped = pc.replace_substring_regex(unwrapped, '^="(.*)"$', r"\1")
-    is_ascii = pc.all(pc.string_is_ascii(unwrapped)).as_py()
-    codes = pc.utf8_upper(unwrapped if is_ascii else pc.utf8_normalize(unwrapped, "NFC"))
+    codes = as_codes(unwrapped)
+    refuse(pc.match_substring_regex(codes, r"[\r\n]"), "a code has no line break. Look for a stray quote")
     refuse(pc.is_in(codes, pa.array(_SPREADSHEET_ERRORS)), "this is a spreadsheet's error, not a code")
     if pc.any(pc.match_substring(codes, "+")).as_py():
         refuse(pc.match_substring_regex(codes, r"^\d([.,]\d+)?E\+\d\d$"), "a spreadsheet has rounded this code")
@@ -140,6 +147,8 @@ def _option(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     captions = []
     for index, text in enumerate(trimmed(raw).to_pylist()):
         caption = blank if text in (None, "_x0020_") else spellings.get(simplify(text) if text[0].isalpha() else text)
+        if caption is None and is_other_type(text, column, spellings, raw, convention):
+            caption = OTHER_TYPE
         if caption is None:
             known = ", ".join(filter(None, column.options.values()))
             raise BadValue(index, f"it is not one of {known}. The setting reading.options maps other values")
@@ -170,10 +179,10 @@ def _integer(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
         return raw.cast(pa.int64())
     text = _matching(
         _number_text(raw, convention, whole_only=True),
-        r"^-?\d{1,18}(\.0+)?$",
+        r"^[+-]?\d{1,18}(\.0+)?$",
         "it is not a whole number of at most 18 digits",
     )
-    return pc.replace_substring_regex(text, r"\.0+$", "").cast(pa.int64())
+    return pc.replace_substring_regex(text, r"^\+|\.0+$", "").cast(pa.int64())
 
 
 def _date(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:

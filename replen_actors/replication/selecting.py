@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replen_actors.base.arrays import flags, numbers, value_type, whole
+from replen_actors.base.codes import as_codes
 from replen_actors.base.filters import parse_filter
 from replen_actors.errors import InputError
 from replen_actors.replication.ports import Query, Source
@@ -81,7 +82,7 @@ def _passes(column: pa.Array, text: str) -> np.ndarray:
     encoded = pc.dictionary_encode(column, "mask")
     values = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
     if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
-        values = pc.utf8_upper(pc.utf8_trim_whitespace(values))
+        values = as_codes(values)
     return parse_filter(text).mask(values).take(numbers(encoded.indices.cast(pa.int32()).fill_null(len(values) - 1)))
 
 

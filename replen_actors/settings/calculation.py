@@ -5,21 +5,16 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
 
+from replen_actors.base.codes import as_code
 from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import Formula, Section
 from replen_actors.settings.reading import Reading
-
-
-def _as_code(text: str) -> str:
-    # Arrow, which cleans the codes in the data, maps one character to one.
-    return "".join(c.upper() if len(c.upper()) == 1 else c for c in text.strip())
-
 
 CalculationType = Literal["average_usage", "manual_estimate", "stock_levels"]
 """The ordering methods. Each has a module of the same name in `planning/methods`. Add a new one at the end."""
 CALCULATION_TYPES: tuple[str, ...] = get_args(CalculationType)
 MAX_DAYS = 36_500
-Code = Annotated[str, AfterValidator(_as_code)]
+Code = Annotated[str, AfterValidator(as_code)]
 Days = Annotated[int, Field(ge=0, le=MAX_DAYS)]
 Quantity = Annotated[Decimal, Field(ge=0, lt=10**12, decimal_places=5)]
 

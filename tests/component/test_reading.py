@@ -32,7 +32,7 @@ def file(tmp_path):
         ("Posting Date", ""),
         ("Posting Date", "2026-02-30"),
         ("Posting Date", "01/09/2026"),
-        ("Posting Date", "46266"),
+        ("Posting Date", "20714"),
         ("Posting Date", "1753-01-01"),
         ("Posting Date", "2200-01-01"),
         ("Entry Type", "Gift"),

@@ -1,7 +1,7 @@
 """One reader for each file format. Each calls `Cleaner.begin`, and yields raw batches with their row numbers."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from replen_actors.ingest.names import count_known
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import InputTable
 
-Batches = Iterator[tuple[pa.Table, np.ndarray]]
+Batches = Generator[tuple[pa.Table, np.ndarray], None, None]
 TITLE_ROWS = 30
 """How many rows at the top of a file are searched for the header."""
 

@@ -3,13 +3,14 @@
 import json
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from io import BytesIO
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineWorkbook, CellError
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from replen_actors.errors import InputError
 from replen_actors.ingest.cleaning import Cleaner
@@ -20,6 +21,7 @@ from replen_actors.tables.inputs import TABLES
 
 MAX_WORKBOOK_BYTES = 2 << 30
 MAX_JSON_BYTES = 256 << 20
+_OLD_OFFICE_FILE = bytes.fromhex("d0cf11e0")
 
 
 def _text(cell: Any, is_number: bool) -> str | None:
@@ -30,7 +32,9 @@ def _text(cell: Any, is_number: bool) -> str | None:
         if is_number and number.is_finite():  # with no separator, so that it suits text cells of any convention
             sign, digits, exponent = number.as_tuple()
             return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
-        return str(cell)
+        return (
+            f"{number:E}" if number.is_finite() and abs(number) >= 10**15 else str(cell)
+        )  # a code in this form is refused as rounded
     return None if cell is None else str(cell.value if isinstance(cell, CellError) else cell)
 
 
@@ -46,10 +50,20 @@ def _batch(cleaner: Cleaner, headers: Sequence[str], column: Any, row_numbers: n
     yield pa.table({header: text(header) for header in cleaner.matches.values()}), row_numbers
 
 
-def _open_workbook(content: bytes, name: str) -> CalamineWorkbook:
+@contextmanager
+def _opened(content: bytes, name: str) -> Iterator[CalamineWorkbook]:
+    """The workbook. A file that is cut short fails as a zip archive, so what fails after that is whole."""
+    if content.startswith(_OLD_OFFICE_FILE):
+        raise InputError(f"{name} has a password, or is in the old .xls format. Save it as .xlsx, without a password.")
     if sum(part.file_size for part in zipfile.ZipFile(BytesIO(content)).infolist()) > MAX_WORKBOOK_BYTES:
         raise InputError(f"{name} unpacks to over {MAX_WORKBOOK_BYTES >> 30} GiB. Export it as CSV.")
-    return CalamineWorkbook.from_filelike(BytesIO(content))
+    try:
+        yield CalamineWorkbook.from_filelike(BytesIO(content))
+    except CalamineError as error:
+        raise InputError(
+            f"{name} is written in a way that Replen cannot read ({str(error)[:200]}). "
+            "Open it and save it again in Excel."
+        ) from None
 
 
 def _rows(workbook: CalamineWorkbook, sheet: str, count: int | None = None) -> Sequence[Sequence[Any]]:
@@ -58,18 +72,19 @@ def _rows(workbook: CalamineWorkbook, sheet: str, count: int | None = None) -> S
 
 
 def filled_sheets(content: bytes, name: str) -> list[str]:
-    workbook = _open_workbook(content, name)
-    return [sheet for sheet in workbook.sheet_names if _rows(workbook, sheet, TITLE_ROWS)]
+    with _opened(content, name) as workbook:
+        return [sheet for sheet in workbook.sheet_names if _rows(workbook, sheet, TITLE_ROWS)]
 
 
 def sheets(content: bytes, name: str, table: str | None, reading: Reading) -> dict[str, str | None]:
     """The table in each sheet that has cells. `table` is the one that the file's name stands for."""
-    workbook = _open_workbook(content, name)
-    if table and len(workbook.sheet_names) == 1:
-        return {workbook.sheet_names[0]: table}
+    with _opened(content, name) as workbook:
+        if table and len(workbook.sheet_names) == 1:
+            return {workbook.sheet_names[0]: table}
+        tops = {sheet: _rows(workbook, sheet, TITLE_ROWS) for sheet in workbook.sheet_names}
     found = {}
-    for sheet in workbook.sheet_names:
-        if top := _rows(workbook, sheet, TITLE_ROWS):
+    for sheet, top in tops.items():
+        if top:
             # A configuration package has the table's number in C1, under a caption that may be translated.
             number = _text(top[0][2], False) if len(top) > 2 and len(top[0]) > 2 and not any(top[1]) else ""
             packaged = TABLE_NUMBERS.get(int(number)) if number and number.isdecimal() else None
@@ -79,7 +94,8 @@ def sheets(content: bytes, name: str, table: str | None, reading: Reading) -> di
 
 
 def read_sheet(content: bytes, sheet: str, cleaner: Cleaner) -> Batches:
-    rows = _rows(_open_workbook(content, cleaner.source), sheet)
+    with _opened(content, cleaner.source) as workbook:
+        rows = _rows(workbook, sheet)
     _, title_rows = find_header(cleaner.table, rows[:TITLE_ROWS], cleaner.reading)
     headers, body = [str(cell) for cell in rows[title_rows]] if rows else [], rows[title_rows + 1 :]
     cleaner.notes.append(f"header in row {title_rows + 1}")

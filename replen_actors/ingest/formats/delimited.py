@@ -1,69 +1,72 @@
-"""Reads CSV and other delimited text as a stream, after detecting its encoding, delimiter and header."""
+"""Reads CSV and other delimited text as a stream, after finding its delimiter and header."""
 
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from csv import reader as split_cells
-from itertools import islice
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv as csv
 
 from replen_actors.base.arrays import CODE
 from replen_actors.errors import InputError
-from replen_actors.ingest.cleaning import TOTAL, Cleaner
+from replen_actors.ingest.cleaning import Cleaner
 from replen_actors.ingest.formats import TITLE_ROWS, Batches, find_header
 from replen_actors.ingest.names import COMPANY
+from replen_actors.ingest.totals import TOTAL
 
 _BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
+_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")
 _END = "\x1e"
 """Appended to the file as a last line. If it is never read as a line, a quote was left open."""
 
 
 def _encoding(open_bytes: Callable[[], pa.NativeFile], name: str) -> str:
+    """The encoding that a byte order mark names; or else UTF-8 if the text is valid as that; or else Windows-1252."""
     with open_bytes() as source:
-        sample = source.read(_HEAD_BYTES)
-        # The only character that shows the encoding may be near the end, so lines that are not ASCII are sampled.
-        is_wide = b"\0" in sample
-        sample = sample if is_wide else b"".join(islice(_non_ascii_lines(sample, source), 2000))
-    known = ["utf_8", "cp1252", *["utf_16", "utf_16_le"] * is_wide]
-    found = charset_normalizer.from_bytes(sample, cp_isolation=known, threshold=1)
-    if (best := found.best()) is None:
-        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return best.encoding
+        # A file may be larger than memory, and ASCII says nothing, so this takes the first block that has more.
+        while (block := source.read(_BLOCK_BYTES)).isascii():
+            if not block:
+                return _ENCODINGS[0]
+        while not block[-2:].isascii() and (rest_of_character := source.read(2)):
+            block += rest_of_character
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(block, user_encodings=_ENCODINGS[:2])
+    if text.original_encoding not in _ENCODINGS or text.contains_replacement_characters:
+        raise _not_text(name)
+    return text.original_encoding
 
 
-def _non_ascii_lines(block: bytes, source: pa.NativeFile) -> Iterator[bytes]:
-    """The first line, and then the lines that are not ASCII."""
-    yield block[:1000].partition(b"\n")[0].decode("ascii", "ignore").encode() + b"\n"
-    while block:
-        following = source.read(_BLOCK_BYTES)
-        if not block.isascii():
-            rest, newline, following = following.partition(b"\n")
-            yield from (line for line in (block + rest + newline).splitlines(True) if not line.isascii())
-        block = following
+def _not_text(name: str) -> InputError:
+    return InputError(
+        f"{name} is not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark. Save it as CSV in UTF-8."
+    )
 
 
 class _WithEndMarker:
-    """A file's bytes, followed by a line of `_END`."""
+    """A file's bytes, followed by `marker` on a line of its own."""
 
     closed = False
 
-    def __init__(self, source: pa.NativeFile) -> None:
-        self._source, self._ending, self.is_abandoned = source, b"", False
+    def __init__(self, source: pa.NativeFile, marker: str) -> None:
+        self._source, self._marker, self._ending, self.is_abandoned = source, marker, b"", False
 
-    def read(self, count: int = -1) -> bytes:
-        if self.is_abandoned:
-            return b""
-        if not (block := self._source.read(count)):
-            block, self._ending = self._ending, b""
-        else:
-            self._ending = (b"" if block.endswith(b"\n") else b"\n") + f"{_END}\n".encode()
+    def read(self, count: int) -> bytes:
+        """A full block unless it is the last, because Arrow fails on a line that lies in more than two."""
+        block = b""
+        while len(block) < count and not self.is_abandoned:
+            if part := self._source.read(room := count - len(block)):
+                self._ending = (b"" if part.endswith(b"\n") else b"\n") + f"{self._marker}\n".encode()
+            elif self._ending:
+                part, self._ending = self._ending[:room], self._ending[room:]
+            else:
+                break
+            block += part
         return block
 
     def close(self) -> None:
@@ -94,14 +97,16 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
         head = source.read(_HEAD_BYTES).decode("utf-8-sig", "ignore")
     if not head.strip():
         raise InputError(f"{name} is empty. Its first line must name its columns.")
-    lines = re.split(r"\r\n|\r|\n", head.replace("\0", ""), maxsplit=TITLE_ROWS)[:TITLE_ROWS]
+    lines = re.split(r"\r\n|\r|\n", head, maxsplit=TITLE_ROWS)[:TITLE_ROWS]
+    if "\0" in lines[0]:
+        raise _not_text(name)
     splits = {mark: [next(split_cells([line[:100_000]], delimiter=mark), []) for line in lines] for mark in _DELIMITERS}
     found = {mark: find_header(cleaner.table, rows, cleaner.reading) for mark, rows in splits.items()}
     delimiter = max(found, key=lambda mark: found[mark][0])
     title_rows = found[delimiter][1]
     headers = splits[delimiter][title_rows]
     cleaner.notes += [
-        encoding.replace("_", "-"),
+        encoding,
         f"{_DELIMITERS[delimiter]}-separated",
         f"header in row {title_rows + 1}",
     ]
@@ -110,7 +115,7 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
         if len(lines) == title_rows + 1 < TITLE_ROWS:
             return  # only a header, which Arrow refuses without a line break
         passed_over: list[int] = []
-        last_text = ""
+        last_text, marker = "", _END + delimiter * len(headers)  # with a cell too many, it is never taken for a row
 
         def on_ragged(row: csv.InvalidRow) -> str:
             nonlocal last_text
@@ -123,7 +128,7 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
         places = [str(place) for place in range(len(headers))]
         types = {places[headers.index(header)]: kind for header, kind in wanted.items()}
         reader = csv.open_csv(
-            source := _WithEndMarker(open_utf8()),
+            source := _WithEndMarker(open_utf8(), marker),
             csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, skip_rows=title_rows + 1, column_names=places),
             csv.ParseOptions(
                 delimiter=delimiter,
@@ -140,7 +145,7 @@ def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
             numbers = (np.setdiff1d(numbers, passed_over) if passed_over else numbers)[: len(batch)]
             row = numbers[-1] + 1 if len(numbers) else row
             yield pa.table(batch.columns, list(wanted)), numbers
-        if last_text != _END and len(headers) > 1:
+        if last_text != marker:
             raise InputError(
                 f"{name}, row {row - 1}, column {headers[-1]}: a quote opens here and never closes. "
                 "The file was cut short, or the quote is a stray one."

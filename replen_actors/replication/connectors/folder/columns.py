@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from replen_actors.base.arrays import flags, whole
 from replen_actors.errors import InputError
 from replen_actors.ingest.bad_values import BadValue, refuse
-from replen_actors.ingest.cleaning import TOTAL, Cleaner
-from replen_actors.ingest.conventions import Convention
+from replen_actors.ingest.cleaning import Cleaner
+from replen_actors.ingest.conventions import MINUS_SIGNS, Convention
 from replen_actors.ingest.formats import Batches
 from replen_actors.ingest.names import COMPANY, count_known
-from replen_actors.ingest.values import clean, trimmed
+from replen_actors.ingest.totals import ONLY_TOTAL
+from replen_actors.ingest.values import clean, trim_free_text, trimmed
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import Column, InputTable, Kind
 
@@ -28,7 +29,7 @@ _DAY_AND_MONTH = rf"\d\d?[-/.]\d\d?[-/.]|\d\d?[- ]{_MONTH}[- ]|{_MONTH} \d\d?,? 
 _DIGITS = "(0|[1-9]\\d{0,17}|[1-9]\\d{0,2}([,. '\u00a0\u202f\u2019]\\d{3}){1,5})"
 _FORMS = {
     INTEGER: r"0|-?[1-9]\d{0,17}",
-    DECIMAL: f"[-\u2212(]?{_DIGITS}([.,]\\d+)?([eE](-\\d\\d?|[+]0?\\d))?[-)]?",
+    DECIMAL: f"[-{MINUS_SIGNS}(]?{_DIGITS}([.,]\\d+)?([eE](-\\d\\d?|[+]0?\\d))?[-{MINUS_SIGNS})]?",
     DATE: rf"({_YEAR}[-/.]\d\d?[-/.]\d\d?|({_DAY_AND_MONTH}){_YEAR}){_MIDNIGHT}",
     BOOLEAN: "(?i:true|false)",
 }
@@ -36,7 +37,6 @@ _FORMS = {
 _ANY = (*_FORMS, TEXT)
 _SETTLED: dict[Kind, pa.DataType] = {"integer": INTEGER, "quantity": DECIMAL, "date": DATE, "boolean": BOOLEAN}
 _KINDS = {kind: name for name, kind in _SETTLED.items()}
-_ONLY_TOTAL = TOTAL.pattern + r"\W*$"
 _NAMES_CODE = re.compile(r"(?:(?:^|[\W_])(?i:code|sku|ean|gtin|barcode)|[a-z]Code)\W*$")
 _NAMES_NUMBER = re.compile(r"(?:(?:^|[\W_])(?i:no|nr|id|number|version)|[a-z](?:No|Id|Number))[\W_]*$")
 
@@ -94,7 +94,7 @@ class TypeFinder(Cleaner):
         if self._known.name or self._types.get(name) != TEXT:
             return super().says_total(name, text, ids)
         found, last = np.zeros(len(ids), bool), np.flatnonzero(flags(pc.not_equal(text, "")).take(ids))[-1:]
-        found[last] = flags(pc.match_substring_regex(text.take(ids[last]), _ONLY_TOTAL))
+        found[last] = flags(pc.match_substring_regex(text.take(ids[last]), ONLY_TOTAL))
         return found
 
     def survey(self, batches: Batches) -> dict[str, tuple[pa.DataType, ...]]:
@@ -124,17 +124,17 @@ class TypeFinder(Cleaner):
 
 def _fitting(raw: pa.ChunkedArray, name: str, kinds: Sequence[pa.DataType]) -> tuple[pa.DataType, ...]:
     text = trimmed(raw.unique().cast(TEXT)).drop_null()
-    text = text.filter(~flags(pc.or_(pc.equal(text, name), pc.match_substring_regex(text, _ONLY_TOTAL))))
+    text = text.filter(~flags(pc.or_(pc.equal(text, name), pc.match_substring_regex(text, ONLY_TOTAL))))
     return tuple(k for k in kinds if k == TEXT or flags(pc.match_substring_regex(text, f"^({_FORMS[k]})$")).all())
 
 
 def _typed(raw: pa.ChunkedArray, kind: pa.DataType, convention: Convention) -> pa.Array:
     if kind in (INTEGER, DATE, BOOLEAN):
         return clean(raw, Column("", _KINDS[kind]), convention)
-    text = trimmed(whole(raw).cast(TEXT))
     if kind != DECIMAL:
+        text = trimmed(whole(raw).cast(TEXT), trim_free_text)
         return pc.replace_substring_regex(text, '^="(.*)"$', r"\1").fill_null("")
-    text = convention.standard_numbers(text, whole_only=False)
+    text = convention.standard_numbers(trimmed(whole(raw).cast(TEXT)), whole_only=False)
     size = pc.abs(text.cast(pa.float64()))
     refuse(pc.greater_equal(size, 1e18), "a number has at most 18 digits before its decimals")
     text = pc.if_else(pc.less(size, 1e-20), "0", pc.replace_substring_regex(text, r"(\.\d{30})\d+", r"\1"))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -58,12 +59,16 @@ class FileTable:
                 raise ReplenError(f"{file.name} changed while it was read.")
 
     def _batches(self, file: InputFile, types: dict[str, pa.DataType], wanted: list[str]) -> Iterator[pa.Table]:
+        outdated, first = files.outdated_in(self.storage, file), 1
         if _is_parquet(file):
             with self.storage.open(file.name) as source:
                 opened = pq.ParquetFile(source, page_checksum_verification=True)
-                yield from map(pa.table, opened.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False))
+                for rows in map(pa.table, opened.iter_batches(_BATCH_ROWS, columns=wanted, use_threads=False)):
+                    row_numbers = np.arange(first, first := first + len(rows))
+                    yield rows.filter(~np.isin(row_numbers, outdated)) if len(outdated) else rows
         else:
             finder = TypeFinder(self._known, file.source, self.reading, types, wanted)
+            finder.outdated = outdated
             yield from (finder.clean(*batch) for batch in files.raw_batches(self.storage, file, None, finder))
 
     @cached_property
@@ -73,7 +78,8 @@ class FileTable:
 
     @cached_property
     def _files(self) -> list[tuple[InputFile, Columns]]:
-        return [(file, self._columns(file)) for name in self._names() for file in self._parts(name)]
+        found = files.with_deltas(self.storage, [file for name in self._names() for file in self._parts(name)])
+        return [(file, self._columns(file)) for file in found]
 
     def _names(self) -> list[str]:
         place, prefix = self.place, self.place.parent + "/" * bool(self.place.parent)

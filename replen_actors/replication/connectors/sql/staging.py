@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -171,14 +172,20 @@ def _insert(
         connection.execute(sa.insert(staged), pa.table(columns, staged.c.keys()).to_pylist())
 
 
+def _sqlite_number(number: Decimal | int, field: Field) -> int | float:
+    """A float may lose a number's last decimal places, but must not change its whole part."""
+    if number == int(number) and -(2**63) <= number < 2**63:
+        return int(number)
+    if int(Decimal(repr(float(number)))) != int(number) and not -(2**53) < number < 2**53:
+        raise unfit(field.name, Decimal(number), "SQLite would round it. Make the field a text column")
+    return float(number)
+
+
 def _for_sqlite(values: pa.Array, field: Field) -> list[Any]:
     """The values as integers, floats, text or bytes, which are all that SQLite has."""
-    if pa.types.is_decimal(values.type):
+    if pa.types.is_decimal(values.type) or values.type == pa.uint64():
         encoded = pc.dictionary_encode(widened(values), "encode")
-        numbers = [
-            None if n is None else int(n) if n == int(n) and abs(n) < 2**63 else float(n)
-            for n in encoded.dictionary.to_pylist()
-        ]
+        numbers = [None if n is None else _sqlite_number(n, field) for n in encoded.dictionary.to_pylist()]
         return [numbers[place] for place in encoded.indices.to_pylist()]
     if pa.types.is_temporal(values.type):
         values = by_distinct(values, lambda some: pc.replace_substring_regex(some.cast("string"), r"\.0+(Z?)$", r"\1"))
