@@ -18,6 +18,7 @@ from replen_actors.replication.connections import connect, naming, origin_of, se
 from replen_actors.replication.ports import RowCounts, Source
 from replen_actors.replication.resuming import new_field_warnings, starting_point
 from replen_actors.replication.store_commit import StoreCommitter, store_source
+from replen_actors.replication.store_publication import StorePublication
 from replen_actors.replication.work import Work
 from replen_actors.settings.folder import Settings
 from replen_actors.settings.replication import Subjob
@@ -41,8 +42,14 @@ def replicate(context: Context) -> Plan[None]:
                 with naming(name, _secrets(context)):
                     found = connect(folder, connection) if connection else store_source(context)
                     sources[connection] = yield from _snapshot(context, name, found, snapshots)
-        plans = {name: _Subjob(context, name, sources[subjobs[name].source.connection]) for name in names}
-        yield from _side_by_side(list(plans.values()))
+        publication = StorePublication(context)
+        plans = [_Subjob(context, name, sources[subjobs[name].source.connection], publication) for name in names]
+        yield from _side_by_side(list(plans))
+        publication.check()
+        publication.publish()
+        for plan in plans:
+            with naming(plan.work.name, plan.work.secrets):
+                yield from plan.finish()
 
 
 def _snapshot(context: Context, subjob: str, source: Source, held: ExitStack) -> Plan[Source]:
@@ -52,7 +59,7 @@ def _snapshot(context: Context, subjob: str, source: Source, held: ExitStack) ->
         raise
     except ReplenError:
         logger.warning("Subjob %s cannot reach its source, so a linked job tries until it answers", subjob)
-        yield _Subjob(context, subjob, source).connecting()  # this stage is retried like any other
+        yield _Subjob(context, subjob, source, StorePublication(context)).connecting()  # it is retried like any stage
         return held.enter_context(source.snapshot())
 
 
@@ -96,11 +103,14 @@ def _side_by_side(waiting: list["_Subjob"]) -> Plan[None]:
 class _Subjob:
     """The plan of one subjob. It runs in the master, and tracks the checkpoint as blocks are committed."""
 
-    def __init__(self, context: Context, name: str, source: Source) -> None:
+    def __init__(self, context: Context, name: str, source: Source, publication: StorePublication) -> None:
         claim, settings = context.claim, context.claim.folder.settings
         subjob = settings.subjobs[name]
         self._context, self._subjob, to = context, subjob, subjob.to.connection
-        self._committer = None if to else StoreCommitter(context, name)
+        self._committer = None if to else StoreCommitter(context, name, publication)
+        self._publication, self._only_adds = publication, False
+        self._held: list[tuple[str, RowCounts]] = []
+        """The token and the counts of each commit that is yet to be published."""
         local_numbers = source.capabilities.has_local_numbers
         target = self._committer.target(local_numbers) if self._committer else connect(claim.folder, to or "")
         targets = _targets(settings, subjob)
@@ -132,9 +142,11 @@ class _Subjob:
         self._today = surveyed.now
         self._context.warnings += [] if reconciles else new_field_warnings(self.work, surveyed)
         subjob, highest = self._subjob, surveyed.now.counter
+        deletes = reconciles or subjob.actions_table or subjob.truncate or "delete" in subjob.verbs
+        self._only_adds = bool(subjob.counter) and not deletes
         logger.info("Subjob %s starts at counter %s; the source is at %s", self.work.name, self._counter, highest)
         if (surveyed.before.layout, surveyed.before.origin) == (surveyed.now.layout, surveyed.now.origin):
-            yield from self._mark_as_sent()  # in case the last master ended before it could
+            yield from self._mark_as_sent([self._checkpoint.token])  # in case the last master ended before it could
         is_unseeded = subjob.actions_table and surveyed.before.counted != surveyed.now.counted
         if not surveyed.now.counted or is_unseeded or (reconciles and subjob.actions_table):
             yield from self._commit([Block(reconciles=reconciles)])
@@ -152,7 +164,19 @@ class _Subjob:
             elif not self._checkpoint.token or self._checkpoint.counter is None:
                 # An empty source still creates its target table.
                 yield from self._commit([Block(((LOWEST, LOWEST),))])
-        self._report("has finished")
+        if not self._held:
+            self._report("has finished")
+
+    def finish(self) -> Plan[None]:
+        """Do what had to wait until the job's commits to the store were published."""
+        if self._held:
+            yield from self._count_as_published()
+            self._report("has finished")
+
+    def _count_as_published(self) -> Plan[None]:
+        held, self._held = self._held, []
+        self._counts = sum((counts for _, counts in held), self._counts)
+        yield from self._mark_as_sent([token for token, _ in held])
 
     def _look_at_gaps(self) -> Plan[None]:
         """Read the gaps again, and then forget those older than `gap_hours`.
@@ -197,18 +221,21 @@ class _Subjob:
             self._counts, self._rows_read = self._counts + each.counts, self._rows_read + each.rows_read
         if self._committer and moved:
             staged = [one for each in moved for one in each.staged]
-            may_wait = not (blocks[len(moved) - 1].is_last or self._subjob.mark_sent)
-            self._counts += yield from self._committer.commit(staged, self._checkpoint, may_wait)
-        yield from self._mark_as_sent()
+            self._held.append((self._checkpoint.token, (yield from self._committer.commit(staged, self._checkpoint))))
+            if self._publication.may_publish_early(self._only_adds):
+                self._publication.publish()
+                yield from self._count_as_published()
+        elif not self._committer:
+            yield from self._mark_as_sent([self._checkpoint.token])
         self._report("is under way")
         if refusal:
             raise InputError(refusal)
 
-    def _mark_as_sent(self) -> Plan[None]:
-        """Mark the source rows of the block that was committed last."""
+    def _mark_as_sent(self, tokens: Sequence[str]) -> Plan[None]:
+        """Mark the source rows of these blocks, which the target now holds for good."""
         work = self.work
         if self._subjob.mark_sent and not work.is_dry:
-            if work.store.exists(file := tasks.sent_file(work.name, self._checkpoint.token)):
+            for file in filter(work.store.exists, [tasks.sent_file(work.name, token) for token in tokens]):
                 yield self._stage("marking as sent", [tasks.MarkSent(work, file)])
             for name in work.store.list(tasks.sent_folder(work.name)):
                 work.store.delete(f"{tasks.sent_folder(work.name)}/{name}")

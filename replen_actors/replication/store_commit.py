@@ -14,16 +14,15 @@ from replen_actors.replication.connections import naming
 from replen_actors.replication.connectors.store.source import StoreSource
 from replen_actors.replication.connectors.store.target import Staged, StoreTarget
 from replen_actors.replication.ports import RowCounts, Target, would_empty
+from replen_actors.replication.store_publication import StorePublication
 from replen_actors.replication.upsert import TableUpsert
 from replen_actors.store.catalog import READ_SEC
-from replen_actors.store.compaction import MAX_SHRINK, refuse_mixed_zeros
+from replen_actors.store.compaction import refuse_mixed_zeros
 from replen_actors.store.manifest import Manifest, SourceState, only_files
-from replen_actors.store.ownership import input_listing, present_owners, require_known_owners, yet_to_run
+from replen_actors.store.ownership import input_listing, present_owners, require_known_owners
 from replen_actors.tables.inputs import LEDGER, TABLES
 
 _PUSH_SEC = 6 * READ_SEC
-_DELETED = "entries_deleted"
-"""The key in the run's summary that counts deleted ledger entries, across subjobs and across masters."""
 
 
 def store_source(context: Context) -> ports.Source:
@@ -40,21 +39,17 @@ def store_source(context: Context) -> ports.Source:
 class StoreCommitter:
     """Commits the blocks of one subjob to the store. The plan of a replication job calls it in the master.
 
-    Linked jobs only stage rows. This merges them into their tables, and publishes the tables together with the
-    checkpoint, so that the two always agree.
+    Linked jobs only stage rows. This merges them into their tables, and hands those to the job's `publication`
+    together with the checkpoint, so that the two always agree.
     """
 
-    def __init__(self, context: Context, subjob: str) -> None:
+    def __init__(self, context: Context, subjob: str, publication: StorePublication) -> None:
+        self._publication = publication
         self._context, self._subjob, self._owner = context, subjob, owner_name(subjob)
         self._settings = settings = context.claim.folder.settings
         self._stamp = settings.reading.model_dump_json(exclude_defaults=True, exclude={"files"})
-        self._pending: dict[str, Manifest] = {}
-        """The manifests that wait to be published. In a dry run they never are."""
-        self._counts, self._deleted, self._places = RowCounts(), 0, list[str]()
-        """The counts, deleted ledger entries and scratch files of the commits that wait."""
         current = context.catalog.current()
         require_known_owners(context.claim.folder, current)
-        self._ledger_rows = current.get(LEDGER.name, Manifest()).rows
         with naming(subjob, ()):
             names = (table_to_fill(rules.to.table).name for rules in settings.subjobs[subjob].tables)
             self._tables = list(dict.fromkeys(names))
@@ -67,15 +62,11 @@ class StoreCommitter:
         reading = settings.reading if has_local_numbers else settings.reading.model_copy(update=plain_numbers)
         return StoreTarget(self._context.catalog.store, reading, tuple(settings.sales_profiles), self._checkpoint)
 
-    def commit(self, staged: Sequence[Staged], checkpoint: Checkpoint, may_wait: bool = False) -> Plan[RowCounts]:
-        """Work the staged rows of one or more blocks into their tables, and publish those with the checkpoint.
-
-        With `may_wait`, a commit that deletes ledger entries is published and counted with the subjob's last one,
-        so that a run which deletes too many leaves them all.
-        """
+    def commit(self, staged: Sequence[Staged], checkpoint: Checkpoint) -> Plan[RowCounts]:
+        """Work the staged rows of one or more blocks into their tables, and add those to the publication."""
         if not staged and checkpoint == self._checkpoint:
             return RowCounts()
-        context, current = self._context, self._current()
+        context, current = self._context, self._publication.current()
         before = {table: current.get(table, Manifest()) for table in (*self._tables, *self._deserted(current))}
         tables = [self._upsert(table, manifest) for table, manifest in before.items()]
         changed = {}
@@ -83,7 +74,7 @@ class StoreCommitter:
             own, had = [one for one in staged if one.rule.table == each.table], each.source.rows
             yield from each.plan(own)
             if had and not each.source.rows and not any(one.may_empty for one in own):
-                self._refuse(would_empty(each.table))
+                self._publication.refuse(would_empty(each.table), f"Subjob {self._subjob}")
         for each in tables:
             sources = {name: source for name, source in before[each.table].sources.items() if name not in each.gone}
             if each.table in self._tables:
@@ -91,23 +82,17 @@ class StoreCommitter:
                 sources[self._owner] = replace(each.source, stamp=self._stamp, checkpoint=text)
             changed[each.table] = Manifest((yield from each.merge(len(context.linked_jobs))), sources)
 
-        # No stage comes between here and publishing, so these see what subjobs beside this one have committed.
+        # No stage comes after this, so it sees what subjobs beside this one have committed.
         self._refuse_mixed_zeros(tables)
-        for each in tables:
-            self._counts += each.counts
-            self._places += each.places
-            if each.table == LEDGER.name:
-                self._add_deleted(each, before[LEDGER.name], changed[LEDGER.name])
-            for path in each.spent:
-                context.catalog.store.delete(path)
+        for path in (path for each in tables for path in each.spent):
+            context.catalog.store.delete(path)
         changed = {table: manifest for table, manifest in changed.items() if manifest != before[table]}
-        if not self._is_token_alone(changed, checkpoint):
-            self._pending, self._checkpoint = self._pending | changed, checkpoint
-        is_guarded = self._deleted and not context.claim.options.allow_shrink
-        return RowCounts() if may_wait and is_guarded else self._publish()
-
-    def _current(self) -> dict[str, Manifest]:
-        return self._context.catalog.current() | self._pending
+        if self._is_token_alone(changed, checkpoint):
+            changed = {}
+        else:
+            self._checkpoint = checkpoint
+        self._publication.add(changed, (path for each in tables for path in each.places))
+        return sum((each.counts for each in tables), RowCounts())
 
     def _refuse_files(self, current: Mapping[str, Manifest]) -> None:
         """Refuse to start filling a table that has files in the input folder."""
@@ -150,7 +135,7 @@ class StoreCommitter:
     def _refuse_mixed_zeros(self, tables: Sequence[TableUpsert]) -> None:
         if self._settings.reading.leading_zeros_matter or not any(each.new for each in tables):
             return
-        others = {table: manifest.sorted_sets for table, manifest in self._current().items()}
+        others = {table: manifest.sorted_sets for table, manifest in self._publication.current().items()}
         own = {}
         for each in tables:
             foreign = only_files(each.sorted_sets, lambda file: self._owner not in file.sources)
@@ -159,52 +144,14 @@ class StoreCommitter:
             own[f"{each.table} of {self._owner}"] = each.own_sets
         refuse_mixed_zeros(self._context.catalog.store, others, own)
 
-    @property
-    def _deleted_in_run(self) -> int:
-        context = self._context
-        published: int = context.summary.get(_DELETED, context.claim.report.get("summary", {}).get(_DELETED, 0))
-        return published + self._deleted
-
-    def _add_deleted(self, ledger: TableUpsert, old: Manifest, new: Manifest) -> None:
-        """Count the ledger entries that this commit deletes, and refuse if the run's total is too high."""
-        deserted = old.rows + ledger.counts.added - ledger.counts.deleted - new.rows
-        # A subjob that has yet to run, such as a renamed one, is about to bring such rows again.
-        now = ledger.lost + (0 if yet_to_run(self._settings, LEDGER.name, old) else deserted)
-        self._deleted += now
-        total = self._deleted_in_run
-        if now and total > self._ledger_rows * MAX_SHRINK and not self._context.claim.options.allow_shrink:
-            whose = f", with those of {' and '.join(ledger.gone)}, which is gone" if deserted else ""
-            what = f"this run would delete {total:,} of the ledger's {self._ledger_rows:,} entries{whose}"
-            self._refuse(InputError(f"{what}, so it stops here. If that is meant, run with --allow-shrink."))
-
-    def _refuse(self, error: InputError) -> None:
-        """Raise the error. A dry run only warns, because it is how one finds out what would be deleted."""
-        if not self._context.claim.options.dry_run:
-            raise error
-        prefix = f"Subjob {self._subjob} would be refused: "
-        warnings = self._context.warnings
-        warnings[:] = [*(each for each in warnings if not each.startswith(prefix)), f"{prefix}{error}"]
-
     def _is_token_alone(self, changed: Mapping[str, Manifest], checkpoint: Checkpoint) -> bool:
         """Whether only the checkpoint's token has changed.
 
         A block that changed nothing is safe to repeat, so its token is not worth a publication.
         """
-        first, current = self._tables[0], self._current()
+        first, current = self._tables[0], self._publication.current()
         is_same = replace(checkpoint, token=self._checkpoint.token) == self._checkpoint
         if changed.keys() != {first} or first not in current or not is_same:
             return False
         token_aside = replace(changed[first].sources[self._owner], checkpoint=self._checkpoint.to_json())
         return replace(changed[first], sources=changed[first].sources | {self._owner: token_aside}) == current[first]
-
-    def _publish(self) -> RowCounts:
-        context, counts = self._context, self._counts
-        if self._pending and not context.claim.options.dry_run:
-            context.catalog.publish(context.lease, self._pending, context.clock())
-            self._pending = {}
-        if self._deleted:
-            context.summary[_DELETED] = self._deleted_in_run
-        for path in self._places:
-            context.catalog.store.delete(path)
-        self._counts, self._deleted, self._places = RowCounts(), 0, []
-        return counts

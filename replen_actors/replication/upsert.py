@@ -33,8 +33,6 @@ class TableUpsert:
     gone: tuple[str, ...]
     """Other sources, whose rows are to be dropped."""
     counts: RowCounts = field(default_factory=RowCounts)
-    lost: int = 0
-    """The rows that were deleted, and not merely replaced."""
     new: SortedSet = ()
     """Staged files that wait to be merged."""
     spent: list[str] = field(default_factory=list)
@@ -102,7 +100,6 @@ class TableUpsert:
         if not (rule.key and set(rule.key) <= set(natural)):
             yield from refuse_repeats(natural, new, self._meeting(reach(natural)), True)
         self.new, self.counts = (*self.new, *new), self.counts + counts
-        self.lost += max(counts.deleted - counts.added, 0) if rule.replaces else counts.deleted
         entry_nos = hull([self.source.entry_nos, *(file.entry_nos for file in new)])
         self.source = replace(self.source, rows=self.source.rows + counts.added - counts.deleted, entry_nos=entry_nos)
 

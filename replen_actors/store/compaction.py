@@ -15,8 +15,6 @@ from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, SortedS
 from replen_actors.tables.inputs import TABLES
 
 SetsByName = Mapping[str, Sequence[SortedSet]]
-MAX_SHRINK = 0.1
-"""The share of the ledger that one run may delete without --allow-shrink."""
 _MIN_ROUNDS = 4
 _MERGE_RATIO = 1.5
 """New rows absorb each sorted set of up to this many times their size, so sets grow geometrically and stay few."""

@@ -216,6 +216,13 @@ def test_filters_that_are_pushed_down_lose_no_row(server, service):
     assert server.requests[-1].options["$filter"] == pushed
 
 
+@pytest.mark.parametrize(("written", "wanted"), [("''", [1]), ("<>''", [2, 3]), ("''|2026-09-02", [1, 3])])
+def test_the_blank_date_is_blank_to_a_filter(server, service, written, wanted):
+    days = [date.min, date(2026, 9, 1), date(2026, 9, 2)]
+    server.publish("Ledger", TYPES, [{"Entry_No": n, "Day": day} for n, day in enumerate(days, 1)])
+    assert numbers(service, replace(ALL, filters={"Day": written})) == wanted
+
+
 def test_a_field_that_the_service_cannot_filter_is_filtered_here(server, service):
     server.pages["Ledger"][1][4]["Qty"], server.computed = 2, {"Qty"}
     assert numbers(service, replace(ALL, filters={"Qty": ">1"}, counter="Entry_No", spans=((3, HIGHEST),))) == [5]

@@ -137,6 +137,25 @@ def test_loose_sqlite_values_take_their_columns_type(lite):
             read(lite)
 
 
+@pytest.mark.parametrize("kind", [pa.uint64(), pa.decimal128(20, 0)])
+def test_a_number_past_63_bits_is_kept_exactly_or_refused(pg, lite, kind):
+    rows = {"id": pa.array([5, 2**64 - 3], kind)}
+    put(pg, rows)
+    assert read(pg)["id"].to_pylist() == [5, 2**64 - 3]
+    run(lite, "CREATE TABLE untyped (id)", "CREATE TABLE texts (id TEXT)")
+    for table in ("new", "untyped"):
+        with pytest.raises(InputError, match=r"18446744073709551613 .* SQLite would round it"):
+            put(lite, rows, table)
+    put(lite, rows, "texts")
+    assert read(lite, "texts")["id"].to_pylist() == ["5", "18446744073709551613"]
+
+
+def test_the_blank_date_of_sql_server_is_blank_to_a_filter(db):
+    put(db, {"id": [1, 2, 3], "day": [datetime(1753, 1, 1), datetime(2026, 9, 1), None]})
+    assert sorted(read(db, filters={"day": "''"})["id"].to_pylist()) == [1, 3]
+    assert read(db, filters={"day": "<>''"})["id"].to_pylist() == [2]
+
+
 def test_a_bare_name_finds_the_companys_table(db):
     def create(name, column):
         run(db, f'create table "{name}" ({column} int)')

@@ -23,6 +23,7 @@ from replen_actors.replication.connectors.store.tasks import CompareRows, Refuse
 from replen_actors.replication.ports import Change, Query, RowCounts
 from replen_actors.replication.selecting import Unindexed, exactly
 from replen_actors.replication.store_commit import StoreCommitter, store_source
+from replen_actors.replication.store_publication import StorePublication
 from replen_actors.replication.tasks import Move
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.reading import Reading
@@ -175,10 +176,67 @@ def test_deletions_add_up_over_a_run(chain):
     dry = chain.run(reconcile=True, dry_run=True)
     assert dry["summary"]["subjobs"]["ledger"]["deleted"] == 12
     assert "would be refused" in dry["warnings"][0]
-    assert "12 of the ledger's 100" in chain.error(reconcile=True)
+    assert "from 100 to 88" in chain.error(reconcile=True)
     assert len(chain.rows("entry_no")) == 100
     chain.run(reconcile=True, allow_shrink=True)
     assert len(chain.rows("entry_no")) == 88
+
+
+@pytest.mark.parametrize(
+    ("table", "rows", "said"),
+    [("other", 70, "from 200 to 170"), ("items", 10, "items has 10 rows, and had 20"), ("lines", 0, "would empty")],
+)
+def test_a_guard_that_trips_in_one_subjob_undoes_the_others(chain, table, rows, said):
+    ERP["other"], ERP["lines"] = entries(range(1, 101)), lines((1, "A"))
+    ERP["items"] = pa.table({"No_": [f"I{number}" for number in range(20)]})
+    chain.set(
+        ledger=counted(),
+        other=pull("other", truncate=True),
+        items=pull("items", "items"),
+        lines=pull("lines", "sales_lines"),
+    )
+    chain.run()
+    before = chain.manifests()
+    ERP["ledger"], ERP[table] = entries(range(1, 101), Quantity=[7] * 100), ERP[table][:rows]
+    assert said in chain.error(reconcile=True)
+    assert chain.manifests() == before
+    done = chain.run(reconcile=True, allow_shrink=True)
+    assert done["summary"]["subjobs"]["ledger"]["updated"] == 99
+
+
+def test_rows_are_marked_as_sent_only_once_the_guards_have_passed(tmp_path):
+    def execute(script):
+        with closing(sqlite3.connect(tmp_path / "erp.db")) as erp:
+            erp.executescript(script)
+            return erp.execute("SELECT count(*) FROM ledger WHERE sent").fetchone()[0]
+
+    def post(*numbers):
+        return "".join(f"INSERT INTO ledger VALUES ({n}, 'A', 'S1', '2026-01-01', 'Sale', -1, 0);" for n in numbers)
+
+    fields = "entry_no INTEGER, item_no, location_code, posting_date, entry_type, quantity, sent INTEGER"
+    execute(f"CREATE TABLE ledger ({fields}); CREATE TABLE items (item_no); INSERT INTO items VALUES ('A'); {post(1)}")
+    chain = Chain(tmp_path)
+    ledger = pull(key=["entry_no"], counter="entry_no", counter_interval=1, mark_sent="sent")
+    chain.set(ledger=ledger, items=pull("items", "items"))
+    chain.run()
+    execute(f"DELETE FROM items; {post(2, 3, 4)}")
+    assert "would empty items" in chain.error()
+    assert (execute(""), chain.rows("entry_no")) == (1, [1])
+    execute("INSERT INTO items VALUES ('A')")
+    assert chain.run()["summary"]["subjobs"]["ledger"]["added"] == 3
+    assert (execute(""), chain.rows("entry_no")) == (4, [1, 2, 3, 4])
+
+
+def test_a_new_delta_file_changes_the_lines_that_are_stored(chain):
+    header = "DocumentNo-3,LineNo-4,No-6,LocationCode-7,OutstandingQtyBase-5416,timestamp-0,systemId-2000000000\n"
+    (chain.path / "replen.toml").write_text("")
+    chain.write("item_ledger_entries.csv", CSV)
+    chain.write("PurchaseLine-39 (1).csv", header + "".join(f"P1,{n},F,S1,5,{n},id{n}\n" for n in (1, 2, 3)))
+    chain.run("nightly")
+    chain.write("PurchaseLine-39 (2).csv", f"{header}P1,1,F,S1,4,8,id1\n,0,,,0,9,id2\n")
+    chain.run("nightly", allow_shrink=True)
+    assert chain.rows("line_no", "outstanding_qty_base", table="purchase_lines") == [(1, 4), (3, 5)]
+    assert chain.run("nightly")["summary"]["files_read"] == []
 
 
 def test_a_master_that_dies_while_deletions_wait_does_not_count_them_twice(chain):
@@ -192,7 +250,7 @@ def test_a_master_that_dies_while_deletions_wait_does_not_count_them_twice(chain
             raise MasterDied
 
     done = chain.run(reconcile=True, before=die)
-    assert (bool(done["takeovers"]), done["summary"]["entries_deleted"]) == (True, 9)
+    assert (bool(done["takeovers"]), done["summary"]["subjobs"]["ledger"]["deleted"]) == (True, 9)
     assert chain.rows("entry_no") == list(range(10, 101))
 
 
@@ -280,7 +338,7 @@ def test_rows_of_a_subjob_that_is_gone_go(chain):
     assert [chain.rows("item_no", table=name) for name in ("sales_lines", "purchase_lines")] == [[], ["A"]]
     ERP["ledger"] = entries(range(1, 102))
     chain.set(renamed=counted())
-    assert "subjob other, which is gone" in chain.error()
+    assert "from 150 to 101" in chain.error()
     chain.run(allow_shrink=True)
     assert chain.rows("entry_no") == list(range(1, 102))
 
@@ -407,12 +465,13 @@ def test_changes_do_what_a_simple_model_does(chain, monkeypatch, seed):
         return entries((row[0] for row in rows), **{"Item No_": items, "Quantity": quantities})
 
     def plan(context):
-        committer = StoreCommitter(context, turn["owner"])
+        committer = StoreCommitter(context, turn["owner"], publication := StorePublication(context))
         with committer.target().begin(turn["owner"], False) as transaction:
             transaction.put(turn["change"], [raw(turn["new"][:6]), raw(turn["new"][6:])])
         turn["counts"] = yield from committer.commit(
             transaction.staged, Checkpoint(token=context.claim.run_id, layout="any")
         )
+        publication.publish()
 
     monkeypatch.setattr(replicate, "replicate", plan)
     for _ in range(30):
