@@ -152,8 +152,9 @@ def test_a_number_past_63_bits_is_kept_exactly_or_refused(pg, lite, kind):
 
 def test_the_blank_date_of_sql_server_is_blank_to_a_filter(db):
     put(db, {"id": [1, 2, 3], "day": [datetime(1753, 1, 1), datetime(2026, 9, 1), None]})
-    assert sorted(read(db, filters={"day": "''"})["id"].to_pylist()) == [1, 3]
-    assert read(db, filters={"day": "<>''"})["id"].to_pylist() == [2]
+    for written, wanted in (("''", [1, 3]), ("<>''", [2])):
+        found = pa.concat_tables(exactly(db.read, Query("t", ("id",), filters={"day": written})))
+        assert sorted(found["id"].to_pylist()) == wanted
 
 
 def test_a_bare_name_finds_the_companys_table(db):

@@ -323,7 +323,7 @@ def test_files_and_subjobs_do_not_share_a_table(chain):
     assert "is filled by subjob ledger" in chain.run("nightly")["warnings"][0]
     assert chain.rows("entry_no", "source") == [(n, "subjob ledger") for n in range(1, 101)]
     (chain.path / "replen.toml").write_text("")
-    assert "Put back subjob ledger" in chain.error("nightly")
+    assert "shrink the ledger from 100 to 1" in chain.error("nightly")
     chain.run("nightly", allow_shrink=True)
     assert chain.rows("item_no") == ["F"]
 

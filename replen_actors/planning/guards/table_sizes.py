@@ -18,7 +18,8 @@ def shrunk_ledger(rows_before: Mapping[str, int], rows_now: Mapping[str, int]) -
     before, now = (sum(rows.get(name, 0) for name in HISTORIES) for rows in (rows_before, rows_now))
     if now < before * (1 - MAX_SHRINK):
         yield Finding(
-            f"This load would shrink the ledger from {before:,} to {now:,} entries. Put back the missing files.",
+            f"This load would shrink the ledger from {before:,} to {now:,} entries. "
+            "Put back the missing files, or the rows or the subjob that it came from.",
             stops=True,
         )
 
