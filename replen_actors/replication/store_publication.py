@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
-from replen_actors.planning.guards.findings import Finding, refuse_unless_accepted
+from replen_actors.planning.guards.findings import DoubtfulInput, Finding, Verdicts
 from replen_actors.planning.guards.table_sizes import shrunk_ledger, shrunk_tables
 from replen_actors.store.manifest import Manifest
 from replen_actors.store.ownership import yet_to_run
@@ -46,13 +46,11 @@ class StorePublication:
 
     def check(self) -> None:
         """Refuse tables that have lost too many rows, as a nightly run does."""
-        context, findings = self._context, self._findings()
-        if not context.claim.options.allow_shrink:
-            try:
-                refuse_unless_accepted(findings, (), "--allow-shrink")
-            except InputError as error:
-                self.refuse(error, "This run")
-        context.warnings += [each.message for each in findings if not each.stops]
+        verdicts = Verdicts(self._context.warnings, accepted=(), may_stop=True, how_to_accept="--allow-shrink")
+        try:
+            verdicts.settle([] if self._context.claim.options.allow_shrink else self._findings())
+        except DoubtfulInput as error:
+            self.refuse(error, "This run")
 
     def refuse(self, error: InputError, who: str) -> None:
         """Raise the error. A dry run only warns, because it is how one finds out what would be deleted."""
@@ -72,7 +70,7 @@ class StorePublication:
     def _findings(self) -> list[Finding]:
         may_be_empty = {rules.to.table for each in self._subjobs for rules in each.tables if rules.may_be_empty}
         before, now = {}, {}
-        for table, manifest in self._pending.items():
+        for table, manifest in (self._before | self._pending).items():
             if table in may_be_empty and table != LEDGER.name and not manifest.rows:
                 continue
             old = self._before.get(table, Manifest())
