@@ -23,7 +23,7 @@ from replen_actors.planning.guards.stock_lists import stock_list_findings
 from replen_actors.planning.guards.table_sizes import shrunk_ledger, shrunk_tables
 from replen_actors.planning.guards.work_dates import is_past_night, refuse_wrong_date
 from replen_actors.planning.pipeline import Part, Results, Site, plan_calculation
-from replen_actors.planning.rules import Rules
+from replen_actors.planning.rules import ALWAYS, Rules
 from replen_actors.planning.stock_list import StockList, at_one_shop, stock_list_of
 from replen_actors.settings.folder import Settings
 from replen_actors.tables.inputs import SALES_HISTORY, STOCK_ON_HAND, TABLES
@@ -120,7 +120,8 @@ def plan_night(site: Site[Part], overview: InputOverview, night: Night, warnings
     may_be_rolling = lost.at_start > 0 and not lost.finding and lost.has_recent_history and night.is_whole
     verdicts.settle(findings if may_be_rolling else shrunk + findings)
 
-    since = last.last_posting_day if last else None
+    # Lines that a changed [calculation.documents] leaves out would look lost, so SKUs are then not compared.
+    since = last.last_posting_day if last and _limits(last.rules) == _limits(rules) else None
     results = yield from plan_calculation(site, rules, night.tables, since)
 
     evidence, absent = results.evidence, frozenset(TABLES.keys() - overview.rows.keys())
@@ -158,6 +159,11 @@ def _rules(overview: InputOverview, night: Night, warnings: list[str]) -> Rules:
     if last and not night.is_whole:  # a few items are calculated as the others were
         return replace(rules, ignored_until=last.rules.ignored_until, pooled=last.rules.pooled)
     return rules
+
+
+def _limits(rules: Rules) -> dict[str, bool]:
+    """The kinds of open line that do not all count, each with whether some of them do."""
+    return {kind: window is not None for kind, window in rules.windows.items() if window != ALWAYS}
 
 
 def _trading_days(overview: InputOverview, stock_list: StockList | None) -> pa.Table:

@@ -26,6 +26,7 @@ from tests.benchmarks import peer
 from tests.benchmarks.ledgers import LAST_DAY, Shape, write_ledger, write_optional_tables
 from tests.support.processes import Folder
 
+SEED_DAY = LAST_DAY - timedelta(3650)
 MAIN = Shape()
 SHAPES = {
     "main": MAIN,
@@ -76,12 +77,15 @@ class Bench:
         return write_ledger(self.data / "-".join(map(str, vars(shape).values())), shape)
 
     def start_over(self):
-        """Leave the store with a single entry, as a service cannot be given a new one."""
+        """Leave the store with a single entry, as a service cannot be given a new one.
+
+        Its night is before all that are measured, which would otherwise be past nights.
+        """
         self.folder.clear()
         self.ledger.mkdir()
         header = "item_no,location_code,posting_date,entry_type,quantity"
-        (self.ledger / "seed.csv").write_text(f"{header}\nA,B,{LAST_DAY},Purchase,1\n")
-        self.run(LAST_DAY, "--allow-shrink")
+        (self.ledger / "seed.csv").write_text(f"{header}\nA,B,{SEED_DAY},Purchase,1\n")
+        self.run(SEED_DAY, "--allow-shrink")
         (self.ledger / "seed.csv").unlink()
 
     def add(self, file):

@@ -11,7 +11,6 @@ from replen_actors.planning.guards import entry_scans
 from replen_actors.planning.guards.evidence import LINE_TABLES, Evidence, Tally
 from replen_actors.planning.guards.holds import largest_moves
 from replen_actors.planning.inventory import ledger_walk
-from replen_actors.planning.inventory.open_lines import OpenLines
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.tables.results import EXPECTED
 
@@ -34,8 +33,7 @@ def count_evidence(
         sells = chosen.is_calculated & (stock.figures["daily_sales"] > 0)
         tallies["not listed"] = _tally(chosen.skus, sells & stock.counts.is_assumed, sells, need)
     for column in ("qty_on_purchase_order", "qty_in_transfer_in", "qty_on_sales_order"):
-        if own := [lines for lines in stock.lines if lines.column == column][:1]:
-            tallies[f"twice {column}"] = _listed_twice(stock, own[0], can_order)
+        tallies.update(_listed_twice(stock, column, can_order))
     if since is not None and (before := stock.tables.get("item_quantities")):
         tallies.update(_changes(stock, can_order, need, before, since))
     return Evidence(tallies, _total(need))
@@ -49,6 +47,7 @@ def _total(quantities: np.ndarray) -> int:
 def _tally(
     skus: pa.Table, marks: np.ndarray, could: np.ndarray | None = None, effect: np.ndarray | None = None
 ) -> Tally:
+    """`marks` are the SKUs that show an accident, and `could` those that could have. `effect` is on their orders."""
     out_of = 0 if could is None else int(np.count_nonzero(could))
     if not marks.any():
         return Tally(out_of=out_of)
@@ -68,19 +67,26 @@ def _with_barcode(stock: StockFigures) -> np.ndarray:
     if not (is_huge := sizes >= BARCODE).any():
         return is_huge
     largest, second, _ = largest_moves(stock, is_huge)
+    # A huge stock is due to the largest entry, which is set beside the next. A huge line is set beside the largest.
     odd, other = np.where(has_huge_stock, largest, sizes), np.where(has_huge_stock, second, largest)
     return is_huge & (odd % (1000 * SCALE) != 0) & (odd // 1000 > other)
 
 
-def _listed_twice(stock: StockFigures, lines: OpenLines, can_order: np.ndarray) -> Tally:
-    """Two customers may well order the same, so sales lines count only if they come from two files."""
-    day, source = lines.day * lines.is_dated, numbers(lines.rows["source"])
-    order = np.lexsort((source, lines.quantity, day, lines.sku))
-    is_twin = np.all([np.diff(each[order]) == 0 for each in (lines.sku, day, lines.quantity)], axis=0)
-    is_twin &= (lines.quantity[order][1:] != 0) & ((np.diff(source[order]) != 0) | (EXPECTED[lines.column] > 0))
-    marks, has_lines = np.zeros((2, len(can_order)), bool)
-    marks[lines.sku[order][1:][is_twin]], has_lines[lines.sku[lines.quantity != 0]] = True, True
-    return _tally(stock.chosen.skus, marks & can_order, has_lines & can_order)
+def _listed_twice(stock: StockFigures, column: str, can_order: np.ndarray) -> Iterator[tuple[str, Tally]]:
+    """The SKUs that have two lines with the same quantity and date, and those that have them in two files."""
+    has_lines, has_twins, in_two_files = np.zeros((3, len(can_order)), bool)
+    for lines in (each for each in stock.lines if each.column == column):
+        day, source = np.where(lines.is_dated, lines.day, 0), numbers(lines.rows["source"])
+        order = np.lexsort((source, lines.quantity, day, lines.sku))
+        order = order[lines.quantity[order] != 0]
+        is_twin = np.all([np.diff(each[order]) == 0 for each in (lines.sku, day, lines.quantity)], axis=0)
+        has_lines[lines.sku[order]] = True
+        has_twins[lines.sku[order[1:][is_twin]]] = True
+        in_two_files[lines.sku[order[1:][is_twin & (np.diff(source[order]) != 0)]]] = True
+    if EXPECTED[column] < 0:  # two customers may well order the same
+        has_twins = in_two_files
+    for kind, marks in (("twice", has_twins), ("in two files", in_two_files)):
+        yield f"{kind} {column}", _tally(stock.chosen.skus, marks & can_order, has_lines & can_order)
 
 
 def _changes(
@@ -95,6 +101,7 @@ def _changes(
     moves = np.zeros((3, len(need)), np.int64)
     entry_scans.moves_since(stock.posted_entries, stock.skus, places[places >= 0], since, stock.rules.work_day, moves)
     came, went, later = map(tonight, moves)
+    # `rise` is how much the stock has risen since that night, counting the entries after the work date too.
     # What was posted on the last night's last day may have been seen then or not, so it is allowed for both ways.
     rise = tonight(stock.walked.by_sku[ledger_walk.BALANCE]) + later
     rise -= numbers(before["inventory"]) + numbers(before["qty_sold_not_posted"])
@@ -105,7 +112,7 @@ def _changes(
 
     for column in LINE_TABLES:
         had, is_receipt = numbers(before[column]), EXPECTED.get(column, -1) > 0
-        posted = np.maximum(rise + went if is_receipt else came - rise, 0)
-        gone = (had - tonight(stock.figures[column]) - posted) * (had > 0) * tonight(can_order)
+        posted = np.maximum(rise + went if is_receipt else came - rise, 0)  # the most that the ledger can explain
+        gone = np.where((had > 0) & tonight(can_order), had - tonight(stock.figures[column]) - posted, 0)
         effect = np.minimum(gone, tonight(need)) if is_receipt else gone
         yield f"gone {column}", _tally(before, gone > 0, had > 0, effect)

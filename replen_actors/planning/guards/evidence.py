@@ -9,8 +9,11 @@ from replen_actors.planning.guards.findings import Finding
 MIN_SKUS = 5
 """With fewer SKUs than this, lines that went or doubled are a warning."""
 MIN_SKUS_FOR_STOCK = 20
+"""With fewer SKUs than this below zero, missing opening balances are a warning."""
 ODD_SHARE = 0.2
 """The share of SKUs beyond which something is no longer a matter of single orders or single counts."""
+TWICE_SHARE = 0.6
+"""The share of SKUs beyond which equal lines in one file are no longer chance."""
 MATERIAL_SHARE = 0.1
 """The share of tonight's ordered quantity from which a doubt stops the run."""
 LINE_TABLES = {
@@ -37,6 +40,9 @@ class Tally:
     example: str = ""
     """The first of them in key order."""
 
+    def is_over(self, share: float, min_skus: int = MIN_SKUS) -> bool:
+        return self.count >= min_skus and self.count > share * self.out_of
+
     def __add__(self, other: "Tally") -> "Tally":
         example = min(filter(None, (self.example, other.example)), default="")
         return Tally(self.count + other.count, self.out_of + other.out_of, self.quantity + other.quantity, example)
@@ -58,8 +64,7 @@ class Evidence:
         return self.tallies.get(kind, Tally())
 
     def is_material(self, tally: Tally, min_skus: int = MIN_SKUS) -> bool:
-        is_common = tally.count >= min_skus and tally.count > ODD_SHARE * tally.out_of
-        return is_common and tally.quantity > MATERIAL_SHARE * self.ordered
+        return tally.is_over(ODD_SHARE, min_skus) and tally.quantity > MATERIAL_SHARE * self.ordered
 
 
 def judge(evidence: Evidence, absent_tables: frozenset[str], is_whole: bool, has_stock_list: bool) -> Iterator[Finding]:
@@ -71,13 +76,15 @@ def judge(evidence: Evidence, absent_tables: frozenset[str], is_whole: bool, has
                 f"{where}: for {gone.count:,} of the {gone.out_of:,} SKUs that had some on the last good night, such "
                 f"as {gone.example}, they went without being posted in the ledger. Unless they were cancelled, check "
                 "that the export is there and whole, and that the ledger is as new.",
-                stops=table in absent_tables or evidence.is_material(gone),
+                stops=table in absent_tables or gone.is_over(0.5) or evidence.is_material(gone),
             )
-        if (twice := evidence[f"twice {column}"]).count >= MIN_SKUS:
+        # Orders of two nights can be equal and due together, so within one file it takes more to raise a doubt.
+        twice, in_two_files = evidence[f"twice {column}"], evidence[f"in two files {column}"]
+        if in_two_files.count or twice.is_over(TWICE_SHARE, min_skus=1):
             yield Finding(
                 f"{table} has the same quantity and date twice for {twice.count:,} of its {twice.out_of:,} SKUs, such "
                 f"as {twice.example}. If an older export lies beside the newer one, remove it.",
-                stops=twice.count > ODD_SHARE * twice.out_of,
+                stops=in_two_files.is_over(ODD_SHARE) or twice.is_over(TWICE_SHARE),
                 key=f"{table} twice",
             )
     if is_whole and (below := evidence["below zero"]).count > ODD_SHARE * below.out_of:
@@ -119,4 +126,4 @@ def judge_stock(evidence: Evidence) -> list[Finding]:
         f"changed by more than was posted since the last good night, such as {moved.example}. Put back its opening "
         "balances."
     )
-    return [Finding(message, stops=moved.count >= MIN_SKUS and moved.count > MATERIAL_SHARE * moved.out_of)]
+    return [Finding(message, stops=moved.is_over(MATERIAL_SHARE))]

@@ -50,9 +50,8 @@ def lost_entries(before: Sequence[pa.Table], now: Sequence[pa.Table]) -> LostEnt
         return LostEntries(at_start, None, has_history)
 
     count, days = int(numbers(gone["entries"]).sum()), numbers(gone["day"])
-    recent = numbers(old["entries"])[
-        numbers(old["day"]) > numbers(old["day"]).max(where=numbers(old["sales"]) > 0, initial=start) - RECENT_DAYS
-    ]
+    last_sale = numbers(old["day"]).max(where=numbers(old["sales"]) > 0, initial=start)
+    recent = numbers(old["entries"])[numbers(old["day"]) > last_sale - RECENT_DAYS]
     places = sorted({code or "(blank)" for code in gone["location_code"].to_pylist()})
     emptied = set(gone["location_code"].to_pylist()) - set(new["location_code"].to_pylist())
     message = (
@@ -70,6 +69,7 @@ def gaps(days: pa.Table, closed_days: pa.Table, last_day: int) -> Iterator[Findi
     inside = (day >= 0) & (day < RECENT_DAYS)
     sales[numbers(codes)[inside], day[inside]] = numbers(days["sales"])[inside]
     is_open = open_days(closed_days, codes.dictionary, first, RECENT_DAYS)
+    # A day's usual number of sales is the median of its weekday.
     usual = np.tile(np.median(sales.reshape(len(sales), -1, 7), axis=1), RECENT_DAYS // 7) * is_open
 
     of_chain = set()
@@ -96,6 +96,7 @@ def gaps(days: pa.Table, closed_days: pa.Table, last_day: int) -> Iterator[Findi
 def _days_without(sales: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
     """Each long stretch of usually busy days that lies between two days with sales."""
     sold, silent = np.flatnonzero(sales), np.flatnonzero((sales == 0) & (usual >= MIN_ENTRIES))
+    # Cut the silent days at each day with sales. The pieces before the first sale and after the last are no gaps.
     between = np.split(silent, np.searchsorted(silent, sold))[1:-1]
     return [gap for gap in between if len(gap) >= GAP_DAYS]
 
@@ -103,7 +104,11 @@ def _days_without(sales: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
 def positive_sales(days: pa.Table) -> Iterator[Finding]:
     """Sales are negative in a ledger. Returns are not, but they are never nearly all of a day's."""
     sales, returns = numbers(days["sales"]), numbers(days["returns"])
-    is_flipped = (returns > POSITIVE_SHARE * sales) & (sales >= MIN_ENTRIES // 2)
+    day = np.unique(numbers(days["day"]), return_inverse=True)[1]
+    is_flipped = np.zeros(len(days), bool)
+    # The sign may be wrong in one location's file, or in one day's.
+    for returned, sold in ((returns, sales), (np.bincount(day, returns)[day], np.bincount(day, sales)[day])):
+        is_flipped |= (returned > POSITIVE_SHARE * sold) & (sold >= MIN_ENTRIES // 2)
     if returns.sum() > POSITIVE_SHARE * sales.sum():
         is_flipped = returns > 0
     if (count := int(returns[is_flipped].sum())) >= MIN_ENTRIES // 2:
