@@ -15,7 +15,7 @@ from replen_actors.ingest.names import COMPANY, match_columns, system_field, unr
 from replen_actors.ingest.totals import are_labels, cells_of, data_rows, ends_in_unlabelled_total
 from replen_actors.ingest.values import clean, trimmed
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import LEDGER, PARAMETERS, UNIT_COLUMNS, InputTable, missing, simplify
+from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, UNIT_COLUMNS, InputTable, missing, simplify
 
 
 class Cleaner:
@@ -90,7 +90,7 @@ class Cleaner:
         if COMPANY in self.matches and self.reading.company and raw:
             ours = self.of_our_company(raw)
             raw, row_numbers = raw.filter(ours), row_numbers[ours]
-        if self.table is LEDGER:  # converting fails on any row that is not data, so only then is it searched
+        if self.table.name in HISTORIES:  # converting fails on any row that is not data, so only then is it searched
             try:
                 return self._convert(raw, row_numbers)
             except InputError:

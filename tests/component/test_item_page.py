@@ -10,7 +10,7 @@ from tests.support.console import console
 
 def test_the_pages_and_the_endpoint(tmp_path):
     warm_up()
-    write_shop(tmp_path, [entry("B", 5, -3), entry("B", 2, 8), entry("<I>&", 900, 1, "<S>")])
+    write_shop(tmp_path, [entry("B", 5, -3), entry("B", 2, 8), entry("Straße-1", 5, 1), entry("<I>&", 900, 1, "<S>")])
     (tmp_path / "store").mkdir()
     with console(tmp_path) as served:
 
@@ -30,6 +30,7 @@ def test_the_pages_and_the_endpoint(tmp_path):
         assert "Proposal: purchase 36 from V1" in page(item="0042", location="s1")
         assert 'href="/console/item?item=0042"' in page(404, item="42")
         assert "variant=RED" in page(item="SHIRT", location="S1")
+        assert "STRAẞE-1" in page(item="straße-1", location="S1")
         assert "Name a location" in page(item="OLD")
         assert "skipped (blocked item)" in page(item="OLD", location="S1")
         assert "sold 3 and had 1 stock-out. Closing stock was between 0 and 8" in page(item="B", location="S1")

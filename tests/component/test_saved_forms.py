@@ -175,6 +175,12 @@ def test_a_total_in_parameters_is_no_item(through, form, last, is_kept):
     assert found == ["A", "B", *["TOTAL"] * is_kept]
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_tills_export_may_end_in_totals(through, form):
+    rows = [["A", "2026-09-01", 5], ["Total PCS", None, 5], ["Total KG", None, 0]]
+    assert through(form, "sales_history", ["item_no", "date", "quantity"], rows, columns="item_no") == ["A"]
+
+
 def test_a_sum_without_a_label_does_not_become_every_items_parameter(through):
     rows, header = [["A", 7], ["B", 14], ["C", 7]], ["item_no", "stock_cover_days"]
     assert "row 5 is the sum" in refusal(through, "csv", "parameters", header, [*rows, [None, 28]], columns="item_no")
