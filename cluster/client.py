@@ -3,6 +3,8 @@
 import fcntl
 import http.client
 import json
+import os
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -30,6 +32,13 @@ class ServiceFiles:
             except BlockingIOError:
                 return int(file.read() or 0) or None
         return None
+
+    def note_well(self, moment: float) -> None:
+        """The lock file's time says when the service last passed its checks. Setting it works on a full disk too."""
+        os.utime(self.lock, (moment, moment))
+
+    def was_well_since(self, moment: float) -> bool:
+        return moment <= self.lock.stat().st_mtime <= time.time()
 
     def read(self) -> dict[str, Any] | None:
         """Where the service is, if it is up and ready."""
@@ -65,7 +74,7 @@ class Client:
         return self._send("GET", f"explain?{query}")
 
     def _send(self, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
-        connection = http.client.HTTPConnection(self._address, timeout=120)
+        connection = http.client.HTTPConnection(self._address, timeout=60)
         try:
             connection.request(method, f"/api/v1/{path}", None if body is None else json.dumps(body), self._headers)
             response = connection.getresponse()

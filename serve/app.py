@@ -25,11 +25,15 @@ from replen_actors.state.database import Database
 from serve import background, console, problems
 from serve.addresses import LOOPBACK, free_port, url_of
 from serve.api import activities, explain, metrics, queue, runs, tables
-from serve.security import guard, oauth
+from serve.security import connections, guard, oauth
 from serve.state import Service, ServiceConfig
 
 _MAX_REQUESTS = 200
 _LOGS = {"enable_access_log": False}
+_HEALTH_CHECK_SEC = 3
+"""Serve replaces a lost replica or proxy at its next check."""
+_SERVE_ENVIRONMENT = connections.PROXY_ENVIRONMENT | {"RAY_SERVE_PROXY_HEALTH_CHECK_PERIOD_S": str(_HEALTH_CHECK_SEC)}
+"""For the controller, whose proxies inherit it."""
 
 
 @asynccontextmanager
@@ -44,7 +48,7 @@ def build_api(service: Service) -> FastAPI:
         title="Replen",
         version="1",
         redoc_url=None,
-        static_url=guard.ASSETS,
+        static_url=connections.ASSETS,
         swagger_ui_parameters={"validatorUrl": None},
         responses=problems.RESPONSES,
         lifespan=_lifespan,
@@ -117,7 +121,12 @@ def listen(host: str, port: int) -> tuple[str, int]:
     """Start Serve's proxy, and return its address. A cluster that has one already keeps its own."""
     if not _running_serve():
         # "EveryNode" is the head and the nodes with a replica, so loopback also works away from the head.
-        ray_serve.start(proxy_location="EveryNode", http_options={"host": host, "port": port}, logging_config=_LOGS)
+        ray_serve.start(
+            proxy_location="EveryNode",
+            http_options={"host": host, "port": port},
+            logging_config=_LOGS,
+            controller_options={"runtime_env": {"env_vars": _SERVE_ENVIRONMENT}},
+        )
     options = _running_serve().http_config
     return options.host, options.port
 
@@ -127,11 +136,28 @@ def deploy(config: ServiceConfig, is_service: bool = True, name: str = "replen",
     deployment = ray_serve.deployment(
         ray_serve.ingress()(Api),
         max_ongoing_requests=_MAX_REQUESTS,
+        health_check_period_s=_HEALTH_CHECK_SEC,
         graceful_shutdown_wait_loop_s=0.1,
         ray_actor_options={"num_cpus": 0, "label_selector": this_node()},
         logging_config=_LOGS,
     )
     ray_serve.run(deployment.bind(config, is_service), name=name, route_prefix=prefix)
+
+
+def check_serve(timeout_sec: float) -> None:
+    """Raises unless Serve's controller, this node's proxy and the service's replica all answer.
+
+    They are asked directly. A request over HTTP could wait for a slot, and a busy service would then seem lost.
+    """
+    checks = {
+        "SERVE_CONTROLLER_ACTOR": "check_alive",
+        f"SERVE_PROXY_ACTOR-{ray.get_runtime_context().get_node_id()}": "check_health",
+        "SERVE_REPLICA::replen#": "check_health",
+    }
+    names = [each["name"] for each in ray.util.list_named_actors(all_namespaces=True) if each["namespace"] == "serve"]
+    for prefix, method in checks.items():
+        actor = ray.get_actor(next((name for name in names if name.startswith(prefix)), prefix), namespace="serve")
+        ray.get(getattr(actor, method).options(enable_task_events=False).remote(), timeout=timeout_sec)
 
 
 def undeploy() -> None:

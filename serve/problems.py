@@ -1,44 +1,26 @@
 """Errors as RFC 9457 problem details, or as pages in the console."""
 
 from collections.abc import Mapping
-from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from replen_actors.errors import InputError, NotFound, ReplenError
 from replen_actors.settings.base import explain
 from serve.console.pages import error_page, is_console
+from serve.problem_details import MEDIA_TYPE, Problem, problem
 
 EXPECTED = (HTTPException, RequestValidationError, ReplenError, OSError)
-_MEDIA_TYPE = "application/problem+json"
 _MAX_LINES = 20
 
 
-class Problem(BaseModel):
-    """The body of an error, as RFC 9457 defines it."""
-
-    type: str = "about:blank"
-    title: str
-    status: int
-    detail: str = Field(description="The cause, with a line for each field that is wrong")
-
-
-_CONTENT = {_MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+_CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "The token or the request is wrong", "content": _CONTENT},
     503: {"description": "The database, the store or Entra ID is out of reach. Try again.", "content": _CONTENT},
 }
-
-
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    text = detail.encode(errors="replace").decode()  # it may quote input that is not valid Unicode
-    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=text)
-    return JSONResponse(body.model_dump(), status, headers, _MEDIA_TYPE)
 
 
 def _line(error: Mapping[str, Any]) -> str:

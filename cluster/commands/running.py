@@ -29,6 +29,7 @@ class _Direct:
         from replen_actors.settings.folder import Folder
         from replen_actors.state.database import Database
 
+        self._files = ServiceFiles(path)
         self.database = Database.existing(Folder.without_secrets(path))
         log_to(path, is_service=False)
 
@@ -36,9 +37,19 @@ class _Direct:
         from replen_actors.queue.leasing import end_abandoned
         from replen_actors.queue.runs import get_run
 
+        if wait_sec and self._files.owner() is None and self._needs_service(run_id):
+            raise ServiceGone("The run waits for the service, which is not up. `replen up` resumes its runs.")
         time.sleep(wait_sec)
         end_abandoned(self.database, time.time())
         return get_run(self.database, run_id, time.time())
+
+    def _needs_service(self, run_id: str | None) -> bool:
+        """Whether the run is the service's, and no service is at work on the queue from another machine."""
+        from replen_actors.queue.manager import entries, is_abandoned
+
+        waiting = [entry for entry in entries(self.database) if entry.for_service]
+        is_served = any(entry.owner and not is_abandoned(entry, time.time()) for entry in waiting)
+        return not is_served and any(entry.run_id == run_id for entry in waiting)
 
     def cancel(self, run_id: str) -> Run:
         from replen_actors.queue.manager import cancel

@@ -6,6 +6,8 @@ import signal
 import sys
 import time
 from argparse import Namespace
+from contextlib import suppress
+from typing import Any
 
 from cluster.client import ServiceFiles
 from replen_actors.errors import ReplenError
@@ -18,8 +20,7 @@ def up(args: Namespace) -> None:
     from cluster.runtime.service import serve_forever, start_in_background
     from replen_actors.auth.tokens import LIFE_SEC, LINK, sign_in_link
 
-    def announce() -> None:
-        found = ServiceFiles(args.folder).read() or {}
+    def announce(found: dict[str, Any]) -> None:
         shown = {name: found.get(name) for name in ("url", "console_url", "dashboard_url", "pid")}
         if args.foreground and not args.json and not sys.stdout.isatty():  # this is a log, which others may read
             console = f"{shown['url']}/console (`replen up` in a terminal prints a sign-in link)"
@@ -38,8 +39,7 @@ def up(args: Namespace) -> None:
     if args.foreground:
         serve_forever(args.folder, args.host, args.port, args.dashboard_port, announce)
     else:
-        start_in_background(args.folder, args.host, args.port, args.dashboard_port)
-        announce()
+        announce(start_in_background(args.folder, args.host, args.port, args.dashboard_port))
 
 
 def down(args: Namespace) -> None:
@@ -47,6 +47,8 @@ def down(args: Namespace) -> None:
     if (pid := files.owner()) is None:
         return print("The service is not up.")
     os.kill(pid, signal.SIGTERM)
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGCONT)  # a frozen process would not act on it
     deadline = time.monotonic() + _STOP_SEC
     while files.owner() == pid:
         if time.monotonic() > deadline:

@@ -3,18 +3,19 @@
 import logging
 import os
 import secrets
-import shutil
 import site
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partialmethod
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from cluster.runtime.scratch import scratch_folder
+from cluster.runtime.watchdog import CHECK_SEC, Watchdog
 from replen_actors.errors import InputError, ReplenError
 
 _OBJECT_STORE_BYTES = 80 << 20  # rows never pass through it
@@ -31,6 +32,15 @@ _OWN_HEAD = {
     # Serve looks after its one replica ten times a second, which takes time from runs.
     "RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3",
 }
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The Ray that this process has started or joined."""
+
+    address: str
+    dashboard_url: str | None
+    watchdog: Watchdog
 
 
 def cluster_address() -> str | None:
@@ -62,7 +72,7 @@ def prepare_environment(own_head: bool) -> None:
 
 
 @contextmanager
-def joined(address: str, **options: Any) -> Iterator[Any]:
+def joined(address: str, **options: Any) -> Iterator[Cluster]:
     import ray
 
     if "://" in address:
@@ -74,26 +84,22 @@ def joined(address: str, **options: Any) -> Iterator[Any]:
         context = ray.init(address, logging_level=logging.ERROR, **options)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise ReplenError(f"Cannot join the Ray cluster at {address}: {error}") from None
-    try:
-        yield context
-    finally:
-        ray.shutdown()
+    with _watched(context, Watchdog()) as cluster:
+        yield cluster
 
 
 @contextmanager
-def own_head(dashboard_port: int | None = None, **options: Any) -> Iterator[Any]:
+def own_head(dashboard_port: int | None = None, **options: Any) -> Iterator[Cluster]:
     """A Ray on loopback that leaves nothing behind. It has a dashboard only if it is given a port."""
     import ray
 
-    # Ray's socket paths must stay under 108 bytes, which a long TMPDIR would break.
-    scratch = Path(tempfile.mkdtemp(prefix="replen-", dir="/tmp"))
     if dashboard_port is None:
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
         _skip_unused_processes()
     else:  # where `ray job submit` looks for it
         os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(_token_file()))
         _use_any_free_ports()
-    try:
+    with scratch_folder() as scratch:
         with _private_home(scratch):
             context = ray.init(
                 "local",
@@ -104,14 +110,38 @@ def own_head(dashboard_port: int | None = None, **options: Any) -> Iterator[Any]
                 _temp_dir=str(scratch),
                 **options,
             )
-        yield context
+        node = ray._private.worker._global_node
+        with _watched(context, Watchdog(scratch, lambda: [name for name, _ in node.dead_processes()])) as cluster:
+            yield cluster
+
+
+@contextmanager
+def _watched(context: Any, watchdog: Watchdog) -> Iterator[Cluster]:
+    """Leaves Ray afterwards. Until it has, the watchdog sees to it that nothing waits for a Ray that is lost."""
+    import ray
+
+    node = ray._private.worker._global_node
+    raylet = ray._common.network_utils.build_address(node.node_ip_address, node.node_manager_port)
+    watchdog.start({"Ray's GCS": ray.nodes, "Ray's raylet": lambda: _connect_to(raylet)})
+    try:
+        yield Cluster(context["gcs_address"], f"http://{url}" if (url := context.dashboard_url) else None, watchdog)
     finally:
+        watchdog.expect_shutdown()
         started = psutil.Process().children(recursive=True)
         ray.shutdown()
         for process in started:  # shutdown does not wait for actors, or for what they started
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        shutil.rmtree(scratch, ignore_errors=True)
+        watchdog.stop()
+
+
+def _connect_to(address: str) -> None:
+    """Raises unless a gRPC server answers. The GCS would take over a minute to call a frozen raylet dead."""
+    import grpc
+    from ray._private.grpc_utils import init_grpc_channel
+
+    with init_grpc_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        grpc.channel_ready_future(channel).result(CHECK_SEC)
 
 
 @contextmanager

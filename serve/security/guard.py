@@ -16,13 +16,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from serve import problems
 from serve.console import pages, sessions
 from serve.security import oauth
+from serve.security.connections import ASSETS, BODY_IS_LATE, BODY_SEC, MAX_BODY_BYTES, announces_too_much
 
-MAX_BODY_BYTES = 1 << 20
 MAX_DEPTH = 32
-ASSETS = "/docs/assets"
 _OPEN = ("/", "/healthz", "/oauth/token", "/openapi.json", "/docs", pages.SIGN_IN)
 """Every other path needs a token, or in the console a session, so a new endpoint cannot be left open by mistake."""
-_BODY_SEC = 60
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -86,17 +84,17 @@ async def _admit(request: Request) -> bytes:
 
 async def _read(request: Request) -> bytes:
     too_large = HTTPException(413, f"A request's body has at most {MAX_BODY_BYTES:,} bytes.")
-    if float(request.headers.get("Content-Length", 0)) > MAX_BODY_BYTES:
+    if announces_too_much(request):
         raise too_large
     body = bytearray()
     try:
-        async with asyncio.timeout(_BODY_SEC):
+        async with asyncio.timeout(BODY_SEC):  # a proxy that others started has no limit of its own
             async for part in request.stream():
                 body += part
                 if len(body) > MAX_BODY_BYTES:
                     raise too_large
     except TimeoutError:
-        raise HTTPException(408, f"A request's body must arrive within {_BODY_SEC} s.") from None
+        raise HTTPException(408, BODY_IS_LATE) from None
     return bytes(body)
 
 

@@ -3,7 +3,8 @@
 import http.client
 import json
 import re
-from contextlib import closing
+import socket
+from contextlib import ExitStack, closing, suppress
 from urllib.parse import quote, urlsplit
 
 import httpx
@@ -14,8 +15,9 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 
 from replen_actors.state.records import Run, is_over
-from serve.security.guard import MAX_BODY_BYTES
-from tests.e2e.test_service import run_over_http, write_ledger
+from serve.security import connections
+from serve.security.connections import MAX_BODY_BYTES
+from tests.e2e.test_service import run_over_http, sockets_of, write_ledger
 from tests.support.processes import wait_for
 
 START = "/api/v1/jobs/nightly/runs"
@@ -80,6 +82,77 @@ def test_a_huge_body_is_refused_before_it_is_sent(served):
                 assert raw.getresponse().status == status
         unannounced = (b" " * (MAX_BODY_BYTES // 2) for _ in range(3))
         assert client.post(START, content=unannounced, headers=JSON).status_code == 413
+
+
+@pytest.fixture
+def stall(served):
+    """A function that opens connections to the service, sends the same bytes on each, and leaves them open."""
+    address = urlsplit(served.service["url"])
+    with ExitStack() as opened:
+
+        def connect(sent, count=1):
+            made = []
+            for _ in range(count):
+                made.append(opened.enter_context(socket.create_connection((address.hostname, address.port), 30)))
+                with suppress(ConnectionError):
+                    made[-1].sendall(sent)
+            return made
+
+        yield connect
+
+
+def is_closed(connection):
+    connection.setblocking(False)
+    try:
+        while connection.recv(1 << 20):
+            pass
+    except BlockingIOError:
+        return False
+    except ConnectionError:
+        pass
+    return True
+
+
+def begun(path, length, first):
+    return f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n".encode() + first
+
+
+@pytest.mark.parametrize("path", ["/oauth/token", "/healthz", "/console/sign-in"])
+def test_slow_bodies_take_no_slot_from_others(served, stall, path):
+    slow = stall(begun(path, 2, b"a"), 210)
+    with closing(served.sign_in()[1]) as client:
+        assert client.get("/api/v1/me").status_code == 200
+    for connection in (slow[0], slow[-1]):  # none has had to time out first
+        connection.sendall(b"b")
+        assert connection.recv(12).split()[1] in (b"400", b"401", b"405")
+
+
+def test_slow_callers_crowd_out_only_each_other(served, stall):
+    silent = stall(b"GET /healthz HT", connections.MAX_SLOW_SENDERS + 10)
+    wait_for(lambda: all(map(is_closed, silent[:10])), 20)
+    fit = connections.MAX_BYTES_OF_ALL_BODIES // (MAX_BODY_BYTES - 1)
+    large = stall(begun("/oauth/token", MAX_BODY_BYTES, bytes(MAX_BODY_BYTES - 1)), fit + 10)
+    wait_for(lambda: sum(map(is_closed, large)) >= 10, 20)
+    with closing(served.sign_in()[1]) as client:
+        assert client.post(START, json={"unknown": "x" * (MAX_BODY_BYTES - 99)}).status_code == 422
+
+
+def test_callers_who_do_not_read_are_dropped(served, stall):
+    asked = b"GET /docs/assets/swagger-ui-bundle.js HTTP/1.1\r\nHost: x\r\n\r\n" * 10
+    ports = {each.getsockname()[1] for each in stall(asked, connections.MAX_SLOW_READERS_OF_ASSETS + 3)}
+
+    def kept():
+        return [each for each in sockets_of(served) if each.raddr and each.raddr.port in ports]
+
+    wait_for(lambda: len(kept()) == connections.MAX_SLOW_READERS_OF_ASSETS)
+
+
+def test_a_huge_header_is_refused_before_it_ends(served, stall):
+    [huge] = stall(b"GET /healthz HTTP/1.1\r\nHost: x\r\nX: " + b"a" * 60_000_000)
+    wait_for(lambda: is_closed(huge), 20)
+    for size, status in [(connections.MAX_HEADER_BYTES - 1000, 200), (connections.MAX_HEADER_BYTES + 1, 400)]:
+        answer = httpx.get(f"{served.service['url']}/healthz", headers={"X": "a" * size}, trust_env=False)
+        assert answer.status_code == status
 
 
 def test_what_cannot_be_stored_is_refused_by_name(api):
