@@ -40,3 +40,19 @@ def test_sign_in_start_a_run_watch_it_finish_and_open_an_item(served, tmp_path):
         page.get_by_role("button", name="Find").click()
         expect(page.get_by_role("heading", level=1)).to_contain_text(ITEM, timeout=60_000)
     assert (errors, hosts) == ([], {urlsplit(link).netloc})
+
+
+def test_a_run_that_a_guard_stopped_is_accepted_in_the_browser(served, tmp_path):
+    write_demo(tmp_path, date(2026, 3, 1))
+    shutil.copytree(tmp_path / "input", served.input, dirs_exist_ok=True)
+    served.replen("run", "--allow-shrink", "--work-date", "2026-03-01")
+    (served.input / "purchase_lines.csv").unlink()
+    stopped = served.json("run", "--work-date", "2026-03-01", status=2)
+    with browser() as page:
+        page.goto(served.json("up")["console_url"])
+        page.goto(f"{served.service['url']}/console/runs/{stopped['run_id']}")
+        expect(page.locator(".notice.bad")).to_contain_text("purchase_lines")
+        assert "--allow-shrink" not in page.content()
+        page.get_by_role("button", name="Accept and run again").click()
+        expect(page.get_by_role("status")).to_have_text("Finished", timeout=120_000)
+    assert served.json("status")["work_date"] == "2026-03-01"
