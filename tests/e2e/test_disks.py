@@ -7,8 +7,14 @@ import subprocess
 from datetime import datetime, timedelta
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
+from replen_actors.base.storage import Storage
+from replen_actors.errors import DiskFull
+from replen_actors.ingest.cleaning import clean_rows
+from replen_actors.store.files import write_file
+from replen_actors.tables.inputs import TABLES
 from tests.support import in_process
 from tests.support.processes import wait_for
 from tests.support.small_store import WORK_DATE, night, orders, write_input
@@ -60,6 +66,13 @@ def test_a_disk_that_fills_up_during_a_run_ends_it_without_retries_and_gets_its_
     run = in_process.run(folder.path, before=fill_before_the_third, work_date=WORK_DATE)
     assert (run["cause"], len(tasks)) == ("disk_full", 3)
     assert [file.name for file in folder.store.rglob("part-*")] == []
+
+
+def test_a_file_that_does_not_fit_is_removed(folder, small_disk):
+    rows = clean_rows(TABLES["items"], pa.table({"item_no": [f"{n:020}" for n in range(700_000)]}), "items.csv", 2)
+    with pytest.raises(DiskFull):
+        write_file(Storage(str(folder.store)), "items", rows)
+    assert list(folder.store.rglob("part-*")) == []
 
 
 @pytest.mark.slow
