@@ -1,7 +1,7 @@
 """Builds the explanation of one SKU, by calculating its item again from the input and rules of its run."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from replen_actors.base.arrays import is_any
 from replen_actors.base.codes import as_code
 from replen_actors.base.storage import Storage
-from replen_actors.errors import NotFound
+from replen_actors.errors import DamagedFile, NotFound
 from replen_actors.explanations import sales, steps, stock
 from replen_actors.explanations.parameters import FOR_FIGURES, FOR_PROPOSALS, parameters
 from replen_actors.explanations.published import PublishedItem, alike, of_sku
@@ -67,8 +67,13 @@ def explain(catalog: Catalog, item: str, location: str, variant: str = "", with_
     """Explain a SKU's published figures, or why it has none. The command, the API and the console all call this."""
     for _ in range(2):  # clean-up may delete files while they are read, but then there is a newer version to read
         found = PublishedItem(catalog, item)
-        with suppress(FileNotFoundError):
+        try:
             return _fill_in(_empty(item, variant, location), found, with_history)
+        except FileNotFoundError:
+            continue
+        except DamagedFile as error:
+            if catalog.store.exists(error.path):
+                raise
     return _empty(item, variant, location, {"why": WhyMissing.INPUT_GONE})
 
 

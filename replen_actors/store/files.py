@@ -16,7 +16,7 @@ from replen_actors.base.packing import pack
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.drop_shipments import has_drop_shipments
 from replen_actors.store import parquet, staging
-from replen_actors.store.checksums import SectionWriter
+from replen_actors.store.checksums import SectionWriter, naming_damage
 from replen_actors.store.index import write_index
 from replen_actors.store.manifest import EVERYTHING, DataFile, Selection, Span
 from replen_actors.tables.added_columns import fill_column
@@ -72,7 +72,7 @@ def put_aside(store: Storage, table: str, parts: Iterable[pa.Table]) -> str:
 
 def read_aside(store: Storage, path: str, number: int = 0) -> pa.Table:
     """Read the table at position `number` of those that were `put_aside`."""
-    with store.open(path) as source:
+    with naming_damage(store, path), store.open(path) as source:
         return pa.table(pa.ipc.open_file(source).get_batch(number))
 
 

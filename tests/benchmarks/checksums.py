@@ -47,9 +47,8 @@ def main():
             run = in_process.run(ledger.parents[1], work_date=work_date)
             assert run["status"] == "finished", run["error"]
             total, name = time.process_time() - began, "night" if number else "first run"
-            print(
-                f"{name}, {run['summary']['entries']:,} entries: {spent[0]:.3f} s of {total:.2f} s ({spent[0] / total:.1%})"
-            )
+            entries = run["summary"]["entries"]
+            print(f"{name}, {entries:,} entries: {spent[0]:.3f} s of {total:.2f} s ({spent[0] / total:.1%})")
 
 
 if __name__ == "__main__":
