@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
@@ -28,7 +29,7 @@ def prepare_process() -> None:
 def start_logging(folder: Path, is_service: bool, run_id: str = "-") -> None:
     """Log to the folder's file. Tracebacks and the line that opens a run also go to the actor's own log in Ray."""
     log_to(folder, is_service, run_id)
-    to_ray = logging.StreamHandler()
+    to_ray = logging.StreamHandler(sys.stdout)
     to_ray.addFilter(lambda record: bool(record.exc_info) or record.module in ("master", "linked_job"))
     logging.getLogger("replen_actors").addHandler(to_ray)
 

@@ -25,7 +25,7 @@ def test_the_service_killed_while_loading_calculating_and_committing(folder):
     faults.run_to_end(folder, TONIGHT)
     everything = (*RESULTS, "item_ledger_entries")
     undisturbed = tables(folder, everything)
-    faults.run_to_end(folder, LAST_NIGHT)
+    faults.go_back_to_last_night(folder)
     last_good = tables(folder, everything)
 
     with hanging(folder.input / faults.LEDGER):

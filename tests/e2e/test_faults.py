@@ -69,7 +69,7 @@ def night(served):
     configure(served)
     faults.run_to_end(served, TONIGHT)
     undisturbed = tables(served)
-    faults.run_to_end(served, LAST_NIGHT)
+    faults.go_back_to_last_night(served)
     last_good = tables(served)
     assert all(last_good[name] != undisturbed[name] for name in faults.RESULTS)
     return Night(served, last_good, undisturbed)
@@ -188,7 +188,7 @@ def test_clean_up_spares_an_export_and_removes_the_rest(served):
 
     faults.write_input(served, locations=200)
     configure(served, keep_days=0)
-    faults.run_to_end(served, LAST_NIGHT)
+    faults.go_back_to_last_night(served)
     whole = served.replen("export", "item_quantities").stdout
     assert len(whole) > 4 * 65_536  # more than a pipe holds, so the export below has files left to open
     with served.start("export", "item_quantities") as export:

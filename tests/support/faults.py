@@ -69,6 +69,15 @@ def run_to_end(folder, work_date=TONIGHT):
     return run
 
 
+def go_back_to_last_night(folder):
+    """Publish last night from the whole ledger. An earlier date becomes current only if the ledger goes back too."""
+    header, *rows = (ledger := folder.input / LEDGER).read_text().splitlines(keepends=True)
+    for kept in ([row for row in rows if row.split(",")[2] <= LAST_NIGHT], rows):
+        ledger.write_text("".join([header, *kept]))
+        run = run_to_end(folder, LAST_NIGHT)
+    return run
+
+
 @contextmanager
 def hanging(path):
     """Whatever opens the file meanwhile hangs, as on a share that has stopped answering."""
