@@ -43,6 +43,10 @@ class Result:
     def proposals(self) -> pd.DataFrame:
         return _to_pandas(self.arrow["proposals"])
 
+    @cached_property
+    def forecasts(self) -> pd.DataFrame:
+        return _to_pandas(self.arrow["forecasts"])
+
     def __repr__(self) -> str:
         return f"Result({self.work_date}, {self.summary})"
 

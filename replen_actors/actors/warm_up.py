@@ -21,7 +21,8 @@ def warm_up_linked_job() -> None:
     tables = {name: table.schema.empty_table() for name, table in TABLES.items()}
     tables["unposted_sales"] = clean_rows(TABLES["unposted_sales"], pa.Table.from_pylist([entry]), "", 1)
     ledger = clean_rows(LEDGER, pa.Table.from_pylist([entry]), "", 1)
-    rules = Rules.resolve(CalculationSettings.model_validate({"defaults": {"stock_cover_days": 1}}), day, {})
+    rules = Rules.resolve(CalculationSettings.model_validate({"defaults": {"service_level_percent": 95}}), day, {})
     work = work_out(ItemInput([ledger], tables), rules)
     tables["item_quantities"] = work.results()[0]["item_quantities"]
+    work.sales.totals_to_pool()
     work.evidence(rules.work_day, with_orders=True)

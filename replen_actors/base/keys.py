@@ -56,3 +56,9 @@ def ids_among(column: pa.Array | pa.ChunkedArray, names: pa.Array) -> np.ndarray
     """The position of each row's code among `names`, or -1."""
     array = whole(column)
     return numbers(pc.index_in(array.dictionary, names).fill_null(-1)).take(numbers(array))
+
+
+def spans_of(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lay spans of these lengths end to end. For each place, which span it is in and how far into it."""
+    span = np.repeat(np.arange(len(lengths)), lengths)
+    return span, np.arange(len(span)) - (np.cumsum(lengths) - lengths)[span]

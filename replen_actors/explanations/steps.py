@@ -20,6 +20,7 @@ from replen_actors.planning.network.sharing import days_of_supply
 from replen_actors.planning.policy.ordering import claimants_of, coming_orders
 from replen_actors.planning.policy.projection import Demand, advance
 from replen_actors.planning.policy.reasons import left_out_as_far, would_need
+from replen_actors.planning.policy.safety import demand_until
 from replen_actors.planning.workings import Workings
 from replen_actors.settings.calculation import CALCULATION_TYPES
 
@@ -60,7 +61,7 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
     orders, outlook, figures = work.orders, work.outlook, work.orders.steps
     delivery, horizon, last_line_day = figures.delivery_day[sku], figures.horizon[sku], figures.last_line_day[sku]
     receipts, issues = _due(work, sku, delivery, last_line_day)
-    open_days_until = outlook.demand.curve[outlook.demand.start[sku] :]
+    open_days_until = outlook.open_days.curve[outlook.open_days.start[sku] :]
     return {
         "method": CALCULATION_TYPES[work.terms.method[sku]],
         "lead_days": int(policy.lead_days[sku]),
@@ -118,10 +119,8 @@ def _date(work: Workings, day: int) -> str:
 
 def _demand_between(demand: Demand, sku: int, after: int, until: int) -> int:
     """The demand from the evening of one day to that of another."""
-    first, last = (
-        int(demand.rate[sku] * demand.curve[demand.start[sku] + max(day, 0)] + 0.5) for day in (after, until)
-    )
-    return last - first
+    first, last = demand_until(demand, np.array([sku, sku]), np.maximum([after, until], 0)).tolist()
+    return last - first * (after >= 0)
 
 
 def _due(work: Workings, sku: int, after: int, until: int) -> tuple[int, int]:

@@ -22,6 +22,7 @@ from replen_actors.base.arrays import (
 )
 from replen_actors.base.codes import as_codes, as_seen
 from replen_actors.base.filters import BLANK_DATES
+from replen_actors.base.weekdays import format_weekdays, parse_weekdays
 from replen_actors.ingest.bad_values import BadValue, refuse
 from replen_actors.ingest.conventions import Convention
 from replen_actors.ingest.line_types import OTHER_TYPE, is_other_type
@@ -156,6 +157,16 @@ def _option(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     return pa.array(captions, pa.string())
 
 
+def _weekdays(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
+    texts = []
+    for index, text in enumerate(trimmed(raw).to_pylist()):
+        try:
+            texts.append(format_weekdays(parse_weekdays(text or "")))
+        except ValueError as error:
+            raise BadValue(index, str(error)) from None
+    return pa.array(texts, pa.string())
+
+
 def _boolean(raw: pa.Array, column: Column, convention: Convention) -> pa.Array:
     if pa.types.is_boolean(raw.type):
         return raw
@@ -274,6 +285,7 @@ _CONVERTERS: dict[str, Callable[[pa.Array, Column, Convention], pa.Array]] = {
     "code": _code,
     "text": _free_text,
     "option": _option,
+    "weekdays": _weekdays,
     "boolean": _boolean,
     "integer": _integer,
     "date": _date,

@@ -14,7 +14,7 @@ from replen_actors.planning.guards.evidence import COMPARED_FIGURES
 from replen_actors.planning.pipeline import Calculated, ItemInput
 from replen_actors.store.files import read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
-from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, TABLES
 from replen_actors.tables.schemas import ORDERS
 
 MAX_ROWS_IN_MEMORY = 8_000_000
@@ -25,7 +25,7 @@ def _selections(table: str, items: Selection) -> list[Selection]:
     """The rows of a table that the calculation of these items needs."""
     if ORDERS[table][0] != "item_no":
         return [EVERYTHING]
-    if table == PARAMETERS.name:
+    if table in TABLES and TABLES[table].has_general_rows:
         return [_NO_ITEM, Selection(items.start or "\0", items.stop, items.filters)]
     return [items]
 

@@ -16,6 +16,8 @@ from replen_actors.store.index import trading_days_of, workload_of
 from replen_actors.store.manifest import DataFile, Manifest, only_files
 from replen_actors.tables.inputs import HISTORIES, STOCK_ON_HAND, TABLES
 
+_PLACE = ("source", "source_row")
+
 
 @dataclass(frozen=True)
 class Baseline:
@@ -33,7 +35,9 @@ def baseline_of(catalog: Catalog, published: Mapping[str, Manifest], damaged: Co
     Its input is not the store's current one, which a pull may have changed since. But input that a later run accepted
     with --allow-shrink takes its place. The files whose paths are in `damaged` are done without.
     """
-    results = (published.get(name, Manifest()) for name in ("proposals", "item_quantities", "out_of_stock"))
+    results = (
+        published.get(name, Manifest()) for name in ("proposals", "forecasts", "item_quantities", "out_of_stock")
+    )
     if not (basis := next((each.bases[-1] for each in results if each.bases), None)):
         return None
     accepted = catalog.accepted_since(basis.run_id)
@@ -55,10 +59,12 @@ def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bo
         return pa.concat_tables(parts) if parts else pa.table({})
 
     sizes = _sizes(store, inputs)
-    tables = {"closed_days": read_rows(store, "closed_days", inputs.get("closed_days", Manifest()).files)}
+    whole_tables = ("closed_days", "events", "location_groups")
+    tables = {name: read_rows(store, name, inputs.get(name, Manifest()).files) for name in whole_tables}
     if sizes.rows.get(STOCK_ON_HAND.name):
         tables |= {name: read(name, "location_code") for name in NAMING_THE_SHOP}
         tables[STOCK_ON_HAND.name] = read(STOCK_ON_HAND.name, "location_code", "date")
+    tables["parameters"] = read("parameters", "location_code", "calculation_type")
     if not checks_codes:
         return replace(sizes, tables=tables)
     traded_at = [
@@ -72,7 +78,8 @@ def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bo
         ],
         "locations": traded_at + [workload_of(store, files).items for files in _sets_of(inputs, "locations")],
     }
-    tables |= {name: read(name, "location_code", *columns, "source", "source_row") for name, columns in TYPED.items()}
+    for name, columns in TYPED.items():
+        tables[name] = read(name, "location_code", *columns, *tables.get(name, pa.table({})).column_names, *_PLACE)
     return replace(sizes, tables=tables, known_codes=known)
 
 

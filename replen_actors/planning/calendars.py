@@ -15,3 +15,11 @@ def open_days(closed_days: pa.Table, locations: pa.Array, first_day: int, count:
     is_open[:, day[inside & is_any(closed_days["location_code"], "")]] = False
     is_open[location[inside & (location >= 0)], day[inside & (location >= 0)]] = False
     return is_open
+
+
+def distinct_rows(calendars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's place among the distinct rows, and those. Most locations are open on the same days."""
+    firsts: dict[bytes, int] = {}
+    alike = [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(calendars)]
+    distinct, places = np.unique(alike, return_inverse=True)
+    return places, calendars[distinct]

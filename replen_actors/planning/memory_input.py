@@ -26,7 +26,7 @@ from replen_actors.planning.inventory.entries import COLUMNS
 from replen_actors.planning.night import InputOverview
 from replen_actors.planning.pipeline import ItemInput
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, STOCK_ON_HAND, TABLES, InputTable
+from replen_actors.tables.inputs import HISTORIES, LEDGER, STOCK_ON_HAND, TABLES, InputTable
 from replen_actors.tables.schemas import ORDERS
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_000_000
@@ -155,7 +155,7 @@ def _cut_by_items(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterat
 
     total = sum(map(partial(rows_before, item_ids=every_item), sorted_tables, lookups), every_item * 0)
     size = np.clip(total[-1] // pa.cpu_count() + 1, MIN_CHUNK_ROWS, MAX_CHUNK_ROWS)
-    # Item 0 is the blank code. Its `parameters` rows name no item, and so belong to every range.
+    # Item 0 is the blank code. Its rows name no item, and so belong to every range.
     cuts = np.unique([1, *np.searchsorted(total, np.arange(size, total[-1], size)), len(items)])
     edges = [rows_before(rows, lookup, cuts) for rows, lookup in zip(sorted_tables, lookups, strict=False)]
     for chunk in range(len(cuts) - 1):
@@ -163,7 +163,7 @@ def _cut_by_items(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterat
             rows.slice(at[chunk], at[chunk + 1] - at[chunk]) for rows, at in zip(sorted_tables, edges, strict=True)
         ]
         own = dict(zip(by_item, parts[len(blocks) :], strict=True))
-        if PARAMETERS.name in own:
-            general = by_item[PARAMETERS.name].slice(0, edges[len(blocks) + list(own).index(PARAMETERS.name)][0])
-            own[PARAMETERS.name] = pa.concat_tables([general, own[PARAMETERS.name]]).combine_chunks()
+        for (name, rows), at in zip(by_item.items(), edges[len(blocks) :], strict=True):
+            if at[0]:
+                own[name] = pa.concat_tables([rows.slice(0, at[0]), own[name]]).combine_chunks()
         yield _PackedRange(parts[: len(blocks)], tables | own)

@@ -11,18 +11,25 @@ from typing import Generic
 
 import pyarrow as pa
 
-from replen_actors.base.arrays import day_from_number, day_number
+from replen_actors.base.arrays import day_from_number, day_number, is_any
 from replen_actors.base.tasks import Plan
-from replen_actors.ingest.checks.ledger_dates import TRADING_DAYS, late_locations, refuse_stale, review_trading
+from replen_actors.ingest.checks.ledger_dates import (
+    TRADING_DAYS,
+    late_locations,
+    refuse_stale,
+    review_trading,
+    unposted_days,
+)
 from replen_actors.ingest.checks.unknown_codes import unknown_codes
 from replen_actors.ingest.sales_history import refuse_both_histories, refuse_sales_without_stock
+from replen_actors.planning.demand.events import events_of
 from replen_actors.planning.guards import ledger_days
 from replen_actors.planning.guards.evidence import judge, judge_stock
 from replen_actors.planning.guards.findings import Finding, Verdicts
 from replen_actors.planning.guards.stock_lists import stock_list_findings
 from replen_actors.planning.guards.table_sizes import shrunk_ledger, shrunk_tables
 from replen_actors.planning.guards.work_dates import is_past_night, refuse_wrong_date
-from replen_actors.planning.pipeline import Part, Results, Site, plan_calculation
+from replen_actors.planning.pipeline import Part, Results, Site, plan_calculation, plan_pooling
 from replen_actors.planning.rules import ALWAYS, Rules
 from replen_actors.planning.stock_list import StockList, at_one_shop, stock_list_of
 from replen_actors.settings.folder import Settings
@@ -122,6 +129,8 @@ def plan_night(site: Site[Part], overview: InputOverview, night: Night, warnings
 
     # Lines that a changed [calculation.documents] leaves out would look lost, so SKUs are then not compared.
     since = last.last_posting_day if last and _limits(last.rules) == _limits(rules) else None
+    if not rules.pooled and _uses_forecast(overview, night):
+        rules = yield from plan_pooling(site, rules)
     results = yield from plan_calculation(site, rules, night.tables, since)
 
     evidence, absent = results.evidence, frozenset(TABLES.keys() - overview.rows.keys())
@@ -155,10 +164,21 @@ def _rules(overview: InputOverview, night: Night, warnings: list[str]) -> Rules:
         known_codes.pop("locations", None)
     warnings += unknown_codes(overview.tables, known_codes, settings.defaults.replenish_from)
     rules = Rules.resolve(settings, work_date, dates.reported_until, None if night.is_today else dates.latest_day)
-    rules = replace(rules, stock_list=stock_list)
+    unposted = unposted_days(_trading_days(overview, stock_list), rules.work_day)
+    rules = replace(rules, stock_list=stock_list, unposted_days=unposted)
     if last and not night.is_whole:  # a few items are calculated as the others were
-        return replace(rules, ignored_until=last.rules.ignored_until, pooled=last.rules.pooled)
-    return rules
+        rules = replace(rules, ignored_until=last.rules.ignored_until)
+        if last.rules.pooled:
+            return replace(rules, pooled=last.rules.pooled, events=last.rules.events)
+    return replace(rules, events=events_of(overview.tables, settings.country, work_date))
+
+
+def _uses_forecast(overview: InputOverview, night: Night) -> bool:
+    if {"proposals", "forecasts"}.isdisjoint(night.tables):
+        return False
+    rows = overview.tables["parameters"]
+    is_named = bool(rows) and is_any(rows["calculation_type"], "forecast").any()
+    return bool(is_named) or night.settings.defaults.calculation_type == "forecast"
 
 
 def _limits(rules: Rules) -> dict[str, bool]:

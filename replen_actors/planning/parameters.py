@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.arrays import CODE, SKU, flags, is_any, numbers, whole
+from replen_actors.base.arrays import CODE, SCALE, SKU, flags, is_any, numbers, whole
 from replen_actors.base.keys import find, ids_among
+from replen_actors.base.weekdays import EVERY_DAY, parse_weekdays
 from replen_actors.errors import InputError, did_you_mean
-from replen_actors.settings.calculation import MAX_DAYS
+from replen_actors.planning.bad_rows import refuse_rows
+from replen_actors.settings.calculation import MAX_DAYS, MAX_SERVICE_LEVEL, MIN_SERVICE_LEVEL, SERVICE_LEVEL_RULE
 
 ITEM, VARIANT, LOCATION = SKU
 CATEGORY = "item_category_code"
@@ -37,24 +39,27 @@ def scope_of(rows: pa.Table) -> np.ndarray:
 
 
 def refuse_bad_rows(rows: pa.Table, profiles: Collection[str]) -> None:
-    def refuse(bad: np.ndarray, why: str) -> None:
-        if bad.any():
-            row = rows.slice(int(bad.argmax()), 1).to_pylist()[0]
-            hint = did_you_mean(row["sales_profile"], profiles)
-            raise InputError(f"{row['source']}, row {row['source_row']}{why.format(hint=hint, **row)}")
-
-    refuse(
+    refuse_rows(
+        rows,
         scope_of(rows) < 0,
         ": a row cannot have a variant without an item, or both an item and a category. This one has "
         "item_no '{item_no}', variant_code '{variant_code}' and item_category_code '{item_category_code}'.",
     )
-    refuse(
+    refuse_rows(
+        rows,
         ~is_any(rows["sales_profile"], "", *profiles),
-        ", column sales_profile: there is no sales profile '{sales_profile}' in the settings. {hint}",
+        lambda row: (
+            f", column sales_profile: there is no sales profile '{row['sales_profile']}' in the settings. "
+            + did_you_mean(row["sales_profile"], profiles)
+        ),
     )
     for name in (name for name in rows.column_names if name.endswith("_days")):
         is_long = flags(pc.greater(rows[name], MAX_DAYS))
-        refuse(is_long, f", column {name}: it is at most {MAX_DAYS:,}, not {{{name}}}.")
+        refuse_rows(rows, is_long, f", column {name}: it is at most {MAX_DAYS:,}, not {{{name}}}.")
+    if (has_level := flags(rows["service_level_percent"].is_valid())).any():
+        percent = numbers(rows["service_level_percent"]) / SCALE
+        is_bad = has_level & (percent != 0) & ((percent < MIN_SERVICE_LEVEL) | (percent > MAX_SERVICE_LEVEL))
+        refuse_rows(rows, is_bad, f", column service_level_percent: {SERVICE_LEVEL_RULE}.")
 
 
 def refuse_vendor_for_all(rows: pa.Table, items: pa.Table) -> None:
@@ -85,7 +90,7 @@ class Parameters:
 
     def __init__(self, rows: pa.Table, skus: pa.Table, defaults: Mapping[str, Any]) -> None:
         """`rows` are those active on the work date. `skus` also has the category, and no dictionary repeats a code."""
-        self.rows, self._skus, self._count, self._defaults = rows, skus, len(skus), defaults
+        self.rows, self.skus, self._count, self._defaults = rows, skus, len(skus), defaults
         self._decided: dict[bytes, np.ndarray] = {}
 
     def deciding_rows(self, name: str, local: np.ndarray | None = None) -> np.ndarray:
@@ -115,7 +120,7 @@ class Parameters:
         since = np.where(flags(rows["active_from"].is_valid()), numbers(rows["active_from"]), -(2**30))
         for place in np.flatnonzero(np.bincount(scopes))[::-1]:
             chosen = np.flatnonzero(scopes == place)
-            row_keys, sku_keys = self._keys(rows.take(chosen), SCOPES[place])
+            row_keys, sku_keys = self.keys(rows.take(chosen), SCOPES[place])
             newest_first = np.lexsort((-since[chosen], row_keys))
             match = find(row_keys[newest_first], sku_keys)
             deciding = np.where(match >= 0, given[chosen[newest_first]][match], deciding)
@@ -137,6 +142,12 @@ class Parameters:
             values[local & (self.deciding_rows(name, local) < 0)] = unset
         return values
 
+    def weekdays(self, name: str) -> np.ndarray:
+        """Each SKU's set of weekdays as bits. It is every day if nothing sets it."""
+        texts = whole(self.rows[name])
+        by_row = np.array([parse_weekdays(text) for text in texts.dictionary.to_pylist()], np.int64)[numbers(texts)]
+        return self._values(name, by_row, parse_weekdays(self._defaults[name] or "") or EVERY_DAY)
+
     def choice(self, name: str, among: Sequence[str], local: np.ndarray | None = None) -> np.ndarray:
         """Each SKU's value as a place in `among`. A `local` SKU with no row for its location gets the first."""
         places = self._values(
@@ -157,10 +168,11 @@ class Parameters:
         deciding = self.deciding_rows(name)
         return np.where(deciding >= 0, ids_among(self.rows[name], among)[deciding], inherited)
 
-    def _keys(self, rows: pa.Table, scope: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def keys(self, rows: pa.Table, scope: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """A number for each row and for each SKU, which are equal where they agree in the columns of `scope`."""
         row_keys, sku_keys = np.zeros(len(rows), np.int64), np.zeros(self._count, np.int64)
         for name in scope:
-            codes = whole(self._skus[name])
+            codes = whole(self.skus[name])
             width = len(codes.dictionary) + 1  # one more, for codes that no SKU has
             row_keys = row_keys * width + ids_among(rows[name], codes.dictionary) + 1
             sku_keys = sku_keys * width + numbers(codes) + 1

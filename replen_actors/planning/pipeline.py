@@ -8,7 +8,6 @@ does not import Numba, as the master has no use for it.
 """
 
 import zlib
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
@@ -18,6 +17,8 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import SKU, numbers, sort_rows, whole
 from replen_actors.base.tasks import Plan, Progress, Stage, Task
+from replen_actors.planning import pooled
+from replen_actors.planning.demand.pooling import PoolFactors
 from replen_actors.planning.guards.evidence import Evidence
 from replen_actors.planning.rules import Rules
 from replen_actors.tables.results import Summary, add_up
@@ -67,11 +68,11 @@ class Site(Protocol[Part]):
 class PoolingStep(Protocol):
     """Pools figures across all items. It is a frozen dataclass, so that its `repr` is the same in every process."""
 
-    def collect(self, work: "Workings") -> Mapping[str, int]:
-        """Some items' totals by name. Their sums over all items are `rules.pooled`.
+    def collect(self, work: "Workings") -> pooled.Figures:
+        """Some items' totals by name. They are whole numbers, whose sums do not depend on how the items are split."""
 
-        Only whole numbers are pooled, because their sums do not depend on how the items are split.
-        """
+    def pool(self, totals: pooled.Figures, rules: Rules) -> pooled.Figures:
+        """From the sums over all items to the figures that go into `rules.pooled`."""
 
 
 class VendorStep(Protocol):
@@ -81,7 +82,7 @@ class VendorStep(Protocol):
         """Takes all the rows of some sources in key order, and returns the same SKUs with their new values."""
 
 
-POOLING_STEPS: tuple[PoolingStep, ...] = ()
+POOLING_STEPS: tuple[PoolingStep, ...] = (PoolFactors(),)
 VENDOR_STEPS: tuple[VendorStep, ...] = ()
 """The steps that every calculation takes. A stage that has no step is left out."""
 
@@ -94,7 +95,8 @@ class Calculated(Generic[Part]):
     """By result table, the rows that it wrote."""
     summary: Summary = field(default_factory=Summary)
     evidence: Evidence = field(default_factory=Evidence)
-    totals: dict[str, int] = field(default_factory=dict)
+    totals: str = ""
+    """What it collected for pooling, packed."""
 
 
 @dataclass(frozen=True)
@@ -106,20 +108,18 @@ class Results(Generic[Part]):
     summary: Summary
     evidence: Evidence
     rules: Rules
-    """With the pooled figures, so that an explanation can use the very same."""
+
+
+def plan_pooling(site: Site[Part], rules: Rules) -> Plan[Rules]:
+    """Returns the rules with the figures that are pooled over all items."""
+    collected = yield site.stage_by_items("collecting", lambda items: Collect(items, rules, POOLING_STEPS))
+    totals = pooled.add_up(each.totals for each in collected)
+    figures = {name: values for step in POOLING_STEPS for name, values in step.pool(totals, rules).items()}
+    return replace(rules, pooled=pooled.pack(figures))
 
 
 def plan_calculation(site: Site[Part], rules: Rules, tables: tuple[str, ...], since: int | None) -> Plan[Results[Part]]:
-    """If `rules` already hold pooled figures, as in a run of a few items, those stand.
-
-    `since` is the day of the last good night's last posting, if there is such a night to compare with.
-    """
-    if POOLING_STEPS and not rules.pooled:
-        pooled: Counter[str] = Counter()
-        for collected in (yield site.stage_by_items("collecting", lambda items: Collect(items, rules, POOLING_STEPS))):
-            pooled.update(collected.totals)
-        rules = replace(rules, pooled=dict(sorted(pooled.items())))
-
+    """`since` is the day of the last good night's last posting, if there is such a night to compare with."""
     done = yield site.stage_by_items("calculating", lambda items: Propose(items, rules, tables, since, site.output))
     parts = {name: [each.parts[name] for each in done if name in each.parts] for name in tables}
 
@@ -154,9 +154,8 @@ class Collect:
 
     def run(self, progress: Progress) -> Calculated:
         work = _work_out(self.items, self.rules, progress)
-        return Calculated(
-            totals={name: int(total) for step in self.steps for name, total in step.collect(work).items()}
-        )
+        totals = {name: values for step in self.steps for name, values in step.collect(work).items()}
+        return Calculated(totals=pooled.pack(totals))
 
 
 @dataclass(frozen=True)

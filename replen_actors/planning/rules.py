@@ -10,6 +10,7 @@ from typing import Self
 from replen_actors.base.arrays import SCALE, day_number
 from replen_actors.base.date_formulas import apply_formula
 from replen_actors.errors import InputError
+from replen_actors.planning.demand.events import Events
 from replen_actors.planning.stock_list import StockList
 from replen_actors.settings.calculation import CalculationSettings, DocumentRule, SalesProfile
 
@@ -44,10 +45,17 @@ class Rules:
 
     A run for a chosen date ignores all that the ledger has, and a later run of a few items ignores the same.
     """
-    pooled: Mapping[str, int] = field(default_factory=dict)
-    """The totals over all items that the pipeline's pooling steps collected."""
+    pooled: str = ""
+    """What the pipeline's pooling steps learned from all items, as `pooled.py` packs it."""
+    events: Events = field(default_factory=Events)
+    unposted_days: int = 0
+    """How many days up to the work date have no sales in the ledger yet, as in a run just after midnight."""
     stock_list: StockList | None = None
     """How `stock_on_hand` is read, if the input has it."""
+
+    @property
+    def last_sales_day(self) -> int:
+        return self.work_day - self.unposted_days
 
     @classmethod
     def resolve(

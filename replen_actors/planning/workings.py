@@ -8,6 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.tasks import Progress
+from replen_actors.planning.demand.forecast import Forecast
+from replen_actors.planning.demand.sales import Sales
+from replen_actors.planning.demand.table import forecasts
 from replen_actors.planning.guards.counting import count_evidence
 from replen_actors.planning.guards.evidence import Evidence
 from replen_actors.planning.guards.holds import NOT_HELD, Held, with_holds
@@ -32,7 +35,16 @@ class Workings(StockFigures):
 
     @cached_property
     def terms(self) -> Terms:
-        return terms_of(self.chosen, self.tables["items"])
+        return terms_of(self.chosen, self.tables["items"], self.rules.work_day)
+
+    @cached_property
+    def sales(self) -> Sales:
+        return Sales(self)
+
+    @cached_property
+    def forecast(self) -> Forecast | None:
+        """None if no SKU here orders by it."""
+        return Forecast(self.sales) if self.terms.follows_forecast.any() else None
 
     @cached_property
     def daily_sales(self) -> np.ndarray:
@@ -40,18 +52,21 @@ class Workings(StockFigures):
         expected = np.zeros(len(self.chosen.keys), np.int64)
         for place, method in enumerate(all_methods()):
             if (is_own := self.terms.method == place).any():
-                expected = np.where(is_own, method.daily_sales(self), expected).astype(np.int64, copy=False)
+                own = self.forecast.level if self.forecast and method.follows_forecast else method.daily_sales(self)
+                expected = np.where(is_own, own, expected).astype(np.int64, copy=False)
         return expected
 
     @cached_property
     def outlook(self) -> Outlook:
-        return outlook_of(self, self.daily_sales, self.terms.policy)
+        return outlook_of(self, self.daily_sales, self.terms, self.forecast)
 
     @cached_property
     def held(self) -> Held:
         ahead = self.outlook
         return with_holds(
-            self, self.terms.policy, partial(plan_orders, ahead.stock, ahead.lines, ahead.demand, ahead.deliveries)
+            self,
+            self.terms.policy,
+            partial(plan_orders, ahead.stock, ahead.lines, ahead.demand, ahead.deliveries, variation=ahead.variation),
         )
 
     @property
@@ -68,15 +83,26 @@ class Workings(StockFigures):
     def proposals(self) -> pa.Table:
         if not self.terms.policy.can_order.any():
             return RESULTS["proposals"].empty_table()
-        return proposals(self, self.orders, *reasons(self, self.terms, self.outlook, self.held))
+        is_phantom = self.terms.follows_forecast & (self.forecast.is_phantom if self.forecast else False)
+        return proposals(
+            self, self.orders, *reasons(self, self.terms, self.outlook, self.held, self.daily_sales, is_phantom)
+        )
+
+    def forecasts(self) -> pa.Table:
+        if not self.forecast or not (variation := self.outlook.variation):
+            return RESULTS["forecasts"].empty_table()
+        rows = np.flatnonzero(self.terms.follows_forecast & self.chosen.is_calculated)
+        return forecasts(self, rows, self.daily_sales, self.outlook.forecast, variation)
 
     def results(self, wanted: Collection[str] = tuple(RESULTS)) -> tuple[dict[str, pa.Table], Summary]:
-        """The result tables, sorted by key. Proposals are worked out only if they are `wanted`."""
+        """The result tables, sorted by key. Forecasts and proposals are worked out only if they are `wanted`."""
         periods, is_calculated = self.out_of_stock(), self.chosen.is_calculated
         tables = {"out_of_stock": periods, "item_quantities": self.item_quantities()}
         summary = Summary(
             int(is_calculated.sum()), periods["date_in_stock"].null_count, len(periods), self.chosen.skipped
         )
+        if "forecasts" in wanted:
+            tables["forecasts"] = self.forecasts()
         if "proposals" not in wanted:
             return tables, summary
         tables["proposals"], without_cover = self.proposals(), int((self.terms.lacks_cover & is_calculated).sum())

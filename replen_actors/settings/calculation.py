@@ -3,20 +3,49 @@
 from decimal import Decimal
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from replen_actors.base.codes import as_code
+from replen_actors.base.weekdays import format_weekdays, parse_weekdays
 from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import Formula, Section
 from replen_actors.settings.reading import Reading
 
-CalculationType = Literal["average_usage", "manual_estimate", "stock_levels"]
+CalculationType = Literal["average_usage", "manual_estimate", "stock_levels", "forecast"]
 """The ordering methods. Each has a module of the same name in `planning/methods`. Add a new one at the end."""
 CALCULATION_TYPES: tuple[str, ...] = get_args(CalculationType)
 MAX_DAYS = 36_500
 Code = Annotated[str, AfterValidator(as_code)]
 Days = Annotated[int, Field(ge=0, le=MAX_DAYS)]
 Quantity = Annotated[Decimal, Field(ge=0, lt=10**12, decimal_places=5)]
+MIN_SERVICE_LEVEL, MAX_SERVICE_LEVEL = 50, 99.99
+SERVICE_LEVEL_RULE = f"it is from {MIN_SERVICE_LEVEL} to {MAX_SERVICE_LEVEL}, as in 95 for 95%, or 0 for none"
+
+
+def _as_service_level(percent: Decimal) -> Decimal:
+    if percent and not MIN_SERVICE_LEVEL <= float(percent) <= MAX_SERVICE_LEVEL:
+        raise ValueError(SERVICE_LEVEL_RULE)
+    return percent
+
+
+def _as_weekdays(given: object) -> object:
+    text = " ".join(map(str, given)) if isinstance(given, list | tuple) else given
+    return format_weekdays(parse_weekdays(text)) if isinstance(text, str) else text
+
+
+def _as_country(text: str) -> str:
+    from holidays import EntityLoader, country_holidays
+
+    code, _, region = text.strip().upper().partition("-")
+    if code not in EntityLoader.get_country_codes():
+        raise ValueError(f"'{text}' is not a country whose holidays are known. Write its ISO code, such as GB or US-CA")
+    if region and region not in (regions := country_holidays(code).subdivisions):
+        raise ValueError(f"'{region}' is not a region of {code}. It has {', '.join(regions) or 'none'}")
+    return text.strip().upper()
+
+
+ServiceLevel = Annotated[Decimal, Field(decimal_places=5), AfterValidator(_as_service_level)]
+Weekdays = Annotated[str, BeforeValidator(_as_weekdays)]
 
 
 class ProfileLine(Section):
@@ -88,11 +117,16 @@ class Defaults(Section):
     block_purchase: bool = False
     block_transfer: bool = False
     calculation_type: CalculationType = "average_usage"
+    service_level_percent: ServiceLevel | None = None
     manual_daily_sales: Quantity | None = None
     stock_cover_days: Days | None = None
     warehouse_cover_days: Days | None = None
     lead_time_days: Days | None = None
     transfer_lead_time_days: Days | None = None
+    order_weekdays: Weekdays | None = None
+    delivery_weekdays: Weekdays | None = None
+    transfer_order_weekdays: Weekdays | None = None
+    transfer_delivery_weekdays: Weekdays | None = None
     reorder_point: Quantity | None = None
     maximum_inventory: Quantity | None = None
     order_multiple: Quantity | None = None
@@ -105,6 +139,8 @@ class Defaults(Section):
 class CalculationSettings(Section):
     """The part of `replen.toml` that a calculation needs, with or without a folder."""
 
+    country: Annotated[str, AfterValidator(_as_country)] | None = None
+    """Whose public holidays the forecast takes as events."""
     calculation: Calculation = Field(default_factory=Calculation)
     reading: Reading = Field(default_factory=Reading)
     defaults: Defaults = Field(default_factory=Defaults)

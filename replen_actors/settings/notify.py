@@ -8,7 +8,7 @@ from replen_actors.base.channels import scheme_of
 from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import OneOrMore, Section, parsed_by
 
-ResultName = Literal["out_of_stock", "item_quantities", "proposals"]
+ResultName = Literal["out_of_stock", "item_quantities", "proposals", "forecasts"]
 Ending = Literal["finished", "error", "timed_out", "cancelled"]
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "json", "jsonl")
 

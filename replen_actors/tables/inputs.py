@@ -11,11 +11,12 @@ import pyarrow as pa
 from replen_actors.base.arrays import CODE, QUANTITY, SKU, repeated
 from replen_actors.settings.calculation import CALCULATION_TYPES
 
-Kind = Literal["code", "text", "option", "date", "quantity", "integer", "boolean"]
+Kind = Literal["code", "text", "option", "weekdays", "date", "quantity", "integer", "boolean"]
 TYPES: dict[Kind, pa.DataType] = {
     "code": CODE,
     "text": CODE,
     "option": CODE,
+    "weekdays": CODE,
     "date": pa.date32(),
     "quantity": QUANTITY,
     "integer": pa.int64(),
@@ -68,6 +69,11 @@ class InputTable:
         """Whether its rows are open purchase, sales, transfer or assembly lines."""
         return UNIT_COLUMNS[0] in self.columns
 
+    @property
+    def has_general_rows(self) -> bool:
+        """Whether a row may name no item, and then concerns every range of items."""
+        return any(column.name == "item_no" and not column.never_blank for column in self.columns)
+
     @cached_property
     def schema(self) -> pa.Schema:
         """The schema of cleaned rows: the declared columns, and then those that say where a row came from.
@@ -99,6 +105,7 @@ ENTRY_TYPES = _numbered(
 DOCUMENT_TYPES = _numbered("Quote,Order,Invoice,Credit Memo,Blanket Order,Return Order")
 LINE_TYPES = _numbered(",G/L Account,Item,Resource,Fixed Asset,Charge (Item)") | {10: "Allocation Account"}
 COMPONENT_TYPES = _numbered(",Item,Resource")
+PLANNED_TYPES = "substitute,additional,percent"
 
 _ITEM = _required("item_no", "code")
 _SKU = (_ITEM, Column("variant_code", "code"), Column("location_code", "code", required=True))
@@ -186,6 +193,9 @@ PARAMETER_VALUES = (
     Column("calculation_type", "option", options=dict(enumerate(CALCULATION_TYPES)) | {-1: ""}),
     *_optional("integer", "stock_cover_days", "warehouse_cover_days", may_be_negative=False),
     *_optional("integer", "lead_time_days", "transfer_lead_time_days", may_be_negative=False),
+    Column("service_level_percent", "quantity", may_be_negative=False, aliases=("Service Level",)),
+    *_optional("weekdays", "order_weekdays", "delivery_weekdays"),
+    *_optional("weekdays", "transfer_order_weekdays", "transfer_delivery_weekdays"),
     *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", may_be_negative=False),
     *_optional("quantity", "order_multiple", "transfer_multiple", "rounding_precision_percent", may_be_negative=False),
 )
@@ -246,7 +256,7 @@ TABLES = {
                 _NO,
                 Column("description", "text"),
                 *_optional("code", "item_category_code", "vendor_no", "base_unit_of_measure"),
-                Column("unit_cost", "quantity"),
+                *_optional("quantity", "unit_cost", "unit_price"),
                 Column("type", "option", options=_numbered("Inventory,Service,Non-Inventory"), default="Inventory"),
                 *_optional("boolean", "blocked", "purchasing_blocked"),
             ),
@@ -268,7 +278,36 @@ TABLES = {
             order=("location_code",),
             key=("location_code",),
         ),
+        InputTable(
+            "location_groups",
+            (_required("location_group", "code", "Group"), _required("location_code", "code", "Location")),
+            order=("location_code",),
+        ),
         PARAMETERS,
+        InputTable(
+            "promotions",
+            (
+                *_optional("code", "promotion_code", *SCOPE, "location_group"),
+                _required("start_date", "date", "Starting Date", "Start", "From"),
+                _required("end_date", "date", "Ending Date", "End", "To"),
+                Column("discount_percent", "quantity", aliases=("Discount",)),
+                Column("uplift_percent", "quantity", aliases=("Uplift",)),
+            ),
+        ),
+        InputTable(
+            "planned_demand",
+            (
+                *_SKU,
+                _required("date", "date"),
+                Column("type", "option", required=True, never_blank=True, options=_numbered(PLANNED_TYPES)),
+                _required("quantity", "quantity"),
+            ),
+        ),
+        InputTable(
+            "events",
+            (_required("name", "text", "Event"), _required("date", "date"), Column("location_group", "code")),
+            order=("location_group",),
+        ),
     )
 }
 

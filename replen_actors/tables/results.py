@@ -24,6 +24,7 @@ EXPECTED = {
 class ReasonCode(StrEnum):
     """Why a SKU has a row in `proposals`. docs/proposals.md says what each means."""
 
+    SERVICE_LEVEL = "service_level"
     BELOW_COVER = "below_cover"
     BELOW_REORDER_POINT = "below_reorder_point"
     OPEN_ORDERS = "open_orders"
@@ -33,14 +34,21 @@ class ReasonCode(StrEnum):
     OVERDUE_SUPPLY = "overdue_supply"
     MISSING_PARAMETER = "missing_parameter"
     DECIDE_BY_HAND = "decide_by_hand"
+    PHANTOM_STOCK = "phantom_stock"
 
 
-FOR_A_PERSON = (ReasonCode.HELD, ReasonCode.OVERDUE_SUPPLY, ReasonCode.MISSING_PARAMETER, ReasonCode.DECIDE_BY_HAND)
+FOR_A_PERSON = (
+    ReasonCode.HELD,
+    ReasonCode.OVERDUE_SUPPLY,
+    ReasonCode.MISSING_PARAMETER,
+    ReasonCode.DECIDE_BY_HAND,
+    ReasonCode.PHANTOM_STOCK,
+)
 """The reason codes of rows that order nothing, because only a planner can tell what is right."""
 
 
 def _fields(kind: pa.DataType, *names: str) -> list[pa.Field]:
-    return [pa.field(name, kind, nullable=name in ("date_in_stock", "cost")) for name in names]
+    return [pa.field(name, kind, nullable=name in ("date_in_stock", "cost", "safety_stock")) for name in names]
 
 
 RESULTS = {
@@ -63,9 +71,15 @@ RESULTS = {
         + _fields(QUANTITY, "quantity", "need", "cost")
         + _fields(pa.date32(), "due_date")
         + _fields(CODE, "reason", "reason_code")
+        + _fields(QUANTITY, "safety_stock")
+    ),
+    "forecasts": pa.schema(
+        _fields(CODE, *SKU)
+        + _fields(pa.date32(), "work_date")
+        + _fields(QUANTITY, "daily_level", "next_7_days", "next_14_days", "next_28_days", "next_7_days_high")
     ),
 }
-RESULT_ORDER = {"out_of_stock": (*SKU, "date_out_of_stock"), "item_quantities": SKU, "proposals": SKU}
+RESULT_ORDER = dict.fromkeys(RESULTS, SKU) | {"out_of_stock": (*SKU, "date_out_of_stock")}
 
 
 @dataclass(frozen=True)
@@ -79,7 +93,7 @@ class Summary:
     """SKUs left out, by reason."""
     proposals: int = 0
     without_cover: int = 0
-    """SKUs that get no proposal because they have no `stock_cover_days`."""
+    """SKUs that get no proposal because they have neither a cover nor a service level."""
 
 
 def add_up(parts: Iterable[Summary]) -> Summary:

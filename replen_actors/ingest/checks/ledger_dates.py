@@ -100,6 +100,24 @@ def review_trading(parts: Sequence[pa.Table], work_date: date) -> LedgerDates:
     return LedgerDates(int(days[known].max()), dict(zip(names, last_sale[silent].tolist(), strict=True)), latest_day)
 
 
+def unposted_days(rows: pa.Table, work_day: int) -> int:
+    """How many days up to the work date have sales that are still to be posted. `rows` are the trading days.
+
+    Where something sells on most days, that is every day since the last sale. Elsewhere quiet days are ordinary, and
+    only the work date is in doubt. A day with a small part of its weekday's usual sales has only begun.
+    """
+    age, sales = work_day - numbers(rows["day"]), numbers(rows["sales"])
+    if not (has_sold := (age >= 0) & (sales > 0)).any():
+        return 0
+    silent = int(age[has_sold].min())
+    recent = has_sold & (age < silent + 2 * BUSY_DAYS)
+    by_age = np.bincount(age[recent] - silent, sales[recent])
+    if np.count_nonzero(by_age) < max(0.7 * len(by_age), 5):
+        return min(silent, 1)
+    usual = np.median(by_age[7::7]) if len(by_age) > 7 else 0
+    return silent + bool(usual >= 20 and by_age[0] < 0.3 * usual)
+
+
 def refuse_stale(trading: LedgerDates, work_date: date, max_age_days: int, option: str) -> None:
     """Refuse a ledger that ends too long before the work date, as it would look like a chain that stopped selling."""
     if trading.last_posting_day is None:

@@ -1,1 +1,1 @@
-"""How fast each SKU sells."""
+"""What each SKU is expected to sell. `forecast.py` says how the forecast's modules fit together."""

@@ -32,6 +32,9 @@ class Method:
     """Whether it orders up to a maximum once stock falls to a reorder point, and so needs no cover."""
     relies_on_history: bool = False
     """Whether a short history, or none in stock, makes its orders doubtful enough to tell the planner."""
+    follows_forecast: bool = False
+    """Whether its demand is the forecast's, day by day, and not `daily_sales`. Only then can it have a service
+    level."""
 
 
 @cache

@@ -8,10 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from replen_actors.base.keys import spans_of
 from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.network.sharing import Claimants, share_out
-from replen_actors.planning.policy import projection
-from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy, Steps, StoreClaims, StoreOrders
+from replen_actors.planning.policy import projection, safety
+from replen_actors.planning.policy.projection import (
+    Deliveries,
+    Demand,
+    Lines,
+    Policy,
+    Safety,
+    Steps,
+    StoreClaims,
+    StoreOrders,
+)
+from replen_actors.planning.policy.safety import SafetySteps, Variation
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class Orders:
     claims: StoreClaims
     warehouse_demand: Demand
     """A warehouse's own sales and its stores' orders together."""
+    safety: SafetySteps
 
     @property
     def has_store_demand(self) -> np.ndarray:
@@ -43,14 +55,31 @@ class Orders:
         return marks
 
 
-def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Deliveries, policy: Policy) -> Orders:
-    """A warehouse comes with all its stores. Demand and deliveries reach as far as `days_needed` says."""
+def plan_orders(
+    stock: np.ndarray,
+    lines: Lines,
+    demand: Demand,
+    deliveries: Deliveries,
+    policy: Policy,
+    variation: Variation | None = None,
+) -> Orders:
+    """A warehouse comes with all its stores. Demand reaches as far as `last_days` says.
+
+    `variation` is needed if any SKU has a service level.
+    """
     count = len(stock)
     steps = Steps(*np.zeros((len(Steps._fields), count), np.int64))
     claims = StoreClaims(*np.zeros((len(StoreClaims._fields), count), np.int64))
-    # For a warehouse, this first pass only finds the days.
+    margins = SafetySteps(*np.zeros((len(SafetySteps._fields), count), np.int64))
+    # For a warehouse, and for a SKU with a service level, this first pass only finds the days and the projected stock.
     skus = np.flatnonzero(policy.can_order | policy.is_warehouse)
-    projection.find_needs(stock, lines, demand, deliveries, policy, claims, skus, steps)
+    projection.find_needs(stock, lines, demand, deliveries, policy, claims, margins.stock, skus, steps)
+    has_service_level = policy.can_order & (policy.service_level > 0)
+    if variation and len(shelves := np.flatnonzero(has_service_level & ~policy.is_warehouse)):
+        found = safety.for_shelves(stock, lines, demand, variation, steps, policy.service_level, shelves)
+        for kept, values in zip(margins, found, strict=True):
+            kept[shelves] = values
+        projection.find_needs(stock, lines, demand, deliveries, policy, claims, margins.stock, shelves, steps)
 
     stores = np.flatnonzero(policy.can_order & (policy.warehouse >= 0))
     supplier = policy.warehouse[stores]
@@ -66,7 +95,9 @@ def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Del
 
     buying = policy.is_warehouse & policy.can_order
     warehouses, ahead = np.flatnonzero(buying), _room_for_store_orders(steps, policy, buying)
-    projection.look_ahead(lines, demand, deliveries, policy, steps, given, stores[buying[supplier]], ahead)
+    supplied = stores[buying[supplier]]
+    by_night = _safety_by_night(demand, deliveries, policy, variation, steps, supplied[has_service_level[supplied]])
+    projection.look_ahead(lines, demand, deliveries, policy, by_night, steps, given, supplied, ahead)
     first_orders = ahead.by_night[(ahead.start + ahead.first_served)[warehouses]]
     claims.unfilled[warehouses] = ahead.by_night[ahead.start[warehouses]]
     claims.most_waiting[warehouses] = np.maximum(per_warehouse(ahead.unserved_need)[warehouses] - first_orders, 0)
@@ -81,17 +112,32 @@ def plan_orders(stock: np.ndarray, lines: Lines, demand: Demand, deliveries: Del
             np.copyto(claim, per_warehouse(coming), where=policy.shares_cover)
 
     warehouse_demand = _with_store_orders(demand, ahead, steps, policy, warehouses)
-    projection.find_needs(stock - sent, lines, warehouse_demand, deliveries, policy, claims, warehouses, steps)
+    if variation and len(buyers := warehouses[has_service_level[warehouses]]):
+        found = _warehouse_safety(demand, policy, variation, steps, given, buyers)
+        planned = safety.demand_until(warehouse_demand, buyers, steps.next_delivery_day[buyers])
+        for kept, values in zip(margins, found, strict=True):
+            kept[buyers] = values[buyers]
+        # Slow stores are each unlikely to order, so together they order more than looking ahead for each one shows.
+        margins.stock[buyers] += np.maximum(margins.mean[buyers] - planned, 0)
+    projection.find_needs(
+        stock - sent, lines, warehouse_demand, deliveries, policy, claims, margins.stock, warehouses, steps
+    )
 
     need = steps.rounded * policy.can_order
     quantity = np.where(policy.warehouse >= 0, given, need)
-    return Orders(steps, need, quantity, promised, can_give, asked, sent, ahead, lacking, claims, warehouse_demand)
+    return Orders(
+        steps, need, quantity, promised, can_give, asked, sent, ahead, lacking, claims, warehouse_demand, margins
+    )
 
 
-def days_needed(policy: Policy) -> np.ndarray:
-    """By SKU, how many days ahead its demand can matter, leaving aside days without deliveries."""
-    own = policy.lead_days + policy.cover_days + 2
-    return own + np.append(own, 0)[policy.warehouse]
+def last_days(policy: Policy, deliveries: Deliveries) -> np.ndarray:
+    """By SKU, the last day whose demand can matter. For a store, that is from the last night its warehouse looks at."""
+    count = len(policy.warehouse)
+    timing, skus = np.zeros((2, count), np.int64), np.arange(count)
+    projection.time_orders(policy, deliveries, skus, skus * 0, timing)
+    if (policy.warehouse >= 0).any():
+        projection.time_orders(policy, deliveries, skus, np.append(timing[1], 0)[policy.warehouse], timing)
+    return timing[1] + safety.AFTERWARDS_DAYS * (policy.service_level > 0)
 
 
 def split_at_horizon(lines: Lines, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
@@ -122,6 +168,45 @@ def _given(lines: Lines, steps: Steps, policy: Policy, short: np.ndarray, can_gi
     short = short[np.argsort(policy.warehouse[short], kind="stable")]
     share_out(claimants_of(lines, steps, policy), short, policy.warehouse, can_give, given)
     return given
+
+
+def _safety_by_night(
+    demand: Demand,
+    deliveries: Deliveries,
+    policy: Policy,
+    variation: Variation | None,
+    steps: Steps,
+    stores: np.ndarray,
+) -> Safety:
+    """For each night up to their warehouse's horizon. After tonight a store orders once a whole sale is likely."""
+    start, nights = np.zeros(len(policy.warehouse), np.int64), steps.horizon[policy.warehouse[stores]] + 1
+    if not variation or not len(stores):
+        return Safety(start, start)
+    start[stores] = np.cumsum(nights) - nights
+    place, night = spans_of(nights)
+    sku, timing = stores[place], np.zeros((2, len(night)), np.int64)
+    projection.time_orders(policy, deliveries, sku, night, timing)
+    usual = safety.on_later_nights(demand, variation, policy.service_level, sku, night, timing[0])
+    change = usual - usual[start[sku]] - variation.unit[sku] / 2 * (night > 0)
+    return Safety(start, steps.safety[sku] + change.astype(np.int64))
+
+
+def _warehouse_safety(
+    demand: Demand, policy: Policy, variation: Variation, steps: Steps, given: np.ndarray, warehouses: np.ndarray
+) -> SafetySteps:
+    """Only the stores that have a service level add to it, as nothing is known of how the others' sales vary."""
+    stores = np.flatnonzero(policy.can_order & (policy.service_level > 0) & np.isin(policy.warehouse, warehouses))
+    headroom = steps.position + given - np.maximum(steps.urgent, steps.demand)
+    return safety.for_warehouses(
+        demand,
+        variation,
+        policy.service_level,
+        steps.next_delivery_day,
+        np.concatenate([stores, warehouses]),
+        np.concatenate([policy.warehouse[stores], warehouses]),
+        np.concatenate([policy.multiple[stores], np.ones(len(warehouses))]),
+        np.concatenate([headroom[stores], np.zeros(len(warehouses))]),
+    )
 
 
 def _shipping_lag(delivery_day: np.ndarray) -> np.ndarray:

@@ -6,21 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import numbers, whole
-from replen_actors.planning.calendars import open_days
+from replen_actors.planning.demand.curves import curves_of
+from replen_actors.planning.demand.forecast import Forecast
+from replen_actors.planning.demand.table import SPANS
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import refuse_too_large, sums
 from replen_actors.planning.inventory.open_lines import OpenLines
 from replen_actors.planning.inventory.stock_figures import StockFigures
-from replen_actors.planning.policy.ordering import days_needed
+from replen_actors.planning.policy.ordering import last_days
 from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy
+from replen_actors.planning.policy.safety import AFTERWARDS_DAYS, Variation
+from replen_actors.planning.policy.schedule import days_ahead
+from replen_actors.planning.policy.terms import Terms
 from replen_actors.planning.rules import Rules
 from replen_actors.tables.results import EXPECTED
 
 FIRST_DAY = 1
 """The day after the work date, on which late and undated lines are expected."""
-_DELIVERIES_IN_A_ROW = 4
-"""A look ahead can wait for an open day this often: twice at the warehouse, and then twice at its store."""
+_SAFETY_AT_MOST = 3
+"""Times the demand up to the last day that matters, which is weeks after the order's own."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,11 @@ class Outlook:
     lines: Lines
     demand: Demand
     deliveries: Deliveries
+    variation: Variation | None
+    forecast: Demand
+    """Like `demand`, but also for the SKUs that cannot order."""
+    open_days: Demand
+    """A demand of 1 on each open day."""
     overdue: np.ndarray
     """The net quantity of the lines that are too late to count."""
     late: np.ndarray
@@ -48,32 +57,34 @@ class Moves:
     quantity: np.ndarray
 
 
-def outlook_of(figures: StockFigures, daily_sales: np.ndarray, policy: Policy) -> Outlook:
-    skus, rules = figures.chosen.skus, figures.rules
+def outlook_of(figures: StockFigures, daily_sales: np.ndarray, terms: Terms, forecast: Forecast | None) -> Outlook:
+    skus, rules, policy = figures.chosen.skus, figures.rules, terms.policy
     overdue, late = np.zeros((2, len(skus)), np.int64)
     later = _posted_later(figures.entries, figures.skus, daily_sales, rules)
     moves = [later, *_counted(figures.lines, rules, overdue, late)]
     sku, day, quantity = map(np.concatenate, zip(*(vars(each).values() for each in moves), strict=True))
-    order = np.argsort((sku << 32) + day)
-    first = np.concatenate([[0], np.cumsum(np.bincount(sku, minlength=len(skus)))])
-    lines = Lines(first, day[order], quantity[order])
+    lines = lines_of(Moves(sku, day, quantity), len(skus))
 
-    stock, rate, days = (
-        np.maximum(figures.figures["inventory"], 0),
-        (daily_sales * policy.can_order).astype(float),
-        days_needed(policy),
-    )
-    sizes = rate * days + np.bincount(sku, np.abs(quantity), len(skus))
-    _refuse_what_could_wrap(skus, sizes + policy.reorder_point + policy.maximum + policy.multiple, policy)
-
-    calendar, is_open = _open_days(
-        figures.tables["closed_days"], skus["location_code"], rules.work_day, int(days.max())
-    )
-    start, width = calendar * is_open.shape[1], is_open.shape[1]
-    next_open = np.minimum.accumulate(np.where(is_open, np.arange(width), width)[:, ::-1], axis=1)[:, ::-1]
+    calendar, is_open, deliveries = days_ahead(figures, policy, max(AFTERWARDS_DAYS, *SPANS) + 1)
     selling_days = np.cumsum(is_open, axis=1, dtype=float) - is_open[:, :1]
-    demand, deliveries = Demand(rate, start, selling_days.ravel()), Deliveries(start, next_open.ravel())
-    return Outlook(stock, lines, demand, deliveries, overdue, late, sums(later.sku, later.quantity, len(skus)))
+    open_days = Demand(np.ones(len(skus)), calendar * is_open.shape[1], selling_days.ravel())
+    last_day = np.maximum(last_days(policy, deliveries), max(SPANS) * terms.follows_forecast)
+    steady = open_days._replace(rate=daily_sales.astype(float))
+    expected, variation = curves_of(figures, steady, last_day, forecast, terms.follows_forecast)
+    demand = expected._replace(rate=expected.rate * policy.can_order)
+
+    sizes = expected.rate * expected.curve[expected.start + last_day] * (1 + _SAFETY_AT_MOST * terms.follows_forecast)
+    sizes = sizes * (policy.can_order | terms.follows_forecast) + np.bincount(sku, np.abs(quantity), len(skus))
+    _refuse_what_could_wrap(skus, sizes + policy.reorder_point + policy.maximum + policy.multiple, policy)
+    stock, posted_later = np.maximum(figures.figures["inventory"], 0), sums(later.sku, later.quantity, len(skus))
+    return Outlook(stock, lines, demand, deliveries, variation, expected, open_days, overdue, late, posted_later)
+
+
+def lines_of(moves: Moves, count: int) -> Lines:
+    """For `count` SKUs."""
+    order = np.argsort((moves.sku << 32) + moves.day)
+    first = np.concatenate([[0], np.cumsum(np.bincount(moves.sku, minlength=count))])
+    return Lines(first, moves.day[order], moves.quantity[order])
 
 
 def _counted(open_lines: Sequence[OpenLines], rules: Rules, overdue: np.ndarray, late: np.ndarray) -> Iterator[Moves]:
@@ -128,19 +139,3 @@ def _refuse_what_could_wrap(skus: pa.Table, sizes: np.ndarray, policy: Policy) -
     stores = np.flatnonzero(policy.warehouse >= 0)
     refuse_too_large(skus, sizes)
     refuse_too_large(skus, sizes + np.bincount(policy.warehouse[stores], sizes[stores], len(sizes)))
-
-
-def _open_days(
-    closed_days: pa.Table, locations: pa.ChunkedArray, work_day: int, days: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each SKU's calendar, and for each calendar and day from the work date whether it is open.
-
-    Locations that are open on the same days share a calendar.
-    """
-    codes, closed = whole(locations), np.unique(numbers(closed_days["date"]))
-    count = days + _DELIVERIES_IN_A_ROW * (np.count_nonzero(closed >= work_day) + 1)
-    is_open = open_days(closed_days, codes.dictionary, work_day, int(count))
-    firsts: dict[bytes, int] = {}
-    alike = [firsts.setdefault(row.tobytes(), place) for place, row in enumerate(is_open)]
-    distinct, calendar = np.unique(alike, return_inverse=True)
-    return calendar[numbers(codes)], is_open[distinct]

@@ -23,7 +23,7 @@ class Demand(NamedTuple):
     start: np.ndarray
     """By SKU, where its curve begins. SKUs may share one."""
     curve: np.ndarray
-    """Running sums of each day's factor, from 0 on the work date."""
+    """Running sums of each day's factor. The one on the work date stands for the sales that are not yet posted."""
 
 
 class Lines(NamedTuple):
@@ -64,6 +64,19 @@ class Policy(NamedTuple):
     shares_cover: np.ndarray
     """Marks a warehouse whose cover is the days that it and its stores hold together."""
     can_ship: np.ndarray
+    service_level: np.ndarray
+    """A percentage in units of 0.00001, or 0 for none."""
+    quiet_nights: np.ndarray
+    """A bit for each of the next seven nights on which it does not order. The work date's is the lowest."""
+    days_without_delivery: np.ndarray
+    """A bit for each weekday. `Deliveries` is made from this."""
+
+
+class Safety(NamedTuple):
+    """What a SKU with a service level holds beyond its demand until the next delivery: `by_night[start + night]`."""
+
+    start: np.ndarray
+    by_night: np.ndarray
 
 
 class StoreClaims(NamedTuple):
@@ -92,8 +105,12 @@ class Steps(NamedTuple):
     """`projected`, with the lines that are due after the delivery day."""
     demand: np.ndarray
     """From the delivery day to the horizon."""
+    safety: np.ndarray
     urgent: np.ndarray
-    """What a warehouse must hand out before its next delivery, with the stores' orders that are waiting."""
+    """What it must have until its next delivery: its demand and safety stock, and a warehouse's waiting orders too.
+
+    It is 0 for a shelf that has no service level.
+    """
     wanted: np.ndarray
     capped: np.ndarray
     to_multiple: np.ndarray
@@ -125,21 +142,36 @@ def _demand_until(demand: Demand, sku: int, day: int) -> int:
 
 
 @internal
+def _orders_on(policy: Policy, sku: int, night: int) -> bool:
+    return not policy.quiet_nights[sku] or not policy.quiet_nights[sku] >> night % 7 & 1
+
+
+@internal
 def _timing(policy: Policy, deliveries: Deliveries, sku: int, night: int) -> tuple[int, int, int, int]:
     """For an order on that night: its delivery day, the next delivery day, its horizon and the last day for lines."""
     delivery = deliveries.next_day[np.uint64(deliveries.start[sku] + night + policy.lead_days[sku])]
-    following = deliveries.next_day[np.uint64(deliveries.start[sku] + delivery + 1)]
+    later_night = delivery + 1 - policy.lead_days[sku]
+    while not _orders_on(policy, sku, later_night):
+        later_night += 1
+    following = deliveries.next_day[np.uint64(deliveries.start[sku] + later_night + policy.lead_days[sku])]
     horizon = max(delivery + policy.cover_days[sku], following)
     return delivery, following, horizon, max(horizon, delivery + policy.line_days[sku])
+
+
+@bare
+def time_orders(policy: Policy, deliveries: Deliveries, skus: np.ndarray, nights: np.ndarray, out: np.ndarray) -> None:
+    """For an order of each SKU on its night, the next delivery day and the horizon."""
+    for place, sku in enumerate(skus):
+        _, out[0, place], out[1, place], _ = _timing(policy, deliveries, sku, nights[place])
 
 
 @bare
 def advance(demand: Demand, lines: Lines, sku: int, stock: int, after: int, until: int) -> tuple[int, int]:
     """From the stock on the evening of day `after` to that of day `until`, and the sales lost on the way.
 
-    Day -1 stands for the stock as it is now, before the lines that are due on the work date.
+    Day -1 stands for the stock as it is now, before the sales that are not yet posted and the work date's lines.
     """
-    asked_so_far, lost = _demand_until(demand, sku, max(after, 0)), 0
+    asked_so_far, lost = _demand_until(demand, sku, after) if after >= 0 else 0, 0
     line, end = lines.first[sku], lines.first[sku + 1]
     while line < end and lines.day[line] <= after:
         line += 1
@@ -183,7 +215,8 @@ def _size(
         least, wanted = point, (max(maximum, point) - position) * is_low
     else:
         least = max(point, urgent)
-        wanted = max(demand, least) - position
+        is_by_service_alone = policy.service_level[sku] and not policy.cover_days[sku] and not policy.shares_cover[sku]
+        wanted = (least if is_by_service_alone else max(demand, least)) - position
     if wanted <= residue:
         return wanted, max(wanted, 0), 0, 0, 0, 0
     room = max(maximum - position, 0) if maximum else _NO_LIMIT
@@ -205,6 +238,7 @@ def find_needs(
     deliveries: Deliveries,
     policy: Policy,
     claims: StoreClaims,
+    safety: np.ndarray,
     skus: np.ndarray,
     out: Steps,
 ) -> None:
@@ -214,20 +248,23 @@ def find_needs(
         projected, lost = advance(demand, lines, sku, stock[sku], -1, delivery)
         change, is_supplied, _ = _lines_ahead(lines, sku, delivery, last_day)
         by_delivery = _demand_until(demand, sku, delivery)
-        covered, urgent = _demand_until(demand, sku, horizon) - by_delivery, 0
+        covered = _demand_until(demand, sku, horizon) - by_delivery
+        urgent = _demand_until(demand, sku, following) - by_delivery + safety[sku]
         if policy.is_warehouse[sku]:
             covered += claims.shared_cover[sku]
-            waiting = min(claims.unfilled[sku] + lost, claims.most_waiting[sku])
-            urgent = waiting + _demand_until(demand, sku, following) - by_delivery
+            urgent += min(claims.unfilled[sku] + lost, claims.most_waiting[sku])
+        elif not policy.service_level[sku]:
+            urgent = 0
         out.delivery_day[sku], out.next_delivery_day[sku] = delivery, following
         out.horizon[sku], out.last_line_day[sku] = horizon, last_day
         out.projected[sku], out.lost[sku], out.position[sku] = projected, lost, projected + change
-        out.demand[sku], out.urgent[sku] = covered, urgent
+        out.demand[sku], out.safety[sku], out.urgent[sku] = covered, safety[sku], urgent
         sized = _size(
             policy, sku, projected + change, covered, urgent, _residue(policy, demand, sku, horizon), is_supplied
         )
         out.wanted[sku], out.capped[sku], out.to_multiple[sku] = sized[0], sized[1], sized[2]
-        out.to_reorder_point[sku], out.to_maximum[sku], out.rounded[sku] = sized[3], sized[4], sized[5]
+        out.to_reorder_point[sku], out.to_maximum[sku] = sized[3], sized[4]
+        out.rounded[sku] = sized[5] * _orders_on(policy, sku, 0)
 
 
 @bare
@@ -245,6 +282,7 @@ def _order_on(
     demand: Demand,
     deliveries: Deliveries,
     policy: Policy,
+    safety: Safety,
     sku: int,
     night: int,
     stock: int,
@@ -256,12 +294,15 @@ def _order_on(
     `ordered_for` is the delivery day of its last order. Returns the order, its delivery day, the stock and the position
     on that day without the order, and the day of the first line that does not count yet.
     """
-    delivery, _, horizon, last_day = _timing(policy, deliveries, sku, night)
+    delivery, following, horizon, last_day = _timing(policy, deliveries, sku, night)
     stock, _ = advance(demand, lines, sku, stock, day, delivery)
     change, is_supplied, next_line = _lines_ahead(lines, sku, delivery, last_day)
     covered = _demand_until(demand, sku, horizon) - _demand_until(demand, sku, delivery)
-    residue = _residue(policy, demand, sku, horizon)
-    order = _size(policy, sku, stock + change, covered, 0, residue, is_supplied or ordered_for == delivery)[5]
+    residue, urgent = _residue(policy, demand, sku, horizon), 0
+    if policy.service_level[sku]:
+        urgent = _demand_until(demand, sku, following) - _demand_until(demand, sku, delivery)
+        urgent += safety.by_night[safety.start[sku] + night]
+    order = _size(policy, sku, stock + change, covered, urgent, residue, is_supplied or ordered_for == delivery)[5]
     return order, delivery, stock, stock + change, next_line
 
 
@@ -280,6 +321,8 @@ def _last_quiet_night(
 
     `lasts_until` is the demand, counted from the work date, that its stock and lines can meet.
     """
+    if policy.service_level[sku]:  # its safety stock changes from night to night
+        return night
     low_from = lasts_until - policy.reorder_point[sku]
     for stride in (16, 4, 1):
         while night + stride <= last_night:
@@ -301,6 +344,7 @@ def look_ahead(
     demand: Demand,
     deliveries: Deliveries,
     policy: Policy,
+    safety: Safety,
     tonight: Steps,
     given: np.ndarray,
     stores: np.ndarray,
@@ -313,13 +357,14 @@ def look_ahead(
         day, stock = tonight.delivery_day[sku], tonight.projected[sku] + given[sku]
         ordered_for = day if given[sku] else -1
         out.unserved_need[sku] = _order_on(
-            lines, demand, deliveries, policy, sku, first_served, stock, day, ordered_for
+            lines, demand, deliveries, policy, safety, sku, first_served, stock, day, ordered_for
         )[0]
         night = 0
         while night <= last_night:
             order, day, stock, position, next_line = _order_on(
-                lines, demand, deliveries, policy, sku, night, stock, day, ordered_for
+                lines, demand, deliveries, policy, safety, sku, night, stock, day, ordered_for
             )
+            order *= _orders_on(policy, sku, night)
             if order:
                 stock, ordered_for = stock + order, day
                 out.by_night[out.start[warehouse] + night] += order

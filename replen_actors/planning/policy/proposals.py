@@ -31,6 +31,7 @@ def proposals(
         from_numbers(orders.steps.delivery_day[rows] + rules.work_day, pa.date32()),
         reason,
         reason_code,
+        from_numbers(np.maximum(orders.steps.safety[rows], 0), QUANTITY),
     ]
     return pa.table(columns, schema=RESULTS["proposals"])
 

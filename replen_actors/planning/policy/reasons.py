@@ -32,8 +32,8 @@ def left_out_as_far(outlook: Outlook, orders: Orders) -> np.ndarray:
 
 
 def _sold_out(stock: StockFigures, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Those that once sold, but are out of stock with no sales in their profile; and those out for all of it."""
-    marks = among & (stock.figures["inventory"] <= 0) & (stock.figures["daily_sales"] == 0)
+    """Those that once sold, but are out of stock; and those out for all of their sales profile."""
+    marks = among & (stock.figures["inventory"] <= 0)
     marks[marks] = ledger_walk.have_sold(stock.entries, stock.skus, np.flatnonzero(marks), stock.rules.work_day)
     first, last = stock.calendar.lines[:, 0], stock.calendar.lines[:, 1]
     days = np.add.reduceat(np.maximum(last - first + 1, 0), stock.calendar.first_line[:-1])
@@ -41,7 +41,7 @@ def _sold_out(stock: StockFigures, among: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def reasons(
-    stock: StockFigures, terms: Terms, outlook: Outlook, held: Held
+    stock: StockFigures, terms: Terms, outlook: Outlook, held: Held, daily_sales: np.ndarray, is_phantom: np.ndarray
 ) -> tuple[np.ndarray, pa.DictionaryArray, pa.DictionaryArray]:
     """The SKUs that get a row, and for each its `reason` and its `reason_code`."""
     orders, steps, policy = held.orders, held.orders.steps, terms.policy
@@ -49,10 +49,13 @@ def reasons(
     methods = [(method, terms.method == place) for place, method in enumerate(all_methods())]
     by_history = np.any([own for method, own in methods if method.relies_on_history], axis=0) & ~policy.is_warehouse
     relies_on_late = would_need(terms, orders, outlook.late)
-    by_hand, was_never_in_stock = _sold_out(stock, is_empty & by_history)
+    by_hand, was_never_in_stock = _sold_out(stock, is_empty & by_history & (daily_sales == 0))
     history_days = stock.rules.work_day + 1 - stock.walked.by_sku[ledger_walk.OPENED]
     is_short = (orders.quantity < orders.need) & (held.why == NOT_HELD)
     is_under_point = policy.reorder_point > np.maximum(steps.demand, steps.urgent)
+    is_for_service = (
+        (policy.service_level > 0) & (steps.urgent > 0) & ((steps.urgent >= steps.demand) | (policy.cover_days == 0))
+    )
 
     # The first cause that applies is the row's.
     causes = (
@@ -60,15 +63,24 @@ def reasons(
         (~has_need & terms.lacks_value & is_empty, ReasonCode.MISSING_PARAMETER, "no need shows"),
         (~has_need & relies_on_late, ReasonCode.OVERDUE_SUPPLY, "no need shows"),
         (~has_need & by_hand, ReasonCode.DECIDE_BY_HAND, "no need shows"),
+        (~has_need & is_phantom, ReasonCode.PHANTOM_STOCK, "no need shows"),
         *((has_need & own, ReasonCode.BELOW_REORDER_POINT, each.reason) for each, own in methods if each.by_levels),
         (has_need & is_under_point, ReasonCode.BELOW_REORDER_POINT, "stock is under the reorder point"),
         (has_need & orders.has_store_demand, ReasonCode.STORES_DEMAND, "stock will not cover its stores"),
+        (has_need & is_for_service, ReasonCode.SERVICE_LEVEL, "stock will not keep the service level"),
         (has_need & (steps.demand == 0), ReasonCode.OPEN_ORDERS, "stock will not cover its open orders"),
         *((has_need & own, ReasonCode.BELOW_COVER, each.reason) for each, own in methods if not each.by_levels),
     )
     notes = {
-        "out of stock for the whole sales profile, so decide by hand": by_hand & was_never_in_stock,
-        "out of stock, with no sales in its sales profile, so decide by hand": by_hand & ~was_never_in_stock,
+        "out of stock for the whole sales profile, so decide by hand": by_hand
+        & was_never_in_stock
+        & ~terms.follows_forecast,
+        "out of stock, with no sales in its sales profile, so decide by hand": by_hand
+        & ~was_never_in_stock
+        & ~terms.follows_forecast,
+        "out of stock for half a year, or with no sales for a year, so decide by hand": by_hand
+        & terms.follows_forecast,
+        "it has not sold for too long to be chance, so count its stock": is_phantom,
         **{
             f"{name} needs {' or '.join(method.needs_one_of)}, which is not set": terms.lacks_value & own
             for name, (method, own) in zip(CALCULATION_TYPES, methods, strict=True)

@@ -6,16 +6,22 @@ import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.arrays import SCALE, SKU, flags, numbers, product
+from replen_actors.base.weekdays import EVERY_DAY
 from replen_actors.errors import InputError
 from replen_actors.planning.assortment import SKIPS, Assortment
+from replen_actors.planning.demand.periods import MAX_AHEAD_DAYS
 from replen_actors.planning.methods import all_methods
 from replen_actors.planning.policy.projection import Policy
+from replen_actors.planning.policy.schedule import quiet_nights
 from replen_actors.settings.calculation import CALCULATION_TYPES
 
 OPEN_ENDED_DAYS = 28
 """How long after its delivery day a SKU counts open lines if it has no cover, or no lead time set."""
 COVER_BEHIND_LEVELS = 7
 """The cover of a warehouse that has none, and whose stores go by levels. Their orders can come days early."""
+GRACE_DAYS = 3
+"""How long after its delivery day a SKU with a service level counts open lines, so that a delay is not ordered
+again."""
 _SHUT = [SKIPS.index(reason) for reason in ("in-transit location", "inactive location")]
 _UNSET = -1
 
@@ -27,6 +33,7 @@ class Terms:
     policy: Policy
     method: np.ndarray
     """A place in `CALCULATION_TYPES`."""
+    follows_forecast: np.ndarray
     is_transfer: np.ndarray
     is_blocked: np.ndarray
     """By `block_transfer` or `block_purchase`, whichever is its kind."""
@@ -37,7 +44,7 @@ class Terms:
     """None of the parameters that its method needs is set."""
 
 
-def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
+def terms_of(chosen: Assortment, items: pa.Table, work_day: int) -> Terms:
     values, is_warehouse, is_transfer = chosen.values, chosen.is_warehouse, chosen.warehouse_key >= 0
     if len(chained := np.flatnonzero(is_warehouse & is_transfer)):
         raise _chained(chosen, chained[0])
@@ -49,19 +56,26 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
     cover, shares_cover = _covers(chosen, by_levels)
     usual_cover = np.zeros(len(cover) + 1, np.int64)  # the last place is for those that have no warehouse
     usual_cover[chosen.warehouse[by_levels]] = COVER_BEHIND_LEVELS
-    lacks_cover = (cover < 0) & ~by_levels & ~is_warehouse
+    follows_forecast = np.array([each.follows_forecast for each in all_methods()])[method]
+    service_level = _service_levels(chosen, follows_forecast)
+    lacks_cover = (cover < 0) & (service_level == 0) & ~by_levels & ~is_warehouse
     is_blocked = np.where(is_transfer, values.flag("block_transfer"), values.flag("block_purchase"))
     is_purchasing_blocked = np.append(flags(items["purchasing_blocked"]), False)[chosen.item_row] & ~is_transfer
     has_location = numbers(chosen.skus["location_code"]) > 0
     lead_days = by_kind("transfer_lead_time_days", "lead_time_days", _UNSET)
     multiple = by_kind("transfer_multiple", "order_multiple", 0)
     multiple[multiple == 0] = SCALE
+    order_days, delivery_days = (
+        np.where(is_transfer, values.weekdays(f"transfer_{name}"), values.weekdays(name))
+        for name in ("order_weekdays", "delivery_weekdays")
+    )
+    is_open_ended = ((cover < 0) & (service_level == 0)) | (lead_days < 0)
     policy = Policy(
         can_order=(chosen.skip < 0) & has_location & ~is_blocked & ~is_purchasing_blocked & ~lacks_cover,
         by_levels=by_levels,
         lead_days=np.maximum(lead_days, 0),
         cover_days=np.where(cover >= 0, cover, usual_cover[:-1] * ~by_levels),
-        line_days=OPEN_ENDED_DAYS * ((cover < 0) | (lead_days < 0)),
+        line_days=np.where(is_open_ended, OPEN_ENDED_DAYS, GRACE_DAYS * (service_level > 0)),
         reorder_point=chosen.shelf_value("reorder_point"),
         maximum=chosen.shelf_value("maximum_inventory"),
         multiple=multiple,
@@ -70,8 +84,19 @@ def terms_of(chosen: Assortment, items: pa.Table) -> Terms:
         is_warehouse=is_warehouse,
         shares_cover=shares_cover,
         can_ship=~np.isin(chosen.skip, _SHUT),
+        service_level=service_level,
+        quiet_nights=quiet_nights(order_days, delivery_days, np.maximum(lead_days, 0), work_day),
+        days_without_delivery=EVERY_DAY - delivery_days,
     )
-    return Terms(policy, method, is_transfer, is_blocked, is_purchasing_blocked, lacks_cover, lacks_value)
+    if len(far := np.flatnonzero(follows_forecast & (policy.lead_days + policy.cover_days > MAX_AHEAD_DAYS))):
+        item, _, location = (chosen.skus[name][far[0]].as_py() for name in SKU)
+        raise InputError(
+            f"For item '{item}' at {location}, lead time and cover come to more than the {MAX_AHEAD_DAYS} days that a "
+            "forecast reaches. Shorten them, or set its calculation_type to average_usage."
+        )
+    return Terms(
+        policy, method, follows_forecast, is_transfer, is_blocked, is_purchasing_blocked, lacks_cover, lacks_value
+    )
 
 
 def _methods(chosen: Assortment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -91,6 +116,14 @@ def _methods(chosen: Assortment) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     by_levels = goes_by_levels[method]
     falls_back = is_warehouse & lacks_value & ~by_levels
     return method * ~falls_back, by_levels, lacks_value & ~falls_back
+
+
+def _service_levels(chosen: Assortment, follows_forecast: np.ndarray) -> np.ndarray:
+    """A warehouse that has none takes the highest of its stores'."""
+    own = chosen.values.number("service_level_percent", _UNSET)
+    stores, inherited = np.flatnonzero((chosen.warehouse >= 0) & follows_forecast), np.zeros(len(own), np.int64)
+    np.maximum.at(inherited, chosen.warehouse[stores], own[stores])
+    return np.where(own >= 0, own, inherited) * follows_forecast
 
 
 def _covers(chosen: Assortment, by_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

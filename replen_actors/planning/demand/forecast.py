@@ -1,0 +1,127 @@
+"""The forecast of a range of items: a day's expected demand is level x weekday x season x event x promotion.
+
+`history` reads the ledger, and `sales` adds it up. From those totals `factors` learns the factors: in `pooling` for the
+chain and its categories, and here for each item. `levels` then finds each SKU's level and spread, from `sums` of its
+own last year with the factors taken out.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from replen_actors.base.arrays import SCALE
+from replen_actors.base.weekdays import weekday_of
+from replen_actors.planning.demand import pooling, sums
+from replen_actors.planning.demand.events import NO_EVENT
+from replen_actors.planning.demand.factors import Factors, Totals, learn, refine_weekdays
+from replen_actors.planning.demand.levels import Levels, levels_of
+from replen_actors.planning.demand.periods import LEVEL_DAYS, WEEKS_IN_YEAR, week_numbers
+from replen_actors.planning.demand.sales import Sales
+from replen_actors.planning.inventory import ledger_walk
+
+DORMANT_DAYS = 182
+"""A SKU that has had nothing to sell for so long may have left the range. It has no forecast, and a person decides."""
+UNSOLD_DAYS = 56
+"""After this many days in stock with no sale at all in the last year, a SKU borrows no level."""
+PHANTOM_SURPRISE = 10
+"""Stock that has not sold is reported once the chance of that is under e to the minus this, or 1 in 22,000."""
+_LEAST_LEVEL = 0.01
+"""What a SKU borrows if nothing has ever sold."""
+
+
+class Forecast:
+    """Arrays by SKU follow `sales.stock.chosen`. Each step is worked out when it is first asked for."""
+
+    def __init__(self, sales: Sales) -> None:
+        self.sales, self._rules = sales, sales.stock.rules
+        self._of_categories, self._category_level = pooling.category_factors(self._rules, sales.categories)
+        self._location_weekdays, self._size = pooling.location_factors(self._rules, sales.locations.to_pylist())
+
+    @cached_property
+    def factors(self) -> Factors:
+        """`weekday` has a row for each SKU, and the others one for each item."""
+        sales = self.sales
+        factors = self._of_categories.take(sales.category)
+        for block, sold, due in sales.item_totals():
+            inherited = Factors(*(each[block] for each in factors))
+            for kept, own in zip(
+                factors, learn(Totals(sold, due, np.ones(len(sold))), inherited, sales.cells), strict=True
+            ):
+                kept[block] = own
+        weekday = refine_weekdays(
+            sales.by_weekday[0],
+            sales.by_weekday[1],
+            factors.weekday[sales.item] * self._location_weekdays[sales.location],
+        )
+        return factors._replace(weekday=np.maximum(weekday.round(3), 0.001))
+
+    def shapes(self, first_day: int, count: int) -> sums.Shapes:
+        sales, factors, events, days = self.sales, self.factors, self._rules.events, np.arange(count) + first_day
+        places = events.factor_places(events.on_days(first_day, count))[events.calendar_of(sales.locations.to_pylist())]
+        return sums.Shapes(
+            factors.weekday,
+            sales.item,
+            sales.location.astype(np.int64),
+            factors.season,
+            np.pad(factors.event, ((0, 0), (0, 1)), constant_values=1),
+            factors.promotion,
+            first_day,
+            weekday_of(days).astype(np.uint8),
+            (week_numbers(days) % WEEKS_IN_YEAR).astype(np.uint8),
+            np.where(places == NO_EVENT, factors.event.shape[1], places).astype(np.uint32),
+            sales.is_open(first_day, count),
+        )
+
+    @cached_property
+    def sums(self) -> np.ndarray:
+        """By block, column and SKU, as `sums.py` names them."""
+        sales = self.sales
+        out = np.zeros((1 + bool(sales.promotions.first[-1]), len(sales.item), sums.LEVEL_SUMS))
+        shapes = self.shapes(sales.cells.last_day + 1 - LEVEL_DAYS, LEVEL_DAYS)
+        sums.add_up_levels(sales.history, sales.promotions, shapes, sums.RECENCY, out)
+        return np.ascontiguousarray(out.transpose(0, 2, 1))
+
+    @cached_property
+    def levels(self) -> Levels:
+        sales, unit = self.sales, self.sales.history.unit
+        usual = np.maximum(self._category_level, _LEAST_LEVEL)[sales.category][sales.item] * SCALE / unit
+        return levels_of(self.sums, sales.item, unit, self._size[sales.location], usual)
+
+    @cached_property
+    def is_dormant(self) -> np.ndarray:
+        history, stock = self.sales.history, self.sales.stock
+        has_runs = np.diff(history.first_run) > 0
+        last_in_stock = np.where(
+            has_runs, history.run_stop[history.first_run[1:] - 1] - 1, stock.walked.by_sku[ledger_walk.OPENED]
+        )
+        return (last_in_stock < self.sales.cells.last_day - DORMANT_DAYS) & (stock.figures["inventory"] <= 0)
+
+    @cached_property
+    def level(self) -> np.ndarray:
+        """What each SKU sells on an average open day, in units of 0.00001 and to four significant digits."""
+        chosen, all_days = self.sales.stock.chosen, self.sums.sum(axis=0)
+        needs_a_sale = chosen.is_warehouse | (all_days[sums.DAYS_IN_STOCK] >= UNSOLD_DAYS)
+        sells = chosen.is_calculated & ~self.is_dormant & ((all_days[len(sums.HALF_LIVES) - 1] > 0) | ~needs_a_sale)
+        level = self.levels.level * self.sales.history.unit
+        step = 10 ** np.maximum(np.floor(np.log10(level)) - 3, 0)
+        return np.rint(level / step) * step * sells
+
+    @cached_property
+    def is_phantom(self) -> np.ndarray:
+        """The SKUs whose books show stock, but which have sold nothing for too long to believe that."""
+        history, has_stock = self.sales.history, self.sales.stock.figures["inventory"] > 0
+        # The gap among ordinary days is the last one only if no promoted day has sold since.
+        silence = self.sums[sums.ORDINARY, sums.SILENCE]
+        last_sale = np.append(history.day[: history.first_sale[-1]], 0)[history.first_sale[1:] - 1]
+        return has_stock & (silence >= PHANTOM_SURPRISE) & (last_sale == self.sums[sums.ORDINARY, sums.LAST_SALE])
+
+    def by_day(self, skus: np.ndarray, first_day: int, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each of these SKUs' expected demand from `first_day` on, one SKU after another, and each day's lift or -1.
+
+        `starts` says where each SKU's days begin, and ends with their total. With no promotions there are no lifts.
+        """
+        promotions, expected = self.sales.promotions, np.empty(starts[-1])
+        lifts = np.full(starts[-1] if promotions.first[-1] else 0, -1.0)
+        shapes = self.shapes(first_day, int(np.diff(starts).max(initial=0)))
+        sums.expected_by_day(shapes, promotions, self.level, self.levels.response, skus, starts, expected, lifts)
+        return expected, lifts
