@@ -11,7 +11,7 @@ import pytest
 import replen_actors
 from replen_actors.base.arrays import QUANTITY, from_numbers, numbers
 from replen_actors.exports.published import open_table
-from replen_actors.planning import memory_input, pipeline, workings
+from replen_actors.planning import memory_input, night, pipeline, pooled, workings
 from replen_actors.planning.folder_check import FolderCheck
 from replen_actors.planning.methods import Method, all_methods
 from replen_actors.settings.folder import Folder
@@ -27,7 +27,7 @@ TABLES = {
     ],
     "items": [{"item_no": item, "vendor_no": f"V{n % 5}"} for n, item in enumerate(ITEMS)],
 }
-SETTINGS = {"defaults": {"stock_cover_days": 1, "lead_time_days": 0}}
+SETTINGS = {"defaults": {"calculation_type": "average_usage", "stock_cover_days": 1, "lead_time_days": 0}}
 CHAIN_STOCK = sum(range(12))
 
 
@@ -35,6 +35,9 @@ CHAIN_STOCK = sum(range(12))
 class ChainStock:
     def collect(self, work):
         return {"stock": work.figures["inventory"].sum()}
+
+    def pool(self, totals, rules):
+        return totals
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,9 @@ class VendorTotal:
 @pytest.fixture
 def toy_steps(monkeypatch):
     """Every SKU sells in a day what the whole chain has in stock."""
-    sells_the_chain = Method("toy", lambda stock: stock.rules.pooled["stock"])
+    sells_the_chain = Method("toy", lambda stock: pooled.unpack(stock.rules.pooled)["stock"][0])
     monkeypatch.setattr(workings, "all_methods", lambda: (sells_the_chain, *all_methods()[1:]))
+    monkeypatch.setattr(night, "_uses_forecast", lambda *_: True)
     monkeypatch.setattr(pipeline, "POOLING_STEPS", (ChainStock(),))
     monkeypatch.setattr(pipeline, "VENDOR_STEPS", (VendorTotal(),))
 

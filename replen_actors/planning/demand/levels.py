@@ -13,19 +13,19 @@ import numpy as np
 from replen_actors.planning.demand import sums as column
 from replen_actors.planning.demand.sums import HALF_LIVES
 
-BORROWED_UNITS, BORROWED_DAYS = 0.3, 3
+BORROWED_UNITS, BORROWED_DAYS = 0.7, 3
 """A borrowed level weighs as much as this many units sold, and in a SKU's first days as much as this many days more."""
-MOVES = ((3, 0.5, 0.8, 0.0), (2, 0.5, 0.4, 0.75), (1, 0.25, 0.55, 0.8), (0, 0.35, 0.3, 0.0))
+MOVES = ((3, 0.4, 0.6, 0.0), (2, 0.4, 0.2, 0.65), (1, 0.25, 0.6, 0.6), (0, 0.3, 0.2, 0.0))
 """For each move: its place in `HALF_LIVES`, the most of the way that it goes, how much evidence it needs to go half of
 that, and the most that it follows the item's other locations."""
-ITEM_EVIDENCE = 0.64
-USUAL_DISPERSION, DISPERSION_UNITS, ITEM_DISPERSION_UNITS = 1.2, 10, 30
-USUAL_DRIFT, DRIFT_UNITS, ITEM_DRIFT_UNITS, LEAST_DRIFT = 0.06, 10, 35, 0.01
+ITEM_EVIDENCE = 0.8
+USUAL_DISPERSION, DISPERSION_UNITS, ITEM_DISPERSION_UNITS = 1.1, 15, 50
+USUAL_DRIFT, DRIFT_UNITS, ITEM_DRIFT_UNITS, LEAST_DRIFT = 0.04, 40, 75, 0.008
 """A SKU's spread leans on its item's, and that on the usual one, each with the weight of so many units sold."""
-DOUBT_FROM_DRIFT, DOUBT_FROM_FEW_SALES, DOUBT_FROM_A_FALL, DOUBT_FROM_A_TURN = 0.4, 0.33, 0.06, 0.1
-PROMOTED_DRIFT, RESPONSE_UNITS, ITEM_RESPONSE_UNITS = 0.3, 5, 5
-PROMOTED_MOVES = ((1, 0.4, 0.2), (0, 0.3, 0.2))
-PROMOTED_DISPERSION_SHARE, PROMOTED_DOUBT_SHARE, RESPONSE_FOLLOWS_LEVEL = 1.0, 1.0, 1.0
+DOUBT_FROM_DRIFT, DOUBT_FROM_FEW_SALES, DOUBT_FROM_A_FALL, DOUBT_FROM_A_TURN = 0.4, 0.2, 0.06, 0.07
+PROMOTED_DRIFT, RESPONSE_UNITS, ITEM_RESPONSE_UNITS = 0.2, 4, 5
+PROMOTED_MOVES = ((1, 0.15, 0.3), (0, 0.15, 0.3))
+RESPONSE_FOLLOWS_LEVEL = 0.7
 _YEAR, _DUE = len(HALF_LIVES) - 1, len(HALF_LIVES)
 OfItem = Callable[[np.ndarray], np.ndarray]
 
@@ -122,4 +122,4 @@ def _response(
     promoted = response * year_level * (level / year_level) ** RESPONSE_FOLLOWS_LEVEL
     for place, most, evidence in PROMOTED_MOVES:
         promoted = _moved(promoted, sums[place] / dispersion, sums[_DUE + place] / dispersion, most, evidence / drift)
-    return promoted / level, Spread(np.maximum(PROMOTED_DISPERSION_SHARE * dispersion, 1), PROMOTED_DOUBT_SHARE * drift)
+    return promoted / level, Spread(dispersion, drift)

@@ -15,7 +15,7 @@ from replen_actors.planning.compiling import bare
 from replen_actors.planning.policy.projection import Demand, Lines, Steps
 
 AFTERWARDS_DAYS = 28
-SELL_OFF_DAYS = 10
+SELL_OFF_DAYS = 3
 """Safety stock must sell afterwards, or a promotion or a season would leave months of it. It is limited to the later
 safety stock, plus this many days of the later sales for each standard deviation of the service level."""
 FIRST_UNIT_DAYS = 14
@@ -23,6 +23,8 @@ FIRST_UNIT_DAYS = 14
 SHARED_DOUBT = 0.5
 """The part of the doubt about a store's level that its warehouse's other stores have in common with it."""
 _SMALL_UNITS = 3
+_ORDINARY_FALL = 1.5
+"""A weekend can sell this many times as much as the weeks after it, and is not limited."""
 
 
 class Variation(NamedTuple):
@@ -115,7 +117,7 @@ def for_shelves(
     later = span_of(demand, variation, skus, following, following + AFTERWARDS_DAYS)
     keeps_one = later.mean / unit * FIRST_UNIT_DAYS / AFTERWARDS_DAYS > -np.log(level / (100 * SCALE))
     high = np.maximum(high_demand(mean, variance, unit, level), unit * keeps_one)
-    limit = _limit(later, following, unit, level)
+    limit = _limit(high - mean, mean, later, following, unit, level)
     projected_sales = demand_until(demand, skus, following) - steps.lost[skus]
     safety = np.minimum(high, np.ceil((mean + limit) / unit) * unit) - projected_sales
     return SafetySteps(mean, np.sqrt(variance), high, limit, np.rint(safety).astype(np.int64))
@@ -130,9 +132,12 @@ def on_later_nights(
     following: np.ndarray,
 ) -> np.ndarray:
     """Roughly the safety stock for an order on that night. A warehouse only needs to know how it will change."""
-    usual = _deviations(service_level[skus]) * np.sqrt(span_of(demand, variation, skus, night, following).variance)
+    span = span_of(demand, variation, skus, night, following)
+    usual = _deviations(service_level[skus]) * np.sqrt(span.variance)
     later = span_of(demand, variation, skus, following, following + AFTERWARDS_DAYS)
-    return np.minimum(usual, _limit(later, following - night, variation.unit[skus], service_level[skus]))
+    return np.minimum(
+        usual, _limit(usual, span.mean, later, following - night, variation.unit[skus], service_level[skus])
+    )
 
 
 def for_warehouses(
@@ -172,7 +177,7 @@ def for_warehouses(
     together, level = pooled(span, from_packs), np.maximum(service_level, 50 * SCALE)
     high = high_demand(together.mean, together.variance, smallest, level)
     later = pooled(span_of(demand, variation, sellers, days, days + AFTERWARDS_DAYS), from_packs)
-    limit = _limit(later, following, smallest, level)
+    limit = _limit(high - together.mean, together.mean, later, following, smallest, level)
     safety = np.ceil(np.minimum(high - together.mean, limit).clip(0) / largest) * largest
     return SafetySteps(together.mean, np.sqrt(together.variance), high, limit, safety.astype(np.int64))
 
@@ -182,10 +187,14 @@ def demand_until(demand: Demand, skus: np.ndarray, day: np.ndarray | int) -> np.
     return (demand.rate[skus] * demand.curve[demand.start[skus] + day] + 0.5).astype(np.int64)
 
 
-def _limit(later: Span, days: np.ndarray, unit: np.ndarray, service_level: np.ndarray) -> np.ndarray:
+def _limit(
+    safety: np.ndarray, mean: np.ndarray, later: Span, days: np.ndarray, unit: np.ndarray, service_level: np.ndarray
+) -> np.ndarray:
+    """The most safety stock that a span of `days` with this `mean` may have. It binds only where sales then fall."""
     share = days / AFTERWARDS_DAYS
     deviation = np.sqrt(later.by_chance * share + (later.level_error**2 + later.lift_error**2) * share**2)
-    return _deviations(service_level) * (deviation + later.mean * SELL_OFF_DAYS / AFTERWARDS_DAYS) + _SMALL_UNITS * unit
+    sells_off = _deviations(service_level) * (deviation + later.mean * SELL_OFF_DAYS / AFTERWARDS_DAYS)
+    return np.maximum(sells_off + _SMALL_UNITS * unit, safety * _ORDINARY_FALL * later.mean * share / (mean + 1))
 
 
 def _deviations(service_level: np.ndarray) -> np.ndarray:
