@@ -116,7 +116,7 @@ class Defaults(Section):
     exclude_from_out_of_stock: bool = False
     block_purchase: bool = False
     block_transfer: bool = False
-    calculation_type: CalculationType = "average_usage"
+    calculation_type: CalculationType = "forecast"
     service_level_percent: ServiceLevel | None = None
     manual_daily_sales: Quantity | None = None
     stock_cover_days: Days | None = None

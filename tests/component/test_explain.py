@@ -17,7 +17,7 @@ from replen_actors.store import manifest
 from replen_actors.store.catalog import Catalog
 from tests.reference.figures import KEY
 from tests.support import in_process
-from tests.support.chains import ordering_chain, write_chain
+from tests.support.chains import BY_AVERAGE, ordering_chain, write_chain
 
 TODAY = date(2026, 9, 18)
 
@@ -134,7 +134,11 @@ def write_shop(path, extra=(), cover=7, **settings):
             {"item_no": "SHIRT", "block_purchase": True},
         ],
     }
-    write_chain(path, tables, {"defaults": {"stock_cover_days": cover} if cover else {}, "keep_days": 0} | settings)
+    write_chain(
+        path,
+        tables,
+        {"defaults": BY_AVERAGE | ({"stock_cover_days": cover} if cover else {}), "keep_days": 0} | settings,
+    )
 
 
 def said(path, *sku):

@@ -47,7 +47,11 @@ def test_goods_that_were_posted_after_the_work_date_count_once(tmp_path, open_li
     def quantity(tables, **options):
         for old in tmp_path.glob("input/*"):
             old.unlink()
-        write_chain(tmp_path, tables, {"defaults": {"stock_cover_days": 14, "lead_time_days": 2}})
+        write_chain(
+            tmp_path,
+            tables,
+            {"defaults": {"calculation_type": "average_usage", "stock_cover_days": 14, "lead_time_days": 2}},
+        )
         assert not in_process.run(tmp_path, **options)["error"]
         return replen_actors.read("proposals", tmp_path)["quantity"][0]
 

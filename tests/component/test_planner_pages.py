@@ -39,7 +39,7 @@ def night(path, settings):
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     write_input(path := tmp_path_factory.mktemp("pages") / "chain")
-    night(path, "[defaults]\nstock_cover_days = 10")
+    night(path, "[defaults]\ncalculation_type = 'average_usage'\nstock_cover_days = 10")
     with console(path) as served:
         yield served.client
 

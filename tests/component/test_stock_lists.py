@@ -12,7 +12,7 @@ from replen_actors.explanations.wording import sections
 from tests.support.guarded import Shop
 
 TODAY = date(2026, 10, 1)
-SETTINGS = {"defaults": {"stock_cover_days": 7}}
+SETTINGS = {"defaults": {"calculation_type": "average_usage", "stock_cover_days": 7}}
 
 
 def ago(days):

@@ -169,10 +169,11 @@ def test_stored_rules_may_lack_or_have_other_names(old):
     manifest = stored_manifest(old, "proposals")
     whole = stored_manifests.from_json(json.dumps(manifest))
     rules = manifest["bases"][0]["rules"]
-    del rules["overdue_days"], rules["defaults"]["calculation_type"], rules["windows"]["sales"]
+    del rules["overdue_days"], rules["defaults"]["sales_profile"], rules["windows"]["sales"]
     rules["no_longer_known"] = 1
     read = stored_manifests.from_json(json.dumps(manifest)).bases[0].rules
     assert (read.overdue_days, read.windows) == (60, whole.bases[0].rules.windows)
+    assert read.defaults["sales_profile"] == "DEFAULT"
     assert (read.defaults["calculation_type"], read.defaults["stock_cover_days"]) == ("average_usage", 7)
     assert stored_manifests.from_json(stored_manifests.to_json(whole)) == whole
 

@@ -85,7 +85,7 @@ def test_an_explanation_leaves_drop_shipments_out_of_the_sales(tmp_path):
 @pytest.mark.parametrize(("drop_shipment", "rows"), [(True, 0), (False, 1)])
 def test_an_item_that_was_only_drop_shipped_has_never_sold(drop_shipment, rows):
     ledger = pa.Table.from_pylist([entry(200, "Purchase", 9, drop_shipment), entry(200, "Sale", -9, drop_shipment)])
-    settings = {"defaults": {"stock_cover_days": 7}}
+    settings = {"defaults": {"calculation_type": "average_usage", "stock_cover_days": 7}}
     assert (
         len(replen_actors.calculate(item_ledger_entries=ledger, work_date=TODAY, settings=settings).proposals) == rows
     )

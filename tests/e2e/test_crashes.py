@@ -7,7 +7,7 @@ import pytest
 from deltalake import DeltaTable
 
 from tests.support import faults
-from tests.support.faults import LAST_NIGHT, RESULTS, TONIGHT, configure, hanging, kill_everything, tables, watch
+from tests.support.faults import RESULTS, TONIGHT, configure, hanging, kill_everything, tables, watch
 from tests.support.processes import wait_for
 
 pytestmark = pytest.mark.slow

@@ -26,6 +26,8 @@ SPANS = [
     ("-1Y", "-1Y+2W"),
     ("1D", "5D"),
 ]
+BY_AVERAGE = {"calculation_type": "average_usage"}
+"""The `[defaults]` of tests whose quantities follow from the plain average."""
 
 
 def random_chain(seed):
@@ -239,7 +241,7 @@ class Dice(random.Random):
                 "documents": {kind: self.choice(windows) for kind in kinds if self.chance(0.3)},
             },
             "sales_profiles": profiles,
-            "defaults": {name: value for name, value in defaults.items() if self.chance(0.15)},
+            "defaults": BY_AVERAGE | {name: value for name, value in defaults.items() if self.chance(0.15)},
         }
 
 

@@ -4,7 +4,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 import replen_actors
-from tests.support.chains import to_arrow
+from tests.support.chains import BY_AVERAGE, to_arrow
 
 TODAY = date(2026, 10, 1)
 
@@ -40,6 +40,7 @@ def line(kind, quantity, days_ahead, location="S1"):
 
 def propose(ledger, defaults, work_date=TODAY, **tables):
     inputs = {name: to_arrow(rows) for name, rows in (tables | {"item_ledger_entries": ledger}).items() if rows}
+    defaults = BY_AVERAGE | defaults
     result = replen_actors.calculate(work_date=work_date, settings={"defaults": defaults}, **inputs)
     return {row["location_code"]: row for row in result.arrow["proposals"].to_pylist()}
 

@@ -26,7 +26,7 @@ def write_input(path, settings=""):
         "input/purchase_lines.csv": "item_no,location_code,outstanding_quantity,expected_receipt_date\n"
         + "".join(lines),
         "input/items.csv": "item_no,vendor_no\n" + "".join(f"{item},V1\n" for item in _ITEMS),
-        "replen.toml": f"{settings}\ndefaults.stock_cover_days = 14\n",
+        "replen.toml": f"{settings}\ndefaults.calculation_type = 'average_usage'\ndefaults.stock_cover_days = 14\n",
     }
     for name, text in files.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)

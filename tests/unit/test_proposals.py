@@ -61,7 +61,9 @@ def daily(sales, cover, **values):
 
 def propose(stocks, defaults, **tables):
     ledger = [entry(location, stock) for location, stock in stocks.items()]
-    rows = product({"item_ledger_entries": ledger} | tables, {"defaults": defaults}, TODAY)
+    rows = product(
+        {"item_ledger_entries": ledger} | tables, {"defaults": {"calculation_type": "average_usage"} | defaults}, TODAY
+    )
     return {row["location_code"]: row for row in rows}
 
 
@@ -132,7 +134,11 @@ def test_a_warehouse_with_no_entries_buys_past_its_stores_maximum():
 
 def test_what_a_person_should_know_is_in_the_reason():
     ledger = [entry("GONE", 1), entry("GONE", -1, 90, "Sale"), entry("NEVER", 0), entry("NEW", -3, 2, "Sale")]
-    rows = product({"item_ledger_entries": ledger}, {"defaults": {"stock_cover_days": 2}}, TODAY)
+    rows = product(
+        {"item_ledger_entries": ledger},
+        {"defaults": {"calculation_type": "average_usage", "stock_cover_days": 2}},
+        TODAY,
+    )
     assert [(row["location_code"], row["quantity"], row["reason"]) for row in rows] == [
         ("GONE", 0, "no need shows; out of stock for the whole sales profile, so decide by hand"),
         ("NEW", 3, "stock will not cover average sales; negative inventory counts as 0; under seven days of history"),
