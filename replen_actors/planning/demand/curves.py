@@ -9,7 +9,6 @@ from replen_actors.base.keys import KeySpace, find, spans_of
 from replen_actors.planning.bad_rows import refuse_rows
 from replen_actors.planning.compiling import bare
 from replen_actors.planning.demand.forecast import Forecast
-from replen_actors.planning.demand.periods import MAX_UNPOSTED_DAYS
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.projection import Demand
 from replen_actors.planning.policy.safety import Variation
@@ -40,7 +39,7 @@ def curves_of(
     # A curve begins some days before the work date, as the sales of those may be still to come.
     unposted, unbooked = np.zeros((2, len(own)), np.int64)
     if forecast:
-        unposted[: len(by_forecast)] = np.minimum(work_day - forecast.sales.posted_until[follows], MAX_UNPOSTED_DAYS)
+        unposted[: len(by_forecast)] = forecast.sales.unposted_days[follows]
         unbooked[: len(by_forecast)] = stock.figures["qty_sold_not_posted"][follows]
     before = int(unposted.max())
     starts = np.concatenate([[0], np.cumsum(last_day[own] + before + 1)])
@@ -55,7 +54,7 @@ def curves_of(
     start = np.full(len(follows), -1)
     start[own] = starts[:-1] + before
     counts = (start[planned.sku] >= 0) & (planned.day >= -before) & (planned.day <= last_day[planned.sku])
-    _apply(Planned(*(each[counts] for each in planned)), start, daily)
+    apply_planned(Planned(*(each[counts] for each in planned)), start, daily)
     promoted = np.zeros(0)
     if len(lifts):
         promoted = daily * np.pad(lifts >= 0, (0, len(daily) - len(lifts)))
@@ -88,7 +87,7 @@ def planned_demand(stock: StockFigures) -> Planned:
     return Planned(*(each[sku >= 0] for each in (sku, day, quantity, is_substitute, is_percent)))
 
 
-def _apply(planned: Planned, start: np.ndarray, daily: np.ndarray) -> None:
+def apply_planned(planned: Planned, start: np.ndarray, daily: np.ndarray) -> None:
     """Substitutes come first, then additions, and then percentages. Rows of one type for one day add up."""
     places, own = np.unique(start[planned.sku] + planned.day, return_inverse=True)
 

@@ -40,6 +40,16 @@ class Spread(NamedTuple):
     """The square of the share by which the level may be off."""
 
 
+class Move(NamedTuple):
+    """One move of the level, which is kept for explanations."""
+
+    place: int
+    """In `HALF_LIVES`."""
+    is_own: bool
+    """Whether it follows the SKU's own sales, and not those of the item's other locations."""
+    level: np.ndarray
+
+
 class Levels(NamedTuple):
     """By SKU, in its own unit."""
 
@@ -47,6 +57,10 @@ class Levels(NamedTuple):
     year_level: np.ndarray
     borrowed: np.ndarray
     """What it would be expected to sell if it had no history."""
+    borrowed_days: np.ndarray
+    """How many days of its own that weighs as much as."""
+    moves: list[Move]
+    """From `year_level` to `level`."""
     response: np.ndarray
     """How its lift in promotions compares with the usual one."""
     ordinary: Spread
@@ -67,14 +81,16 @@ def levels_of(sums: np.ndarray, item: np.ndarray, unit: np.ndarray, size: np.nda
     lent = _borrowed_days(borrowed, due)
     level = year_level = (sold + lent * borrowed) / (due + lent)
 
-    earlier = []
+    earlier, moves = [], []
     for place, most, evidence, following in MOVES:
         earlier.append(level)
         sold, due = own[place] / dispersion, own[_DUE + place] / dispersion
         if following:
             others_sold, others_due = of_item(sold) - sold, of_item(level * due) - level * due
             level = level * (1 + following * (others_sold - others_due) / (others_due + ITEM_EVIDENCE / drift))
+            moves.append(Move(place, False, level))
         level = _moved(level, sold, due, most, evidence / drift)
+        moves.append(Move(place, True, level))
     doubt = (
         DOUBT_FROM_DRIFT * drift
         + DOUBT_FROM_FEW_SALES * dispersion / (own[_YEAR] + BORROWED_UNITS)
@@ -83,9 +99,9 @@ def levels_of(sums: np.ndarray, item: np.ndarray, unit: np.ndarray, size: np.nda
     )
     ordinary = Spread(dispersion, doubt)
     if len(sums) == 1:
-        return Levels(level, year_level, borrowed, np.ones(len(level)), ordinary, ordinary)
+        return Levels(level, year_level, borrowed, lent, moves, np.ones(len(level)), ordinary, ordinary)
     response, promoted = _response(sums[column.PROMOTED], of_item, year_level, level, ordinary)
-    return Levels(level, year_level, borrowed, response, ordinary, promoted)
+    return Levels(level, year_level, borrowed, lent, moves, response, ordinary, promoted)
 
 
 def _borrowed_days(borrowed: np.ndarray, own_days: np.ndarray) -> np.ndarray:

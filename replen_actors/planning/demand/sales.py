@@ -12,7 +12,7 @@ from replen_actors.planning.calendars import distinct_rows, open_days
 from replen_actors.planning.demand import pooling, sums
 from replen_actors.planning.demand.factors import Cells
 from replen_actors.planning.demand.history import History, history_of
-from replen_actors.planning.demand.periods import HISTORY_DAYS
+from replen_actors.planning.demand.periods import HISTORY_DAYS, MAX_UNPOSTED_DAYS
 from replen_actors.planning.demand.promotions import Promotions, promotions_of
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.parameters import CATEGORY
@@ -41,6 +41,11 @@ class Sales:
         """By SKU, the last day whose sales are in the ledger."""
         self.by_weekday = np.zeros((2, len(skus), 7))
         """Each SKU's sales and days in stock, apart from promotions. `item_totals` fills it in."""
+
+    @property
+    def unposted_days(self) -> np.ndarray:
+        """By SKU, for how many days up to the work date the sales are still to come."""
+        return np.minimum(self.stock.rules.work_day - self.posted_until, MAX_UNPOSTED_DAYS)
 
     @cached_property
     def promotions_and_rows(self) -> tuple[Promotions, pa.Table]:

@@ -41,7 +41,7 @@ def with_holds(stock: StockFigures, policy: Policy, plan: Callable[[Policy], Ord
     if (is_left_out := (why != NOT_HELD) & (policy.warehouse >= 0)).any():
         orders = plan(policy._replace(can_order=policy.can_order & ~is_left_out))
         # The held stores keep the need and the steps of the first plan, so that people can see what was held.
-        for kept, own in zip((orders.need, *orders.steps), (first.need, *first.steps), strict=True):
+        for kept, own in zip(*((each.need, *each.steps, *each.safety) for each in (orders, first)), strict=True):
             kept[is_left_out] = own[is_left_out]
     # A warehouse is judged only now, as its need no longer holds that of its held stores.
     why[_with_absurd_need(stock, np.where(policy.is_warehouse, orders.need, 0), why)] = ABSURD_NEED

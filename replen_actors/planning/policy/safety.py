@@ -63,6 +63,11 @@ class SafetySteps(NamedTuple):
     high: np.ndarray
     """What those sales stay under, with the chance of the service level."""
     limit: np.ndarray
+    """The most that may be held above the mean."""
+    multiple: np.ndarray
+    rounded: np.ndarray
+    """Within the limit and rounded up to the multiple: all that a shelf holds, or what a warehouse holds above the
+    mean."""
     stock: np.ndarray
     """The safety stock. It is below 0 where whole units make the mean more than enough."""
 
@@ -119,8 +124,9 @@ def for_shelves(
     high = np.maximum(high_demand(mean, variance, unit, level), unit * keeps_one)
     limit = _limit(high - mean, mean, later, following, unit, level)
     projected_sales = demand_until(demand, skus, following) - steps.lost[skus]
-    safety = np.minimum(high, np.ceil((mean + limit) / unit) * unit) - projected_sales
-    return SafetySteps(mean, np.sqrt(variance), high, limit, np.rint(safety).astype(np.int64))
+    rounded = np.minimum(high, np.ceil((mean + limit) / unit) * unit)
+    safety = np.rint(rounded - projected_sales).astype(np.int64)
+    return SafetySteps(mean, np.sqrt(variance), high, limit, unit, rounded, safety)
 
 
 def on_later_nights(
@@ -179,7 +185,7 @@ def for_warehouses(
     later = pooled(span_of(demand, variation, sellers, days, days + AFTERWARDS_DAYS), from_packs)
     limit = _limit(high - together.mean, together.mean, later, following, smallest, level)
     safety = np.ceil(np.minimum(high - together.mean, limit).clip(0) / largest) * largest
-    return SafetySteps(together.mean, np.sqrt(together.variance), high, limit, safety.astype(np.int64))
+    return SafetySteps(together.mean, np.sqrt(together.variance), high, limit, largest, safety, safety.astype(np.int64))
 
 
 def demand_until(demand: Demand, skus: np.ndarray, day: np.ndarray | int) -> np.ndarray:
