@@ -26,13 +26,14 @@ MIN_CHUNK_ROWS, MAX_CHUNK_ROWS = 250_000, 2_500_000
 
 
 @dataclass(frozen=True)
-class _OnRay:
+class OnRay:
     """The pipeline's site in a run: the input is in the store, and linked jobs share the items by their weights."""
 
     context: Context
     inputs: Mapping[str, Manifest]
     work: Share
     output: StoredOutput
+    least_rows: int = MIN_CHUNK_ROWS
 
     def stage_by_items(self, name: str, task_for: Callable[[ItemRange], Task]) -> Stage:
         job = self.context.claim.job
@@ -42,7 +43,7 @@ class _OnRay:
             return Calculate(task_for(StoredRange(self.output.store, part.selection, files, part.rows, interval)))
 
         even = self.work.rows // (len(self.context.linked_jobs) * CHUNKS_PER_LINKED_JOB)
-        chunk_rows = job.chunk_rows or min(max(even, MIN_CHUNK_ROWS), MAX_CHUNK_ROWS)
+        chunk_rows = job.chunk_rows or min(max(even, self.least_rows), MAX_CHUNK_ROWS)
         return self.context.item_stage(name, self.work, chunk_rows, task)
 
     def stage(self, name: str, tasks: Sequence[Task]) -> Stage:
@@ -71,7 +72,7 @@ def calculate(context: Context) -> Plan[None]:
     )
     last = baseline.night if baseline else None
     night = Night(settings, work_date, not chosen_date, claim.options.allow_shrink, job.tables, not items, last)
-    site = _OnRay(context, inputs | _figures_to_compare(baseline, inputs), work, StoredOutput(store))
+    site = OnRay(context, inputs | _figures_to_compare(baseline, inputs), work, StoredOutput(store))
     passed = yield from plan_night(site, overview, night, context.warnings)
 
     files = [file for parts in passed.results.parts.values() for file in parts]

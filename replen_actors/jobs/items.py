@@ -15,11 +15,15 @@ _DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_da
 """Tables that only describe SKUs. An item that is in no other table has nothing to calculate."""
 
 
-def items_in(context: Context, inputs: Mapping[str, Manifest], also: str = "") -> Share:
-    """The items that match the run's filter. `also` is a describing table whose items count all the same."""
+def all_items(context: Context, inputs: Mapping[str, Manifest], also: str = "", matching: str = "") -> Share:
     counted = [manifest for name, manifest in inputs.items() if name not in _DESCRIBING or name == also]
     work = combine([workload_of(context.catalog.store, files) for each in counted for files in each.sorted_sets])
-    items = item_ranges.narrow(work, context.claim.options.items)
+    return item_ranges.narrow(work, matching)
+
+
+def items_in(context: Context, inputs: Mapping[str, Manifest], also: str = "") -> Share:
+    """The items that match the run's filter. `also` is a describing table whose items count all the same."""
+    items = all_items(context, inputs, also, context.claim.options.items)
     if context.claim.job.disable_balancing:  # filters that overlap or leave a gap are refused before anything is done
         balancing.by_filters(items, context.linked_jobs)
     return items

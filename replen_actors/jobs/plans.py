@@ -3,6 +3,7 @@
 from replen_actors.base.tasks import Plan
 from replen_actors.engine.context import Context
 from replen_actors.jobs.activities.plan import drain
+from replen_actors.jobs.backtest import backtest
 from replen_actors.jobs.calculate import calculate
 from replen_actors.jobs.python import call_python
 from replen_actors.jobs.repair import repairing
@@ -20,6 +21,7 @@ PLANS = {
     JobKind.PYTHON: call_python,
     JobKind.REPLICATE: _replicate,
     JobKind.ACTIVITIES: drain,
+    JobKind.BACKTEST: backtest,
 }
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replen_actors.base.arrays import plain
-from replen_actors.base.tasks import Chunk, Stage, Task
+from replen_actors.base.tasks import Chunk, Plan, Stage, T, Task
 from replen_actors.planning.memory_input import MemoryInput, read_input
 from replen_actors.planning.night import InputOverview, Night, plan_night
 from replen_actors.planning.pipeline import ItemRange
@@ -17,13 +17,13 @@ from replen_actors.tables.results import RESULTS, Summary
 
 
 @dataclass(frozen=True)
-class _InMemory:
+class InMemory:
     """The pipeline's site and its output. A part of a result is simply a table."""
 
     given: MemoryInput
 
     @property
-    def output(self) -> "_InMemory":
+    def output(self) -> "InMemory":
         return self
 
     def stage_by_items(self, name: str, task_for: Callable[[ItemRange], Task]) -> Stage:
@@ -42,18 +42,21 @@ class _InMemory:
         return rows.cast(RESULTS["proposals"]).combine_chunks()
 
 
-def run_night(
-    given: MemoryInput, overview: InputOverview, night: Night, warnings: list[str]
-) -> tuple[dict[str, pa.Table], Summary]:
-    """The result tables with plain types, and their summary. It adds to `warnings`."""
-    plan = plan_night(_InMemory(given), overview, night, warnings)
+def run_plan(plan: Plan[T]) -> T:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         try:
             stage = next(plan)
             while True:
                 stage = plan.send(list(pool.map(lambda chunk: chunk.task.run(lambda items_done: None), stage.chunks)))
         except StopIteration as end:
-            results = end.value.results
+            return end.value
+
+
+def run_night(
+    given: MemoryInput, overview: InputOverview, night: Night, warnings: list[str]
+) -> tuple[dict[str, pa.Table], Summary]:
+    """The result tables with plain types, and their summary. It adds to `warnings`."""
+    results = run_plan(plan_night(InMemory(given), overview, night, warnings)).results
     tables = {
         name: pa.concat_tables(parts or [plain(RESULTS[name].empty_table())]) for name, parts in results.parts.items()
     }

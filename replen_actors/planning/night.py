@@ -102,7 +102,7 @@ def plan_night(site: Site[Part], overview: InputOverview, night: Night, warnings
     """Adds to `warnings`, and raises `InputError` for input or a date that would give wrong orders."""
     refuse_both_histories(overview.rows)
     refuse_sales_without_stock(overview.rows)
-    rules = _rules(overview, night, warnings)
+    rules = rules_of(overview, night, warnings)
     is_current = not _is_past(overview, night)
     if night.last and not is_current:
         warnings.append(
@@ -142,7 +142,7 @@ def plan_night(site: Site[Part], overview: InputOverview, night: Night, warnings
     return Passed(results, tuple(sorted(verdicts.lasting)), is_current)
 
 
-def _rules(overview: InputOverview, night: Night, warnings: list[str]) -> Rules:
+def rules_of(overview: InputOverview, night: Night, warnings: list[str]) -> Rules:
     """Check the work date against the ledger, and work out the rules for it."""
     settings, work_date, last = night.settings, night.work_date, night.last
     stock_list = None

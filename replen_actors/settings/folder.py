@@ -20,7 +20,7 @@ from replen_actors.errors import InputError, NotFound, did_you_mean
 from replen_actors.settings.activities import Activity, with_built_in
 from replen_actors.settings.base import Name, validate
 from replen_actors.settings.calculation import CalculationSettings
-from replen_actors.settings.jobs import AnyJob, CalculateJob, Group, Job, RunOptions, family_of
+from replen_actors.settings.jobs import AnyJob, BacktestJob, CalculateJob, Group, Job, JobKind, RunOptions, family_of
 from replen_actors.settings.replication import Connection, Kind, Place, Subjob
 from replen_actors.settings.users import Entra, User, check_users
 
@@ -98,7 +98,7 @@ class Settings(CalculationSettings):
 
     def family(self, name: str) -> dict[str, Job]:
         """The job and, for a journal, all the jobs that it runs."""
-        return {each: self.jobs[each] for each in family_of(name, lambda each: self.job(each).named("jobs"))}
+        return {each: self.job(each) for each in family_of(name, lambda each: self.job(each).named("jobs"))}
 
     def usable(self, name: str, options: RunOptions) -> RunOptions:
         """The options, with those removed that neither the job nor any of its steps can use."""
@@ -113,6 +113,8 @@ class Settings(CalculationSettings):
         return options.model_copy(update=own)
 
     def job(self, name: str) -> Job:
+        if name == JobKind.BACKTEST:
+            return self.jobs.get(name) or BacktestJob()
         if name not in self.jobs:
             raise NotFound(f"There is no job '{name}' in {FILE_NAME}. {did_you_mean(name, self.jobs)}")
         return self.jobs[name]

@@ -14,7 +14,8 @@ from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag,
 
 from replen_actors.errors import InputError
 from replen_actors.settings.activities import Activity
-from replen_actors.settings.base import Call, FilterString, Name, Section, refuse_unknown_keys
+from replen_actors.settings.backtest import BacktestOptions, Day
+from replen_actors.settings.base import Call, FilterString, Name, Section, refuse_unknown_keys, validate
 from replen_actors.settings.notify import Notify, ResultName
 from replen_actors.settings.schedules import Schedule, within_years
 
@@ -32,6 +33,7 @@ class JobKind(StrEnum):
     REPLICATE = "replicate"
     JOURNAL = "journal"
     ACTIVITIES = "activities"
+    BACKTEST = "backtest"
 
 
 class Group(Section):
@@ -248,7 +250,28 @@ class ActivitiesJob(DistributedJob):
         return activities[self.activity].workers
 
 
-_MODELS: tuple[type[Job], ...] = (CalculateJob, PythonJob, ReplicateJob, Journal, ActivitiesJob)
+class BacktestJob(DistributedJob):
+    """Replays past nights, and publishes nothing. Every folder has one named `backtest`, unless it defines that."""
+
+    kind: JobKind = JobKind.BACKTEST
+
+    uses_kernels = True
+
+    @property
+    def works_on_items(self) -> bool:
+        return True
+
+    def named(self, key: Literal["jobs", "subjobs", "args"]) -> tuple[str, ...]:
+        return tuple(field.alias or name for name, field in BacktestOptions.model_fields.items() if key == "args")
+
+    def arguments(self, given: dict[str, Any]) -> dict[str, Any]:
+        return dict(self.options(given))
+
+    def options(self, given: dict[str, Any]) -> BacktestOptions:
+        return validate(BacktestOptions, {key: given[key] for key in self.named("args") if key in given}, "backtest")
+
+
+_MODELS: tuple[type[Job], ...] = (CalculateJob, PythonJob, ReplicateJob, Journal, ActivitiesJob, BacktestJob)
 _BY_KIND = {model.model_fields["kind"].default: model for model in _MODELS}
 _KIND_WITH_KEY = {key: kind for kind, model in _BY_KIND.items() for key in model.model_fields}
 _IGNORED_ELSEWHERE = {"tables", "continue_on_error", *DistributedJob.model_fields}
@@ -288,7 +311,7 @@ def family_of(name: str, steps_of: Callable[[str], Iterable[str]]) -> list[str]:
 class RunOptions(Section):
     """What one run may choose for itself."""
 
-    work_date: Annotated[date, Field(ge=date(1900, 1, 1), le=date(2199, 12, 31))] | None = None
+    work_date: Day | None = None
     items: FilterString = ""
     workers: int | None = Field(default=None, ge=1, le=MAX_LINKED_JOBS)
     args: dict[str, Any] = {}

@@ -31,7 +31,8 @@ def for_run(path: Path, text: str, job: str) -> Folder:
     stored = tomllib.loads(text)
     private = [key for key in _PRIVATE if stored.pop(key, None)]
     defined = stored.get("jobs", {})
-    jobs = {name: defined.get(name, {}) for name in family_of(job, lambda each: defined.get(each, {}).get("jobs", ()))}
+    family = family_of(job, lambda each: defined.get(each, {}).get("jobs", ()))
+    jobs = {name: defined[name] for name in family if name in defined}  # any other is built in
     subjobs = {name: stored["subjobs"][name] for each in jobs.values() for name in each.get("subjobs", ())}
     needed = _connections(subjobs)
 
@@ -43,7 +44,7 @@ def for_run(path: Path, text: str, job: str) -> Folder:
         hints = {
             name: {"kind": JobKind.REPLICATE, "subjobs": each["subjobs"]}
             for name, each in others.get("jobs", {}).items()
-            if each.get("subjobs")
+            if each.get("subjobs") and name not in family
         }
         known = tables_of(today, "connections")
         connections = {
