@@ -51,6 +51,16 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument("--notify", action="append", default=[], metavar="URL", help="tell this Apprise address the end")
     run.add_argument("--detach", action="store_true", help="queue the run with the service, and do not wait")
 
+    backtest = command("backtest", "backtesting", "replay past nights, to compare ways of ordering", json=True)
+    backtest.add_argument("--from", dest="first", metavar="YYYY-MM-DD", help="default: 13 weeks before the last day")
+    backtest.add_argument("--to", dest="last", metavar="YYYY-MM-DD", help="default: the last whole day of sales")
+    backtest.add_argument("--items", default="", metavar="FILTER", help="only these items")
+    backtest.add_argument("--locations", default="", metavar="FILTER", help="count only these locations")
+    set_help = "try another value in [defaults], as in lead_time_days=3"
+    backtest.add_argument("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE", help=set_help)
+    backtest.add_argument("--workers", type=int, metavar="N", help="the number of linked jobs")
+    backtest.add_argument("--to-file", type=Path, metavar="FILE", help="also write the report as an .html page")
+
     status = command("status", "running", "show one run", json=True)
     status.add_argument("run", nargs="?", help="default: the latest")
     status.add_argument("--watch", action="store_true", help="follow the run until it ends")

@@ -90,9 +90,13 @@ def _seconds(value: float | None) -> str:
     return "" if value is None else f"{value:.1f} s"
 
 
-def print_run(run: Run, as_json: bool, with_linked_jobs: bool = False) -> None:
+def print_warnings(run: Run) -> None:
     for warning in run["warnings"]:
         print(f"Warning: {warning}", file=sys.stderr)
+
+
+def print_run(run: Run, as_json: bool, with_linked_jobs: bool = False) -> None:
+    print_warnings(run)
     if run["error"]:
         print(f"Error: {run['error']}", file=sys.stderr)
     if as_json:

@@ -84,26 +84,30 @@ def _job_argument(pair: str) -> tuple[str, Any]:
     return name, value
 
 
+def run_to_end(path: Path, job: str, options: dict[str, Any]) -> Run:
+    """Run a job and show its progress, through the service if that is up."""
+    if client := Client.of(path):
+        interrupt, queued = Interrupt(), client.start(job, options)
+        with display.progress() as show:
+            return _follow(client, path, queued, show, interrupt)
+    from cluster.runtime.local_run import run_locally
+
+    with display.progress() as show:
+        return run_locally(path, job, options, show)
+
+
 def run(args: Namespace) -> int:
     given = {"work_date": args.work_date, "items": args.items, "workers": args.workers}
     given |= {"start_at": args.start_at, "priority": args.priority, "group": args.group, "notify": args.notify}
     options = {name: value for name, value in given.items() if value is not None}
     options |= {"args": dict(map(_job_argument, args.arg)), "allow_shrink": args.allow_shrink}
     options |= {"dry_run": args.dry_run, "reconcile": args.reconcile}
-    client = Client.of(args.folder)
-    if args.detach:
-        if client is None:
-            raise InputError("--detach leaves the run to the service, which is not up. Start it with `replen up`.")
+    if not args.detach:
+        result = run_to_end(args.folder, args.job, options)
+    elif client := Client.of(args.folder):
         result = client.start(args.job, options)
-    elif client:
-        interrupt, queued = Interrupt(), client.start(args.job, options)
-        with display.progress() as show:
-            result = _follow(client, args.folder, queued, show, interrupt)
     else:
-        from cluster.runtime.local_run import run_locally
-
-        with display.progress() as show:
-            result = run_locally(args.folder, args.job, options, show)
+        raise InputError("--detach leaves the run to the service, which is not up. Start it with `replen up`.")
     display.print_run(result, args.json)
     return display.exit_status(result)
 

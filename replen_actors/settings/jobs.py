@@ -6,7 +6,7 @@ model in `_MODELS` here, and join it to its plan in `jobs/plans.py`.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from datetime import date, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 

@@ -25,7 +25,7 @@ from replen_actors.settings.folder import Settings
 
 MAX_DAYS = 731
 USUAL_HISTORY_DAYS = 28
-"""Unless a first day is chosen, a short ledger keeps this many days, or half of its own, for the methods to learn from."""
+"""Unless a first day is chosen, the methods get this many days to learn from, or half of a shorter ledger."""
 
 
 @dataclass(frozen=True)
@@ -93,5 +93,7 @@ def _period(days: pa.Table, options: BacktestOptions, today: date) -> tuple[int,
             "after the first of these days and end by the last. Choose other days with --from and --to."
         )
     if last + 1 - first > MAX_DAYS:
-        raise InputError(f"A back-test replays at most {MAX_DAYS} days, not {last + 1 - first:,}. Choose a later --from.")
+        raise InputError(
+            f"A back-test replays at most {MAX_DAYS} days, not {last + 1 - first:,}. Choose a later --from."
+        )
     return first, last

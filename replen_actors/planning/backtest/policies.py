@@ -10,7 +10,6 @@ import pyarrow as pa
 from replen_actors.base.arrays import from_numbers, numbers, repeated
 from replen_actors.planning.backtest.trial import AVERAGE, FIRST_FORECAST, USUAL_COVER_DAYS, Trial
 from replen_actors.planning.demand.forecast import Forecast
-from replen_actors.planning.guards.evidence import LINE_TABLES
 from replen_actors.planning.guards.holds import Held, with_holds
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.stock_figures import StockFigures
@@ -101,4 +100,4 @@ class PastNight:
         rules = replace(rules, defaults={**rules.defaults, **defaults, "calculation_type": method})
         chosen = replace(self.chosen, values=Parameters(rows, values.skus, rules.defaults))
         shared = {each.name: getattr(self._figures, each.name) for each in fields(StockFigures)}
-        return Workings(**shared | {"rules": rules, "chosen": chosen})
+        return replace(Workings(**shared), rules=rules, chosen=chosen)

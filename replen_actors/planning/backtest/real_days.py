@@ -4,7 +4,6 @@ The compiled functions share a file because Numba's cache only notices edits to 
 """
 
 import zlib
-from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +58,10 @@ def wanted_on(forecast: Forecast, sold: np.ndarray, expected: np.ndarray, seeds:
     selling = selling[history.day[history.first_sale[selling + 1] - 1] == day]
     last_sale = history.first_sale[selling + 1] - 1
     usual, is_sold_out = sold.copy(), np.zeros(len(sold), bool)
-    usual[selling], is_sold_out[selling] = np.rint(history.sold[last_sale] * unit[selling]), history.is_sold_out[last_sale]
+    usual[selling], is_sold_out[selling] = (
+        np.rint(history.sold[last_sale] * unit[selling]),
+        history.is_sold_out[last_sale],
+    )
     served = np.where(sold > BULK_TIMES * usual, usual, sold)
     could_sell = (np.diff(history.first_run) > 0) & (history.run_stop[history.first_run[1:] - 1] > day)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import SCALE, SKU, flags, numbers, whole
+from replen_actors.base.arrays import SCALE, flags, numbers, whole
 from replen_actors.base.filters import parse_filter
 from replen_actors.base.keys import KeySpace, find
 from replen_actors.base.tasks import Progress
@@ -83,8 +83,9 @@ class Simulation:
         skus, before = night.chosen.skus, self._night.chosen.skus if self._night else night.chosen.skus.slice(0, 0)
         if not skus.equals(before):
             new_place = find(*KeySpace([skus, before]).keys) if before else np.arange(0)
-            for each in (self._tally, *self.stocks.values()):
-                each.renumber(new_place, len(skus))
+            self._tally.renumber(new_place, len(skus))
+            for stock in self.stocks.values():
+                stock.renumber(new_place, len(skus))
             self._seeds = seeds_of(night.by_forecast)
         self._night = night
 
@@ -180,7 +181,9 @@ class Simulation:
         cost, price = (_of_items(night, name) for name in ("unit_cost", "unit_price"))
         is_transfer, method = night.by_forecast.terms.is_transfer, [0, 0, *[1] * len(self._trial.levels)]
         lead_days = np.where(is_transfer, *(values.number(f"{kind}lead_time_days", -1) for kind in ("transfer_", "")))
-        quantities = {name: getattr(tally, name) for name in ("demand", "estimated", "bulk", "compared", "lost", "stock")}
+        quantities = {
+            name: getattr(tally, name) for name in ("demand", "estimated", "bulk", "compared", "lost", "stock")
+        }
         quantities |= {"expected": tally.expected[method], "missed": tally.missed[method]}
         quantities |= {"lost_value": tally.lost * np.where(price > 0, price, cost), "stock_value": tally.stock * cost}
         by_sku = {name: each / SCALE for name, each in quantities.items()} | {

@@ -166,7 +166,10 @@ def _notes(common: Mapping[str, float], trial: Trial) -> Iterator[str]:
     if common["left_out"]:
         yield f"SKUs left out for an absurd quantity, such as a scanned barcode: {common['left_out']:,.0f}."
     for name, note in (
-        ("without_lead_time", "No lead time is set for {}, so orders come the same evening. That flatters the methods."),
+        (
+            "without_lead_time",
+            "No lead time is set for {}, so orders come the same evening. That flatters the methods.",
+        ),
         ("without_cover", f"No stock_cover_days is set for {{}}, so average usage covers {USUAL_COVER_DAYS} days."),
         ("without_cost", "The stock value is not known for {}, as items gives no unit_cost."),
         ("with_cost_as_price", "Lost sales are valued at cost for {}, as items gives no unit_price."),
