@@ -58,6 +58,8 @@ def _shared_service(request, _services, tmp_path_factory):
             database = request.getfixturevalue("new_postgresql_url")() if kind == "postgresql" else None
             _services[kind] = Folder(tmp_path_factory.mktemp("shared") / "chain", database)
             _services[kind].up()
+        else:
+            _services[kind].go_back()
         _services[kind].clear()
         return _services[kind]
 

@@ -61,7 +61,7 @@ def test_only_new_and_changed_files_are_read(served):
     put(served, "b", entries(range(100, 105), quantity=2))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
-    assert load(served) == ["b"]
+    assert load(served, "--allow-shrink") == ["b"]
     assert published(served, "items") == []
 
 

@@ -7,11 +7,19 @@ import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import httpx
 import psutil
 
+from replen_actors.base.storage import Storage
+from replen_actors.settings.folder import Folder as Settings
+from replen_actors.state.database import Database
+from replen_actors.store.catalog import Catalog
+
+LONG_AGO = date(1990, 1, 1)
 REPLEN = str(Path(sys.executable).with_name("replen"))
 
 
@@ -83,6 +91,16 @@ class Folder:
         shutil.rmtree(self.input, ignore_errors=True)
         self.input.mkdir()
         self.settings("")
+
+    def go_back(self):
+        """Publish a night of long ago in place of any later one, so that no run after this is a past night."""
+        self.clear()
+        with closing(Database(Settings.open(self.path).database_url)) as database:
+            published = Catalog(database, Storage(str(self.store))).current()
+        if any(each.work_date not in (None, LONG_AGO) for each in published.values()):
+            entry = f"item_no,location_code,posting_date,entry_type,quantity\nA,B,{LONG_AGO},Purchase,0\n"
+            (self.input / "item_ledger_entries.csv").write_text(entry)
+            self.replen("run", "--work-date", LONG_AGO, "--allow-shrink")
 
     def processes(self):
         """The live processes that this folder's commands started."""
