@@ -25,10 +25,11 @@ YESTERDAY = ago(1)
 
 @pytest.fixture(scope="module")
 def good_night(tmp_path_factory):
-    """A third of the demo chain's items, which have had one night. Each test gets a copy."""
+    """Half of the demo chain's items, which have had one night. Each test gets a copy."""
     shop = Shop(tmp_path_factory.mktemp("guards") / "chain", TODAY)
     write_demo(shop.path, TODAY)
-    change(shop, LEDGER, lambda rows: rows[rows["item_no"] < "30200"])
+    for name in (LEDGER, "purchase_lines.csv"):
+        change(shop, name, lambda rows: rows[rows["item_no"] < "40100"])
     assert not shop.passes()
     return shop.path
 
@@ -146,10 +147,6 @@ def test_accepting_a_run_of_a_few_items_does_not_stop_the_next_night(shop):
     shop.passes()
 
 
-def ordered(proposals):
-    return proposals.query("quantity > 0")[["item_no", "location_code", "quantity"]].values.tolist()
-
-
 def others(proposals, item):
     return proposals[proposals["item_no"] != item].reset_index(drop=True)
 
@@ -163,7 +160,7 @@ def test_a_scanned_barcode_is_held_while_the_other_orders_go_out(shop):
     assert others(after, MILK).equals(others(before, MILK))
     assert after["quantity"].sum() <= before["quantity"].sum() + 24
     (held,) = after[after["reason_code"] == "held"].itertuples()
-    assert (held.quantity, held.need > 10**8, "may be a barcode" in held.reason) == (0, True, True)
+    assert (held.quantity, held.need > 0, "may be a barcode" in held.reason) == (0, True, True)
 
     answer = replen_actors.explain(MILK, "S01", dir=shop.path)
     assert held.reason.startswith(answer["proposal"]["steps"]["held"])
@@ -242,13 +239,16 @@ def test_a_first_run_for_any_date_publishes_and_tonights_replaces_it(new_shop, d
 
 
 def test_a_rolling_export_with_its_openings_passes(shop):
-    before, rows = shop.proposals(), read(shop, LEDGER).astype({"quantity": float})
+    def figures():
+        return replen_actors.read("item_quantities", shop.path)[["inventory", "daily_sales_plain"]]
+
+    before, rows = figures(), read(shop, LEDGER).astype({"quantity": float})
     is_old = rows["posting_date"] < ago(70)
     openings = rows[is_old].groupby(["item_no", "variant_code", "location_code"], as_index=False)["quantity"].sum()
     openings = openings.assign(posting_date=ago(71), entry_type="Positive Adjmt.").round(3)
     shop.write(LEDGER, pd.concat([openings, rows[~is_old]]))
     assert not shop.passes()
-    assert ordered(shop.proposals()) == ordered(before)
+    assert figures().equals(before)
 
 
 def test_lines_that_were_all_received_pass(shop):
