@@ -110,10 +110,11 @@ class Forecast:
     def is_phantom(self) -> np.ndarray:
         """The SKUs whose books show stock, but which have sold nothing for too long to believe that."""
         history, has_stock = self.sales.history, self.sales.stock.figures["inventory"] > 0
-        # The gap among ordinary days is the last one only if no promoted day has sold since.
-        silence = self.sums[sums.ORDINARY, sums.SILENCE]
+        own, until = self.sums[sums.ORDINARY], self.sales.posted_until
         last_sale = np.append(history.day[: history.first_sale[-1]], 0)[history.first_sale[1:] - 1]
-        return has_stock & (silence >= PHANTOM_SURPRISE) & (last_sale == self.sums[sums.ORDINARY, sums.LAST_SALE])
+        # The silence is that of the ordinary days. If a promoted day has sold since, only the part after it counts.
+        share = (until - last_sale) / np.maximum(until - own[sums.LAST_SALE], 1)
+        return has_stock & (own[sums.SILENCE] * share >= PHANTOM_SURPRISE)
 
     def by_day(self, skus: np.ndarray, first_day: int, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each of these SKUs' expected demand from `first_day` on, one SKU after another, and each day's lift or -1.

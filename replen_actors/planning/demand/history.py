@@ -18,6 +18,8 @@ RETURN_DAYS = 90
 BULK_TIMES, BULK_UNITS = 3.5, 2
 """A day is a bulk sale if it has this many times the sales of any day within a week of it, and this many units more."""
 PROMOTED_BULK_TIMES = 50
+BARCODE_TIMES = 1000
+"""A day with this many times a typical day's sales is likely a scanned barcode, and makes no other day look usual."""
 FEW_DAYS, NEW_SKU_UNITS = 7, 1000
 """A SKU with fewer days in stock has shown nothing to compare with, so only more units than this are a bulk sale."""
 
@@ -46,8 +48,18 @@ class History(NamedTuple):
     """By SKU, how many days were cut."""
 
 
+class EventDays(NamedTuple):
+    """Which days of the history belong to which event."""
+
+    first_day: int
+    place: np.ndarray
+    """By calendar and day, its place among the event factors, or a negative number."""
+    calendar: np.ndarray
+    """By SKU."""
+
+
 def history_of(
-    entries: Entries, skus: Skus, promotions: Promotions, first_day: int, last_day: np.ndarray, among: np.ndarray
+    entries: Entries, skus: Skus, promotions: Promotions, events: EventDays, last_day: np.ndarray, among: np.ndarray
 ) -> History:
     """`last_day` is, by SKU, the last day whose sales have been posted. A SKU that is not `among` them has no
     history."""
@@ -65,8 +77,8 @@ def history_of(
         np.full(count, -NEVER),
         np.zeros(count, np.int64),
     )
-    _read(entries._replace(starts=entries.starts.copy()), skus, first_day, last_day, among, history)
-    _cut_bulk_sales(promotions, history)
+    _read(entries._replace(starts=entries.starts.copy()), skus, events.first_day, last_day, among, history)
+    _cut_bulk_sales(promotions, events, history)
     return history
 
 
@@ -163,23 +175,42 @@ def _is_promoted(promotions: Promotions, sku: int, day: int) -> bool:
 
 
 @internal
-def _usual_size(out: History, first: int, end: int, sale: int, typical: float, times: float) -> float:
-    """The day's own sales, unless they stand alone. Then it is the most that a day within a week of it sold."""
-    sold, near = out.sold[sale], typical
+def _usual_size(out: History, events: EventDays, sku: int, sale: int, typical: float, times: float) -> float:
+    """The day's own sales, unless they stand alone. Then it is the most that a day within a week of it sold.
+
+    They do not stand alone if the SKU often sells as much, or did so at another time of the same event.
+    """
+    first, end, sold, near = out.first_sale[sku], out.first_sale[sku + 1], out.sold[sale], typical
     for other in range(max(sale - 7, first), min(sale + 8, end)):
-        if other != sale and abs(out.day[other] - out.day[sale]) <= 7:
+        if other != sale and abs(out.day[other] - out.day[sale]) <= 7 and out.sold[other] < BARCODE_TIMES * typical:
             near = max(near, out.sold[other])
     if sold <= times * near + BULK_UNITS:
         return sold
-    alike = 0
+    places, alike, alike_at_event = events.place[events.calendar[sku]], 0, 0
+    event = places[out.day[sale] - events.first_day]
     for other in range(first, end):
-        alike += sold / 2 <= out.sold[other]
+        if sold / 2 <= out.sold[other]:
+            alike += 1
+            alike_at_event += event >= 0 and places[out.day[other] - events.first_day] == event
+    if alike_at_event >= 2 and sold < BARCODE_TIMES * typical:
+        return sold
     is_habit = (alike >= 4 and alike >= 0.03 * (end - first)) or (alike >= 2 and alike >= 0.25 * (end - first))
     return sold if is_habit else near
 
 
+@internal
+def _never_varies(out: History, first: int, end: int, days: int) -> bool:
+    """Whether it sells the same on nearly all its `days`, mostly with stock to spare, so that no sale was lost."""
+    sold_out = 0
+    for sale in range(first, end):
+        if out.sold[sale] != out.sold[first]:
+            return False
+        sold_out += out.is_sold_out[sale]
+    return end - first >= max(FEW_DAYS, 0.8 * days) and 2 * sold_out < end - first
+
+
 @bare
-def _cut_bulk_sales(promotions: Promotions, out: History) -> None:
+def _cut_bulk_sales(promotions: Promotions, events: EventDays, out: History) -> None:
     """Also find each SKU's unit and lumpiness, and turn its sales into that unit."""
     for sku in range(len(out.unit)):
         first, end = out.first_sale[sku], out.first_sale[sku + 1]
@@ -201,9 +232,12 @@ def _cut_bulk_sales(promotions: Promotions, out: History) -> None:
             if out.sold[sale] > (least if days >= FEW_DAYS else NEW_SKU_UNITS):
                 typical = max((end - first - 1) / max(reciprocals * unit - 1 / out.sold[sale], 1e-12), 1.0)
                 times = PROMOTED_BULK_TIMES if _is_promoted(promotions, sku, out.day[sale]) else BULK_TIMES
-                usual = _usual_size(out, first, end, sale, typical, times)
+                usual = _usual_size(out, events, sku, sale, typical, times)
                 if usual < out.sold[sale]:
                     out.sold[sale], out.is_sold_out[sale] = usual, False
                     out.bulk_days[sku] += 1
             total, squares = total + out.sold[sale], squares + out.sold[sale] ** 2
         out.lumpiness[sku] = max(squares / total - total / days, 1.0)
+        if _never_varies(out, first, end, days):
+            for sale in range(first, end):
+                out.is_sold_out[sale] = False

@@ -10,8 +10,9 @@ from replen_actors.base.arrays import SCALE, numbers, whole
 from replen_actors.base.weekdays import weekday_of
 from replen_actors.planning.calendars import distinct_rows, open_days
 from replen_actors.planning.demand import pooling, sums
+from replen_actors.planning.demand.events import NO_EVENT
 from replen_actors.planning.demand.factors import Cells
-from replen_actors.planning.demand.history import History, history_of
+from replen_actors.planning.demand.history import EventDays, History, history_of
 from replen_actors.planning.demand.periods import HISTORY_DAYS, MAX_UNPOSTED_DAYS
 from replen_actors.planning.demand.promotions import Promotions, promotions_of
 from replen_actors.planning.inventory.stock_figures import StockFigures
@@ -57,9 +58,11 @@ class Sales:
 
     @cached_property
     def history(self) -> History:
-        stock, first_day = self.stock, self.cells.first_day
+        stock, events, (event_cell, which, _) = self.stock, self.cells.events, self.cells.event_days
+        places = np.append(events.factor_places(which), NO_EVENT)[event_cell]
+        days = EventDays(self.cells.first_day, places, events.calendar_of(self.locations.to_pylist())[self.location])
         return history_of(
-            stock.entries, stock.skus, self.promotions, first_day, self.posted_until, stock.chosen.is_calculated
+            stock.entries, stock.skus, self.promotions, days, self.posted_until, stock.chosen.is_calculated
         )
 
     def is_open(self, first_day: int, count: int) -> np.ndarray:
