@@ -16,5 +16,5 @@ bare = _compile(cache=True, _nrt=False)
 """Without reference counting, which would cost more for each SKU than its arithmetic. Such code cannot make arrays."""
 internal = _compile(_nrt=False, forceinline=True, no_cpython_wrapper=True)
 """For a bare function that only compiled code calls. It has no entry point for Python, and so compiles sooner."""
-vectorised = _compile(cache=True, fastmath={"reassoc", "contract", "arcp", "nsz"})
-"""For floating-point sums that may be added up in another order, so that the processor takes several days at once."""
+vectorised = _compile(cache=True, _nrt=False, fastmath={"reassoc", "contract", "arcp", "nsz"})
+"""Like `bare`, for floating-point sums that may be added up in another order, several at a time."""

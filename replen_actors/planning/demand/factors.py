@@ -37,6 +37,8 @@ DEAD_SHARE = 0.15
 """A week that sold less than this share of its due shows nothing, unless the same week of another year did too."""
 MAX_GROWTH = 0.2
 MIN_WEEKS = 48
+MANY_UNITS = 500
+"""With this many sold, even sales are evidence too: against a season that the group would inherit."""
 _TINY = 1e-9
 
 
@@ -114,12 +116,21 @@ def learn(totals: Totals, inherited: Factors, cells: Cells) -> Factors:
     weekday = refine_weekdays(sold[:, cells.weekdays], due[:, cells.weekdays], inherited.weekday)
     promotion = _promotions(sold[:, cells.promotions], due[:, cells.promotions], inherited.promotion)
     event, season = inherited.event.copy(), inherited.season.copy()
-    # Most items of a single shop sell too little to show anything.
-    if len(own := np.flatnonzero(sold[:, cells.weeks].sum(axis=1) >= MIN_WEEKS / 2)):
+    is_large = sold[:, cells.weekdays].sum(axis=1) >= MANY_UNITS
+    if len(own := np.flatnonzero(is_large | _is_uneven(sold, due, cells))):
         totals = Totals(*(each[own] for each in totals))
         event[own], due_by_week = _events(totals, inherited.take(own)._replace(weekday=weekday[own]), cells)
         season[own] = _seasons(totals.sold[:, cells.weeks], due_by_week, totals.items, season[own], cells)
     return Factors(*(np.maximum(each.round(3), 0.001) for each in (weekday, season, event, promotion)))
+
+
+def _is_uneven(sold: np.ndarray, due: np.ndarray, cells: Cells) -> np.ndarray:
+    """Which groups' months or events differ by more than chance. Most slow items show nothing, and are passed over."""
+    months = np.arange(cells.weeks.start, cells.weeks.stop, 4)
+    if cells.count > cells.weeks.stop:
+        months = np.append(months, np.arange(cells.weeks.stop, cells.count, 3))
+    sold, due = np.add.reduceat(sold, months, axis=1), np.add.reduceat(due, months, axis=1)
+    return ((sold - due) ** 2 / (due + 1)).sum(axis=1) > COUNT_NOISE * (due / (due + 1)).sum(axis=1) + 10
 
 
 def refine_weekdays(sold: np.ndarray, due: np.ndarray, inherited: np.ndarray) -> np.ndarray:

@@ -78,7 +78,7 @@ class Forecast:
         sales = self.sales
         out = np.zeros((1 + bool(sales.promotions.first[-1]), len(sales.item), sums.LEVEL_SUMS))
         shapes = self.shapes(sales.cells.last_day + 1 - LEVEL_DAYS, LEVEL_DAYS)
-        sums.add_up_levels(sales.history, sales.promotions, shapes, sums.RECENCY, out)
+        sums.add_up_levels(sales.history, sales.promotions, shapes, sums.empty_year(), out)
         return np.ascontiguousarray(out.transpose(0, 2, 1))
 
     @cached_property

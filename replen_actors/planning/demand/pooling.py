@@ -50,13 +50,13 @@ class PoolFactors:
 
 
 def category_totals(sold: np.ndarray, due: np.ndarray, rate_sums: np.ndarray) -> np.ndarray:
-    """For each item, what it adds to its category's totals, in whole numbers.
+    """For each item, what it adds to its category's totals.
 
     After the cells come its sales and their square, which show how diverse the category is. Then come the `rate_sums`:
     its quantity sold and its days in stock.
     """
     sales = sold[:, Cells.weekdays].sum(axis=1, keepdims=True) / PARTS**0.5
-    return whole_parts(np.hstack([sold, due, sales, sales**2, rate_sums]))
+    return np.hstack([sold, due, sales, sales**2, rate_sums])
 
 
 def whole_parts(values: np.ndarray) -> np.ndarray:

@@ -76,7 +76,16 @@ class Sales:
             block = slice(first, min(first + step, items))
             own = slice(self.first_sku[block.start], self.first_sku[block.stop])
             totals, row_of = np.zeros((2, block.stop - first, width)), self.item[own] - first
-            sums.add_to_cells(self.history, self.promotions, cell_map, own.start, row_of, totals, self.by_weekday)
+            sums.add_to_cells(
+                self.history,
+                self.promotions,
+                cell_map,
+                own.start,
+                row_of,
+                totals,
+                self.by_weekday,
+                *np.zeros((2, width)),
+            )
             yield block, totals[0], totals[1]
 
     def totals_to_pool(self) -> Figures:
@@ -92,14 +101,18 @@ class Sales:
             rate_sums = np.column_stack(
                 [np.bincount(item, weight * each) for each in (quantity, all_days * (rate > 0))]
             )
-            np.add.at(by_category, self.category[block], pooling.category_totals(item_sold, item_due, rate_sums))
+            sums.add_parts(
+                by_category,
+                self.category[block],
+                pooling.category_totals(item_sold, item_due, rate_sums),
+                pooling.PARTS,
+            )
 
             # A location's size is its sales beside what the same items sell on average.
             item_rate = (np.bincount(item, quantity) / np.maximum(np.bincount(item, all_days * (rate > 0)), 1))[item]
             sizes = np.column_stack([quantity, item_rate * all_days]) / (1 + item_rate / sums.HEAVY_UNITS)[:, None]
-            added = pooling.whole_parts(np.hstack([sold * weight[:, None], days * (weight * rate)[:, None], sizes]))
-            for place, values in enumerate(added.T):
-                np.add.at(by_location[:, place], self.location[own], values)
+            added = np.hstack([sold * weight[:, None], days * (weight * rate)[:, None], sizes])
+            sums.add_parts(by_location, self.location[own], added, pooling.PARTS)
         names = [pooling.CATEGORY + code for code in self.categories]
         names += [pooling.LOCATION + code for code in self.locations.to_pylist()]
         return {name: row for name, row in zip(names, [*by_category, *by_location], strict=True) if row.any()}
@@ -116,12 +129,15 @@ class Sales:
         event_day = np.pad(
             np.where(event_cell >= 0, days, HISTORY_DAYS), ((0, 0), (0, 1)), constant_values=HISTORY_DAYS
         )
+        week_cell = cells.week_numbers - cells.week_numbers[0] + cells.weeks.start
         return sums.CellMap(
             cells.first_day,
             cells.promotions.start,
-            weekday_of(days + cells.first_day),
-            cells.week_numbers - cells.week_numbers[0] + cells.weeks.start,
-            np.searchsorted(cells.week_numbers, cells.week_numbers, "right"),
+            weekday_of(days + cells.first_day).astype(np.uint8),
+            week_cell.astype(np.uint16),
+            open_before[:, np.searchsorted(week_cell, np.arange(cells.weeks.stop), "right"), 7].astype(
+                float, order="C"
+            ),
             open_before,
             np.where(event_cell >= 0, event_cell + cells.weeks.stop, -1),
             np.ascontiguousarray(np.minimum.accumulate(event_day[:, ::-1], axis=1)[:, ::-1]),

@@ -23,6 +23,9 @@ LONG_GAP = 5
 """Days in stock with no sale count for less, once the chance of so long a gap is under e to the minus this."""
 OPEN_GAP_WEIGHT = 0.1
 """A gap that has not ended keeps at least this weight, so that the level of a SKU which sells no more does fall."""
+RECENT_SALES = 12
+"""The usual gap, and the rate on a day that sold out, go by about this many earlier days with sales."""
+_WEEKS = LEVEL_DAYS // 7
 ORDINARY, PROMOTED = range(2)
 # The columns of the level sums, after the sales and the days for each half-life.
 SCATTER, SCATTER_SALES, MISSES, MISSES_BY_CHANCE, MISSES_SCALE = range(10, 15)
@@ -36,8 +39,8 @@ class CellMap(NamedTuple):
     first_promotion_cell: int
     weekday: np.ndarray
     week_cell: np.ndarray
-    week_stop: np.ndarray
-    """By day, the first day of the next week."""
+    open_until_cell: np.ndarray
+    """By calendar of open days and by a week's cell: how many days were open up to that week's end."""
     open_before: np.ndarray
     """By calendar of open days and by day: how many earlier days were open on each weekday, and then in all."""
     event_cell: np.ndarray
@@ -65,6 +68,30 @@ class Shapes(NamedTuple):
     day_event: np.ndarray
     is_open: np.ndarray
     """These two are by location and day."""
+
+
+class Year(NamedTuple):
+    """Room in which one SKU's last year is worked on."""
+
+    factors: np.ndarray
+    promoted: np.ndarray
+    """By day: the factors of the days that are being added up, and those of the promoted days until their turn."""
+    due: np.ndarray
+    due_before: np.ndarray
+    counted: np.ndarray
+    """By day: its factors less the weight that a long gap loses, their running sum, and the share that is left."""
+    week_sold: np.ndarray
+    week_squares: np.ndarray
+    gaps: np.ndarray
+    sold: np.ndarray
+    sale_day: np.ndarray
+    is_sold_out: np.ndarray
+    """These four go by day with sales."""
+
+
+def empty_year() -> Year:
+    kinds = {"sale_day": np.uint16, "is_sold_out": bool}
+    return Year(*(np.zeros(LEVEL_DAYS + 1, kinds.get(name, float)) for name in Year._fields))
 
 
 @internal
@@ -100,11 +127,12 @@ def _count_days(cells: CellMap, sku: int, start: int, stop: int, sign: float, da
     open_before, events = cells.open_before[cells.open_calendar[sku]], cells.event_calendar[sku]
     for weekday in range(7):
         days[weekday] += sign * (open_before[stop, weekday] - open_before[start, weekday])
-    day = start
-    while day < stop:
-        until = min(cells.week_stop[day], stop)
-        days[cells.week_cell[day]] += sign * (open_before[until, 7] - open_before[day, 7])
-        day = until
+    first, last = np.uint64(cells.week_cell[start]), np.uint64(cells.week_cell[stop - 1])
+    open_until = cells.open_until_cell[cells.open_calendar[sku]]
+    for week in range(first, last + np.uint64(1)):
+        days[week] += sign * (open_until[week] - open_until[week - np.uint64(1)])
+    days[first] -= sign * (open_before[start, 7] - open_until[first - np.uint64(1)])
+    days[last] -= sign * (open_until[last] - open_before[stop, 7])
     day = cells.next_event_day[events, start]
     while day < stop:
         days[cells.event_cell[events, day]] += sign * (open_before[day + 1, 7] - open_before[day, 7])
@@ -166,12 +194,13 @@ def add_to_cells(
     row_of: np.ndarray,
     by_item: np.ndarray,
     by_weekday: np.ndarray,
+    sold: np.ndarray,
+    days: np.ndarray,
 ) -> None:
     """Add the SKUs from `first_sku` on to their rows of `by_item`, which has what was sold and what was due by cell.
 
-    `by_weekday` gets each SKU's own sales and open days in stock.
+    `by_weekday` gets each SKU's own sales and open days in stock. `sold` and `days` are zeros by cell, to work in.
     """
-    sold, days = np.zeros(by_item.shape[2]), np.zeros(by_item.shape[2])
     for place in range(len(row_of)):
         sku = first_sku + place
         all_days = _days_by_cell(history, promotions, cells, sku, days)
@@ -187,12 +216,21 @@ def add_to_cells(
             sold[cell] = days[cell] = 0.0
 
 
+@vectorised
+def add_parts(totals: np.ndarray, groups: np.ndarray, rows: np.ndarray, parts: int) -> None:
+    """Add each row to its group's, in whole parts, so that the totals do not depend on the order of the rows."""
+    for row in range(len(rows)):
+        total, values = totals[groups[row]], rows[row]
+        for column in range(len(values)):
+            total[column] += np.int64(values[column] * parts + 0.5)
+
+
 @internal
 def _fill_factors(shapes: Shapes, sku: int, out: np.ndarray) -> None:
     """Weekday times season times event for each day from the first, and 0 for a closed one."""
     weekday, season, event = shapes.weekday[sku], shapes.season[shapes.item[sku]], shapes.event[shapes.item[sku]]
     day_event, is_open = shapes.day_event[shapes.location[sku]], shapes.is_open[shapes.location[sku]]
-    for day in range(len(out)):
+    for day in range(min(len(out), len(is_open))):
         out[day] = (
             weekday[shapes.day_weekday[day]] * season[shapes.day_week[day]] * event[day_event[day]] * is_open[day]
         )
@@ -241,139 +279,149 @@ def _surprise(gap: float, usual_gap: float, one_day: float) -> float:
 
 
 @internal
-def _weigh_gaps(due: np.ndarray, sale_days: np.ndarray, written_off: int, gaps: np.ndarray) -> float:
-    """Lower the weight in `due` of each gap between sales that is too long to be chance. Returns the last gap's
-    surprise.
+def _add_up_due(year: Year) -> None:
+    total = 0.0
+    for day in range(LEVEL_DAYS):
+        total += year.due[day]
+        year.due_before[day + 1] = total
 
-    The shelf was most likely empty then, whatever the books say.
+
+@internal
+def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int) -> float:
+    """Lower what is due in each gap between sales that is too long to be chance, as the shelf was most likely empty.
+
+    Returns the surprise of the gap since the last sale, unless a count has ended it.
     """
-    count, start, total, open_days = len(sale_days), 0, 0.0, 0
+    sale_day, gaps, start = year.sale_day, year.gaps, 0
+    sale_day[count] = LEVEL_DAYS
     for place in range(count + 1):
-        stop = sale_days[place] if place < count else len(due)
-        gaps[place], start = _total(due, start, stop), stop + 1
-    for day in range(len(due)):
-        total, open_days = total + due[day], open_days + (due[day] > 0)
-    one_day = total / open_days
-    usual = (open_days - count + 0.5) / count * one_day
+        gaps[place] = year.due_before[sale_day[place]] - year.due_before[np.uint64(start)]
+        start = sale_day[place] + 1
+    one_day = year.due_before[LEVEL_DAYS] / days_in_stock
+    usual = (days_in_stock - count + 0.5) / count * one_day
     for _ in range(2):  # the long gaps must not count towards the usual one
         longest, total = LONG_GAP / _surprise(1.0, usual, one_day), 0.5 * one_day
         for place in range(count):
             total += min(gaps[place], longest)
         usual = total / count
 
-    start = 0
+    start, has_changed = 0, False
     for place in range(count + 1):
-        stop, gap = sale_days[place] if place < count else len(due), gaps[place]
+        gap = gaps[place]
         surprise = _surprise(gap, usual, one_day) if gap > LONG_GAP * usual else 0.0  # this spares most logarithms
         if surprise > LONG_GAP:
-            weight = (LONG_GAP / surprise) ** 2
-            for day in range(start, stop):
-                due[day] *= max(weight, OPEN_GAP_WEIGHT) if place == count and day > written_off else weight
+            weight, has_changed = (LONG_GAP / surprise) ** 2, True
+            for day in range(start, sale_day[place]):
+                year.due[day] *= max(weight, OPEN_GAP_WEIGHT) if place == count and day > written_off else weight
             gap *= LONG_GAP / surprise
-        if place < count:
-            usual, start = usual + 0.08 * (gap - usual), stop + 1
-    return _surprise(gaps[count], usual, one_day) if written_off < start else 0.0
+        usual, start = usual + (gap - usual) / RECENT_SALES, sale_day[place] + 1
+    if has_changed:
+        _add_up_due(year)
+    return surprise * (written_off <= sale_day[count - 1])
 
 
 @internal
-def _restore_lost_sales(
-    sold: np.ndarray, due: np.ndarray, sale_days: np.ndarray, is_sold_out: np.ndarray, lumpiness: float
-) -> None:
-    """Raise each day that sold out to what was likely wanted, at the rate of the dozen sales before it."""
-    units, days, start = (
-        12 * _total(sold, 0, len(sold)) / len(sale_days),
-        12 * _total(due, 0, len(due)) / len(sale_days),
-        0,
-    )
-    for day in sale_days:
-        days = days * 11 / 12 + _total(due, start, day + 1)
-        if is_sold_out[day]:
-            sold[day] = _wanted(sold[day], (units * 11 / 12 + sold[day]) / days * due[day], lumpiness)
-        units, start = units * 11 / 12 + sold[day], day + 1
+def _restore_lost_sales(year: Year, count: int, lumpiness: float) -> None:
+    """Raise each day that sold out to what was likely wanted, at the rate of the sales before it."""
+    units = RECENT_SALES * _total(year.sold, 0, count) / count
+    days, due_before = RECENT_SALES * year.due_before[LEVEL_DAYS] / count, 0.0
+    for place in range(count):
+        day = year.sale_day[place]
+        days = days * (1 - 1 / RECENT_SALES) + year.due_before[day + 1] - due_before
+        units, due_before = units * (1 - 1 / RECENT_SALES), year.due_before[day + 1]
+        if year.is_sold_out[place]:
+            year.sold[place] = _wanted(year.sold[place], (units + year.sold[place]) / days * year.due[day], lumpiness)
+        units += year.sold[place]
 
 
 @internal
-def _add_weeks(sold: np.ndarray, due: np.ndarray, counted: np.ndarray, memory: float, out: np.ndarray) -> None:
-    """Measure the spread: how the days scatter within their week, and how far each week was from the weeks before.
+def _measure_spread(year: Year, count: int, memory: float, out: np.ndarray) -> None:
+    """How the days scatter within their week, and how far each week was from the weeks before.
 
-    `counted` is 1 for a day that counts in full. `memory` is the share of its weight that a week keeps a week later.
+    `memory` is the share of its weight that a week keeps a week later, as a guide to what the next will sell.
     """
-    earlier_sold = earlier_due = 0.0
-    for week in range(LEVEL_DAYS // 7):
-        for column in (SCATTER, SCATTER_SALES):
-            out[column] *= max(memory + 0.04, 0.96)
-        for column in (MISSES, MISSES_BY_CHANCE, MISSES_SCALE):
-            out[column] *= 0.98
-        week_sold = week_due = squares = days = 0.0
+    for week in range(_WEEKS):
+        year.week_sold[week] = year.week_squares[week] = 0.0
+    for place in range(count):
+        day = year.sale_day[place]
+        year.week_sold[day // 7] += year.sold[place]
+        year.week_squares[day // 7] += year.sold[place] ** 2 / year.due[day]
+    earlier_sold = earlier_due = scatter = scatter_sales = misses = by_chance = scale = 0.0
+    for week in range(_WEEKS):
+        sold, due, days = year.week_sold[week], year.due_before[7 * week + 7] - year.due_before[7 * week], 0.0
         for day in range(7 * week, 7 * week + 7):
-            week_sold, week_due = week_sold + sold[day], week_due + due[day]
-            squares, days = squares + counted[LEVEL_DAYS + day], days + counted[day]
-        if week_sold > 0 and days > 1:
-            out[SCATTER] += (squares * week_due - week_sold * week_sold) / days
-            out[SCATTER_SALES] += (days - 1) * week_sold / days
-        if week_due > 0 and earlier_sold > 0:
-            share = week_due / earlier_due
-            mean = (earlier_sold + week_sold) * share / (1 + share)
-            weight = 1 / (mean + 0.3)
-            out[MISSES] += (week_sold - earlier_sold * share) ** 2 * weight
-            out[MISSES_BY_CHANCE] += mean * (1 + 0.55 * share) * weight
-            out[MISSES_SCALE] += mean * mean * weight
-        earlier_sold, earlier_due = earlier_sold * memory + week_sold, earlier_due * memory + week_due
+            days += year.counted[day]
+        per_day = (days > 1) / max(days, 1.0)
+        scatter = scatter * max(memory + 0.04, 0.96) + (year.week_squares[week] * due - sold * sold) * per_day
+        scatter_sales = scatter_sales * max(memory + 0.04, 0.96) + (days - 1) * sold * per_day
+        share = due / (earlier_due + 1e-12)
+        mean = (earlier_sold + sold) * due / (earlier_due + due + 1e-12)
+        weight = (earlier_sold > 0) / (mean + 0.3)
+        misses = misses * 0.98 + (sold - earlier_sold * share) ** 2 * weight
+        by_chance = by_chance * 0.98 + mean * (1 + 0.55 * share) * weight
+        scale = scale * 0.98 + mean * mean * weight
+        earlier_sold, earlier_due = earlier_sold * memory + sold, earlier_due * memory + due
+    out[SCATTER], out[SCATTER_SALES] = scatter, scatter_sales
+    out[MISSES], out[MISSES_BY_CHANCE], out[MISSES_SCALE] = misses, by_chance, scale
+
+
+@internal
+def _add_up_year(history: History, sku: int, first_day: int, year: Year, memory: float, out: np.ndarray) -> None:
+    """`year.factors` are the SKU's on the days that count, and 0 on the others."""
+    first, count, sold_out, days_in_stock = history.first_sale[sku + 1], 0, 0, 0
+    while first > history.first_sale[sku] and history.day[first - 1] >= first_day:
+        first -= 1
+    for sale in range(np.uint64(first), np.uint64(history.first_sale[sku + 1])):
+        day = history.day[sale] - first_day
+        year.sale_day[count], year.sold[count] = day, history.sold[sale]
+        year.is_sold_out[count], counts = history.is_sold_out[sale], year.factors[day] > 0
+        count, sold_out = count + counts, sold_out + (counts & history.is_sold_out[sale])
+    for day in range(LEVEL_DAYS):
+        year.due[day], days_in_stock = year.factors[day], days_in_stock + (year.factors[day] > 0)
+    out[DAYS_IN_STOCK], out[DAYS_SOLD_OUT] = days_in_stock, sold_out
+
+    if count:
+        _add_up_due(year)
+        out[LAST_SALE] = year.sale_day[count - 1] + first_day
+        out[SILENCE] = _weigh_gaps(year, count, days_in_stock, history.written_off[sku] - first_day)
+        if sold_out:
+            _restore_lost_sales(year, count, history.lumpiness[sku])
+        for day in range(LEVEL_DAYS):
+            year.counted[day] = year.due[day] / (year.factors[day] + 1e-12)
+        _measure_spread(year, count, memory, out)
+    for half_life in range(len(HALF_LIVES)):
+        sold = due = 0.0
+        for place in range(count):
+            sold += RECENCY[half_life, year.sale_day[place]] * year.sold[place]
+        for day in range(LEVEL_DAYS):
+            due += RECENCY[half_life, day] * year.due[day]
+        out[half_life], out[len(HALF_LIVES) + half_life] = sold, due
 
 
 @vectorised
-def add_up_levels(
-    history: History, promotions: Promotions, shapes: Shapes, recency: np.ndarray, out: np.ndarray
-) -> None:
+def add_up_levels(history: History, promotions: Promotions, shapes: Shapes, year: Year, out: np.ndarray) -> None:
     """Add up each SKU's last year. `out` has a block for its ordinary days, and perhaps one for its promoted days.
 
     A day is due its factors. So sales over what is due is the level, and on promoted days the SKU's own response too.
     """
-    factors, full, due, sold = np.zeros((4, LEVEL_DAYS))
-    counted, gaps, sale_days = np.zeros(2 * LEVEL_DAYS), np.zeros(LEVEL_DAYS + 1), np.zeros(LEVEL_DAYS, np.int64)
-    is_sold_out, zero = np.zeros(LEVEL_DAYS, np.bool_), shapes.first_day
+    zero = shapes.first_day
     for sku in range(len(shapes.item)):
         first_run, end_run = history.first_run[sku], history.first_run[sku + 1]
         if first_run == end_run or history.run_stop[end_run - 1] <= zero:
             continue
-        _fill_factors(shapes, sku, factors)
+        _fill_factors(shapes, sku, year.factors)
         until = 0
-        for run in range(first_run, end_run):
-            factors[until : max(history.run_start[run] - zero, 0)] = 0
-            until = max(history.run_stop[run] - zero, 0)
-        factors[until:] = 0
+        for run in range(first_run, end_run + 1):
+            for day in range(until, history.run_start[run] - zero if run < end_run else LEVEL_DAYS):
+                year.factors[day] = 0.0
+            until = max(history.run_stop[min(run, end_run - 1)] - zero, 0)
 
-        for block in range(1 + (promotions.first[sku] < promotions.first[sku + 1])):
-            for day in range(LEVEL_DAYS):
-                full[day], sold[day] = factors[day] * (block == ORDINARY), 0
-            for each in range(promotions.first[sku], promotions.first[sku + 1]):
-                lift = _usual_lift(shapes, promotions, sku, promotions.row[each]) * (block == PROMOTED)
-                for day in range(max(promotions.start[each] - zero, 0), min(promotions.stop[each] - zero, LEVEL_DAYS)):
-                    full[day] = factors[day] * lift
-            sums, count = out[block, sku], 0
-            for sale in range(history.first_sale[sku], history.first_sale[sku + 1]):
-                day = history.day[sale] - zero
-                if day >= 0 and full[day] > 0:
-                    sold[day], is_sold_out[day], sale_days[count] = history.sold[sale], history.is_sold_out[sale], day
-                    sums[DAYS_SOLD_OUT] += is_sold_out[day]
-                    count += 1
-            days_in_stock = 0
-            for day in range(LEVEL_DAYS):
-                due[day], days_in_stock = full[day], days_in_stock + (full[day] > 0)
-            sums[DAYS_IN_STOCK] = days_in_stock
-
-            if count:
-                sums[LAST_SALE] = sale_days[count - 1] + zero
-                sums[SILENCE] = _weigh_gaps(due, sale_days[:count], history.written_off[sku] - zero, gaps)
-                if sums[DAYS_SOLD_OUT]:
-                    _restore_lost_sales(sold, due, sale_days[:count], is_sold_out, history.lumpiness[sku])
-                for day in range(LEVEL_DAYS):
-                    inverse = 1 / (full[day] + 1e-12)
-                    counted[day], counted[LEVEL_DAYS + day] = due[day] * inverse, sold[day] * sold[day] * inverse
-                _add_weeks(sold, due, counted, 0.75 if block == ORDINARY else 0.94, sums)
-            for half_life in range(len(recency)):
-                weighted_sold = weighted_due = 0.0
-                for day in range(LEVEL_DAYS):
-                    weighted_sold += recency[half_life, day] * sold[day]
-                    weighted_due += recency[half_life, day] * due[day]
-                sums[half_life], sums[len(recency) + half_life] = weighted_sold, weighted_due
+        is_promoted = False
+        for each in range(promotions.first[sku], promotions.first[sku + 1]):
+            lift = _usual_lift(shapes, promotions, sku, promotions.row[each])
+            for day in range(max(promotions.start[each] - zero, 0), min(promotions.stop[each] - zero, LEVEL_DAYS)):
+                year.promoted[day], year.factors[day], is_promoted = year.factors[day] * lift, 0.0, True
+        for block in range(1 + is_promoted):
+            for day in range(LEVEL_DAYS * block):
+                year.factors[day], year.promoted[day] = year.promoted[day], 0.0
+            _add_up_year(history, sku, zero, year, 0.75 if block == ORDINARY else 0.94, out[block, sku])
