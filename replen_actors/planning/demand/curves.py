@@ -27,8 +27,10 @@ class Planned(NamedTuple):
 def curves_of(
     stock: StockFigures, steady: Demand, last_day: np.ndarray, forecast: Forecast | None, follows: np.ndarray
 ) -> tuple[Demand, Variation | None]:
-    """`steady` has each SKU's daily sales on its open days. Its curve is replaced up to its `last_day` if it `follows`
-    the forecast, or if it has planned demand."""
+    """`steady` has each SKU's daily sales on its open days.
+
+    A SKU that `follows` the forecast, or has planned demand, gets a curve of its own up to its `last_day`.
+    """
     planned, work_day = planned_demand(stock), stock.rules.work_day
     has_plans = np.zeros(len(follows), bool)
     has_plans[planned.sku[planned.day > 0]] = True

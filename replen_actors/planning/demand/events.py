@@ -40,8 +40,7 @@ class Events:
         return np.array([self.calendars.index(self._groups_of(code)) for code in locations], np.int64)
 
     def on_days(self, first_day: int, count: int) -> np.ndarray:
-        """By calendar and day, the nearest event: its place in `dates` times `EVENT_DAYS`, plus which of its days it
-        is.
+        """By calendar and day, the nearest event: its place in `dates` times `EVENT_DAYS`, plus its day among those.
 
         Between two that are as near, the coming one wins, and then the one of a group.
         """

@@ -194,8 +194,7 @@ def _events(totals: Totals, known: Factors, cells: Cells) -> tuple[np.ndarray, n
 
 
 def _seasons(sold: np.ndarray, due: np.ndarray, items: np.ndarray, inherited: np.ndarray, cells: Cells) -> np.ndarray:
-    """`sold` and `due` are by week of the history. The broad shape of the year is learned first, and then single
-    weeks."""
+    """`sold` and `due` are by week of the history. The year's broad shape is learned first, then single weeks."""
     year, before = WEEKS_IN_YEAR, cells.week_numbers[0] % WEEKS_IN_YEAR
     weeks = np.arange(sold.shape[1])
     due = _scaled_to(sold, due * inherited[:, (before + weeks) % year])

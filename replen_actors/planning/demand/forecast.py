@@ -14,7 +14,7 @@ from replen_actors.base.weekdays import weekday_of
 from replen_actors.planning.demand import pooling, sums
 from replen_actors.planning.demand.events import NO_EVENT
 from replen_actors.planning.demand.factors import Factors, Totals, learn, refine_weekdays
-from replen_actors.planning.demand.levels import Levels, levels_of
+from replen_actors.planning.demand.levels import LATELY_DAYS, Levels, levels_of
 from replen_actors.planning.demand.periods import LEVEL_DAYS, WEEKS_IN_YEAR, week_numbers
 from replen_actors.planning.demand.sales import Sales
 from replen_actors.planning.inventory import ledger_walk
@@ -107,6 +107,15 @@ class Forecast:
         return np.rint(level / step) * step * sells
 
     @cached_property
+    def lately(self) -> np.ndarray:
+        """How each SKU's last days compare with its level. A day's level is `level * (1 + (lately - 1) * fading)`."""
+        return self.levels.lately.round(2)
+
+    def fading(self, first_day: int, count: int) -> np.ndarray:
+        """For each of these days, the share of `lately` that still holds."""
+        return 0.5 ** (np.maximum(np.arange(count) + first_day - self.sales.cells.last_day - 1, 0) / LATELY_DAYS)
+
+    @cached_property
     def is_phantom(self) -> np.ndarray:
         """The SKUs whose books show stock, but which have sold nothing for too long to believe that."""
         history, has_stock = self.sales.history, self.sales.stock.figures["inventory"] > 0
@@ -124,5 +133,16 @@ class Forecast:
         promotions, expected = self.sales.promotions, np.empty(starts[-1])
         lifts = np.full(starts[-1] if promotions.first[-1] else 0, -1.0)
         shapes = self.shapes(first_day, int(np.diff(starts).max(initial=0)))
-        sums.expected_by_day(shapes, promotions, self.level, self.levels.response, skus, starts, expected, lifts)
+        sums.expected_by_day(
+            shapes,
+            promotions,
+            self.level,
+            self.lately,
+            self.fading(first_day, len(shapes.day_week)),
+            self.levels.response,
+            skus,
+            starts,
+            expected,
+            lifts,
+        )
         return expected, lifts

@@ -61,8 +61,7 @@ class EventDays(NamedTuple):
 def history_of(
     entries: Entries, skus: Skus, promotions: Promotions, events: EventDays, last_day: np.ndarray, among: np.ndarray
 ) -> History:
-    """`last_day` is, by SKU, the last day whose sales have been posted. A SKU that is not `among` them has no
-    history."""
+    """`last_day` is, by SKU, the last day whose sales are posted. Only the SKUs that `among` marks get a history."""
     count, rows = len(among), len(entries.day)
     history = History(
         np.zeros(count + 1, np.int64),

@@ -16,8 +16,7 @@ WEEKS_IN_YEAR = 52
 def week_numbers(days: np.ndarray) -> np.ndarray:
     """Numbers that rise by one each week, and by 52 each year.
 
-    Weeks are counted back from 31 December, so that a date is in the same week every year. The first is a little
-    longer.
+    Weeks are counted back from 31 December, so that a date is in the same week every year. The first is longer.
     """
     dates = days.astype("datetime64[D]")
     years = dates.astype("datetime64[Y]")

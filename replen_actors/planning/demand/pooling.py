@@ -1,5 +1,4 @@
-"""The forecast's pooling step: from the totals of all items to the factors of the chain, its categories and
-locations."""
+"""The forecast's pooling step: from all items' totals to the factors of the chain, its categories and locations."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -17,8 +17,7 @@ HALF_LIVES = (2, 7, 21, 60, 180)
 """Sales and days are added up five times, with weights that halve in this many days."""
 RECENCY = 0.5 ** (np.arange(LEVEL_DAYS)[::-1] / np.array(HALF_LIVES)[:, None])
 HEAVY_UNITS = 25
-"""A SKU that sells this many units a day counts half in the totals, so that a few large ones do not decide the
-factors."""
+"""A SKU that sells this many units a day counts half in the totals, so that a few do not decide the factors."""
 LONG_GAP = 5
 """Days in stock with no sale count for less, once the chance of so long a gap is under e to the minus this."""
 OPEN_GAP_WEIGHT = 0.1
@@ -246,6 +245,8 @@ def expected_by_day(
     shapes: Shapes,
     promotions: Promotions,
     level: np.ndarray,
+    lately: np.ndarray,
+    fading: np.ndarray,
     own_response: np.ndarray,
     skus: np.ndarray,
     starts: np.ndarray,
@@ -260,7 +261,7 @@ def expected_by_day(
         own = out[starts[place] : starts[place + 1]]
         _fill_factors(shapes, sku, own)
         for day in range(len(own)):
-            own[day] *= level[sku]
+            own[day] *= level[sku] * (1 + (lately[sku] - 1) * fading[day])
         for each in range(promotions.first[sku], promotions.first[sku + 1]):
             row = promotions.row[each]
             lift = promotions.own_lift[row]

@@ -33,8 +33,7 @@ class Method:
     relies_on_history: bool = False
     """Whether a short history, or none in stock, makes its orders doubtful enough to tell the planner."""
     follows_forecast: bool = False
-    """Whether its demand is the forecast's, day by day, and not `daily_sales`. Only then can it have a service
-    level."""
+    """Whether its demand is the forecast's, and not `daily_sales`. Only then can it have a service level."""
 
 
 @cache

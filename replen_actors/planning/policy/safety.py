@@ -75,8 +75,7 @@ class SafetySteps(NamedTuple):
 def span_of(
     demand: Demand, variation: Variation, skus: np.ndarray, after: np.ndarray | int, until: np.ndarray | int
 ) -> Span:
-    """From the evening of one day to that of another. Day -1 stands for now, before the sales that are not yet
-    posted."""
+    """From the evening of one day to that of another. Day -1 is now, before the sales that are not yet posted."""
     start = demand.start[skus]
 
     def between(curve: np.ndarray) -> np.ndarray:

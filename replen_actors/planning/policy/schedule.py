@@ -9,8 +9,7 @@ from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.projection import Deliveries, Policy
 
 _WAITS = 4
-"""A look ahead can wait for an order day or a delivery day this often: twice at the warehouse, and twice at its
-store."""
+"""Ordering can look past this many waits for an order day or a delivery: two at a warehouse, and two at its store."""
 
 
 def quiet_nights(order_days: np.ndarray, delivery_days: np.ndarray, lead_days: np.ndarray, work_day: int) -> np.ndarray:

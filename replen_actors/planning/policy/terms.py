@@ -17,11 +17,10 @@ from replen_actors.settings.calculation import CALCULATION_TYPES
 
 OPEN_ENDED_DAYS = 28
 """How long after its delivery day a SKU counts open lines if it has no cover, or no lead time set."""
+GRACE_DAYS = 3
+"""The same for a SKU with a service level, so that a short delay is not ordered again."""
 COVER_BEHIND_LEVELS = 7
 """The cover of a warehouse that has none, and whose stores go by levels. Their orders can come days early."""
-GRACE_DAYS = 3
-"""How long after its delivery day a SKU with a service level counts open lines, so that a delay is not ordered
-again."""
 _SHUT = [SKIPS.index(reason) for reason in ("in-transit location", "inactive location")]
 _UNSET = -1
 
