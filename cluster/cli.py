@@ -34,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("demo", "starting", "write a sample chain to ./replen-demo, run it and show the result")
     init = command("init", "starting", "write a commented replen.toml and say which files input/ takes")
     init.add_argument("--from", dest="source", choices=("business-central", "sql"), help="pull from the ERP instead")
+    init.add_argument("--lead-time-days", metavar="N", help="from an order to its delivery (default: ask)")
     command("check", "checking", "read settings and input without Ray, and say what is wrong")
 
     run = command("run", "running", "run a job and wait for it", json=True)

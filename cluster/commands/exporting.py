@@ -49,7 +49,8 @@ def export(args: Namespace) -> None:
         if not any(map(len, batches)):
             print(
                 f"Warning: {args.to} holds no proposals. If you expected some, see that [defaults] in replen.toml has "
-                "a stock_cover_days, and run again. `replen explain ITEM LOCATION` says why an item has none.",
+                "a service_level_percent or a stock_cover_days, and run again. "
+                "`replen explain ITEM LOCATION` says why an item has none.",
                 file=sys.stderr,
             )
 

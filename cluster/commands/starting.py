@@ -1,6 +1,8 @@
 """`replen demo` and `replen init`."""
 
+import re
 import shlex
+import sys
 import tomllib
 from argparse import Namespace
 from datetime import date
@@ -11,6 +13,10 @@ from cluster import display
 from replen_actors.errors import InputError
 
 _DEMO_MARK = ".replen-demo"
+_NO_LEAD_TIME = """\
+Set lead_time_days under [defaults] in {settings}: the days from an order to its delivery.
+Until you do, orders are taken to arrive at once, and are too small.
+"""
 _SERVICE_STEPS = """\
 1. In Entra ID, register an application with a client secret. Give it Business Central's application
    permission API.ReadWrite.All, and grant consent.
@@ -38,36 +44,70 @@ def init(args: Namespace) -> None:
     from replen_actors.tables.inputs import LEDGER, TABLES
 
     if args.source:
-        return _init_from(args.source, args.folder)
-    (args.folder / "input").mkdir(parents=True, exist_ok=True)
-    settings = args.folder / "replen.toml"
-    if settings.exists():
+        return _init_from(args.source, args.folder, args.lead_time_days)
+    settings, advice = args.folder / "replen.toml", ""
+    if not settings.exists():
+        advice = _write_settings(settings, "files", args.lead_time_days)
+    elif args.lead_time_days is None:
         print(f"Kept {settings} as it is.")
     else:
-        settings.write_text(_template("files"))
-        print(f"Wrote {settings}.")
+        raise InputError(f"{settings} exists, and was kept as it is. Set lead_time_days there, under [defaults].")
+    (args.folder / "input").mkdir(exist_ok=True)
     print(f"\nPut each table in {args.folder / 'input'} as a file (CSV, Excel, Parquet, JSON) or folder of its name.")
     print(f"Only {LEDGER.name} is required, or else sales_history and stock_on_hand. Columns marked ? are optional.\n")
     for name, table in TABLES.items():
         print(f"{name}\n    {', '.join(column.name + '?' * (not column.required) for column in table.columns)}")
-    print("\nThen `replen check`, and `replen run`.")
+    print(f"\n{advice}Then `replen check`, and `replen run`.")
 
 
 def _template(name: str) -> str:
     return files("cluster").joinpath(f"templates/{name}.toml").read_text()
 
 
-def _init_from(source: str, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    settings, text = folder / "replen.toml", _template(source)
+def _write_settings(settings: Path, template: str, lead_time: str | None) -> str:
+    """Returns lines that say what is still to be set, if anything is."""
+    text = _template(template)
+    days = _ask_for_lead_time() if lead_time is None else _as_days(lead_time)
+    if days is not None:
+        text = re.sub(r"(?m)^# lead_time_days = .*", f"lead_time_days = {days}", text)
+    settings.parent.mkdir(parents=True, exist_ok=True)
+    settings.write_text(text)
+    print(f"Wrote {settings}, with a service level of 95%.")
+    return _NO_LEAD_TIME.format(settings=settings) if days is None else ""
+
+
+def _ask_for_lead_time() -> int | None:
+    """None without a terminal, or if the answer is left blank."""
+    while sys.stdin and sys.stdin.isatty() and sys.stdout.isatty():
+        try:
+            answer = input("How many days does an order usually take to arrive? (Enter to set it later) ").strip()
+            return _as_days(answer) if answer else None
+        except InputError as error:
+            print(error)
+        except EOFError:
+            print()
+            break
+    return None
+
+
+def _as_days(text: str) -> int:
+    from replen_actors.planning.demand.periods import MAX_AHEAD_DAYS
+
+    number = re.fullmatch(r"(\d{1,5}) *(d|days?)?", text.strip().lower())
+    if not number or int(number[1]) > MAX_AHEAD_DAYS:
+        raise InputError(f"The lead time is a whole number of days from 0 to {MAX_AHEAD_DAYS}, and not '{text}'.")
+    return int(number[1])
+
+
+def _init_from(source: str, folder: Path, lead_time: str | None) -> None:
+    settings = folder / "replen.toml"
     if settings.exists():
         raise InputError(
             f"{settings} exists, and was kept as it is. Give a new folder with --dir, and copy from there."
         )
-    settings.write_text(text)
-    print(f"Wrote {settings}.\n")
-    print(_SQL_STEPS if source == "sql" else _SERVICE_STEPS.format(pages=_pages_to_publish(text)))
-    print("\nFor order proposals, switch on stock_cover_days under [defaults].")
+    advice = _write_settings(settings, source, lead_time)
+    steps = _SQL_STEPS if source == "sql" else _SERVICE_STEPS.format(pages=_pages_to_publish(_template(source)))
+    print(f"\n{steps}\n\n{advice}", end="")
     print("Then `replen run pull --dry-run` tries the connection, and `replen run night` pulls, calculates and pushes.")
 
 

@@ -14,7 +14,10 @@ _WHY_NONE: dict[WhyNoOrder | None, str] = {
     WhyNoOrder.BLOCK_TRANSFER: "it is supplied by transfer, and block_transfer is set",
     WhyNoOrder.BLOCK_PURCHASE: "it is supplied by purchase, and block_purchase is set",
     WhyNoOrder.PURCHASING_BLOCKED: "it is supplied by purchase, and the item has Purchasing Blocked",
-    WhyNoOrder.NO_COVER: "it has no stock_cover_days. Set that in [defaults] in replen.toml, or in a parameters row",
+    WhyNoOrder.NO_COVER: (
+        "it has no stock_cover_days, and no service_level_percent with the method forecast. "
+        "Set one in [defaults] in replen.toml, or in a parameters row"
+    ),
     WhyNoOrder.NO_ESTIMATE: "manual_estimate needs manual_daily_sales. Set that in a parameters row",
     WhyNoOrder.NO_LEVELS: "stock_levels needs reorder_point or maximum_inventory. Set them in a parameters row",
     WhyNoOrder.ALREADY_ORDERED: "it is already ordered, by open lines that are due with this order or within "

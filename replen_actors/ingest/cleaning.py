@@ -12,10 +12,20 @@ from replen_actors.errors import InputError
 from replen_actors.ingest.bad_values import BadValue, refuse
 from replen_actors.ingest.conventions import Convention
 from replen_actors.ingest.names import COMPANY, match_columns, system_field, unread_headers
+from replen_actors.ingest.percents import clean_percents, without_percent_signs
 from replen_actors.ingest.totals import are_labels, cells_of, data_rows, ends_in_unlabelled_total
 from replen_actors.ingest.values import clean, trimmed
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, UNIT_COLUMNS, InputTable, missing, simplify
+from replen_actors.tables.inputs import (
+    HISTORIES,
+    LEDGER,
+    PARAMETERS,
+    PLANNED_DEMAND,
+    UNIT_COLUMNS,
+    InputTable,
+    missing,
+    simplify,
+)
 
 
 class Cleaner:
@@ -50,7 +60,8 @@ class Cleaner:
             self.matches["systemId"] = header
 
         def distinct(header: str) -> pa.Array:
-            return trimmed(pc.unique(all_values(header)).cast(pa.string()))
+            text = trimmed(pc.unique(all_values(header)).cast(pa.string()))
+            return without_percent_signs(text) if header in self.percent_headers else text
 
         self._conventions = {
             name: Convention(self.reading, partial(distinct, header), **style) for name, header in self.matches.items()
@@ -62,6 +73,10 @@ class Cleaner:
     def conventions(self) -> dict[str, str]:
         """By column, the number or date format that was detected."""
         return {name: each.chosen for name, each in self._conventions.items() if each.chosen}
+
+    @property
+    def percent_headers(self) -> list[str]:
+        return [self.matches[each.name] for each in self.table.columns if each.is_percent and each.name in self.matches]
 
     def choose_company(self, companies: list[str]) -> None:
         """Refuse a source that mixes companies, unless `reading.company` chooses one."""
@@ -145,10 +160,17 @@ class Cleaner:
         columns: dict[str, pa.Array] = {}
         try:
             for column in table.columns:
-                if (header := self.matches.get(column.name)) and column not in unused:
-                    columns[column.name] = clean(raw[header], column, self._conventions[column.name])
-                else:
+                if not (header := self.matches.get(column.name)) or column in unused:
                     columns[column.name] = missing(column, count)
+                    continue
+                convention = self._conventions[column.name]
+                if column.is_percent:
+                    rows_in_percent = (
+                        is_any(columns["type"], "percent") if table is PLANNED_DEMAND else np.ones(1, bool)
+                    )
+                    columns[column.name] = clean_percents(raw[header], column, convention, rows_in_percent)
+                else:
+                    columns[column.name] = clean(raw[header], column, convention)
             # A document's comment and account lines name no item, so they may be blank and are then dropped.
             has_types = table.has_document_lines and "type" in columns
             keep = is_any(columns["type"], "Item") if has_types else np.ones(1, bool)

@@ -7,8 +7,11 @@ from difflib import get_close_matches
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.settings.reading import Reading
 from replen_actors.tables.inputs import (
+    EVENTS,
     LEDGER,
     PARAMETERS,
+    PLANNED_DEMAND,
+    PROMOTIONS,
     SALES_HISTORY,
     STOCK_ON_HAND,
     TABLES,
@@ -38,6 +41,7 @@ _TABLES = {simplify(each): name for name in TABLES for each in (name, f"{name} l
     simplify("Sales Order Lines"): "sales_lines",
     simplify("Transfer Order Lines"): "transfer_lines",
 }
+_HAND_KEPT = (PARAMETERS, PROMOTIONS, PLANNED_DEMAND, EVENTS)
 _SQL_NAME = re.compile(r"(?P<company>[^$]+)\$(?P<table>[^$]+)(\$.*)?")
 """Matches a table name in Business Central's SQL database, such as `CRONUS$Item$<app id>`."""
 _DECORATION = re.compile(r"^[\W\d_]+|(?:[\W\d_]|\bcopy\b)+$", re.IGNORECASE)
@@ -93,8 +97,11 @@ def _refuse_misspelt(
     table: InputTable, unread: Sequence[str], matches: dict[str, str], source: str, mapper: str
 ) -> None:
     """Refuse a header that nearly names a hand-typed column. Those are optional, so a typo would go unnoticed."""
-    typed = (column.name for column in table.columns if table is PARAMETERS or column.name == "replenish_from")
-    absent = {simplify(name): name for name in typed if name not in matches}
+    typed = (column for column in table.columns if table in _HAND_KEPT or column.name == "replenish_from")
+    absent = {simplify(column.name): column.name for column in typed if column.name not in matches}
+    if table in (PROMOTIONS, EVENTS):  # their short headers, such as Uplift, get misspelt too
+        others = (column for column in table.columns if column.name not in matches)
+        absent |= {simplify(alias): column.name for column in others for alias in column.aliases[:1]}
     if table in (SALES_HISTORY, STOCK_ON_HAND) and "location_code" not in matches:  # all shops would be taken for one
         absent = {"location": "location_code", "locationcode": "location_code"}
     for header in unread:

@@ -10,7 +10,7 @@ from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
 from replen_actors.jobs.calculation_tasks import Calculate, Splice, StoredOutput, StoredRange, files_for
-from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, items_in
+from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, all_items, items_in
 from replen_actors.jobs.last_good_night import Baseline, baseline_of, overview_of
 from replen_actors.jobs.load import load
 from replen_actors.planning.guards.evidence import LINE_TABLES
@@ -73,7 +73,13 @@ def calculate(context: Context) -> Plan[None]:
     last = baseline.night if baseline else None
     night = Night(settings, work_date, not chosen_date, claim.options.allow_shrink, job.tables, not items, last)
     site = OnRay(context, inputs | _figures_to_compare(baseline, inputs), work, StoredOutput(store))
-    passed = yield from plan_night(site, overview, night, context.warnings)
+    passed = yield from plan_night(
+        site,
+        overview,
+        night,
+        context.warnings,
+        lambda: replace(site, work=all_items(context, inputs) if items else work),
+    )
 
     files = [file for parts in passed.results.parts.values() for file in parts]
     if items:

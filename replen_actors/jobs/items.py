@@ -11,7 +11,17 @@ from replen_actors.store.manifest import Manifest
 
 CHUNKS_PER_LINKED_JOB = 8
 """With this many, a linked job that is done early can take over chunks from another, so all end together."""
-_DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "closed_days", "locations")
+_DESCRIBING = (
+    "items",
+    "item_units_of_measure",
+    "sales_adjustments",
+    "closed_days",
+    "locations",
+    "location_groups",
+    "promotions",
+    "planned_demand",
+    "events",
+)
 """Tables that only describe SKUs. An item that is in no other table has nothing to calculate."""
 
 

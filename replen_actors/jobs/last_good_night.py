@@ -79,7 +79,8 @@ def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bo
         "locations": traded_at + [workload_of(store, files).items for files in _sets_of(inputs, "locations")],
     }
     for name, columns in TYPED.items():
-        tables[name] = read(name, "location_code", *columns, *tables.get(name, pa.table({})).column_names, *_PLACE)
+        if name not in whole_tables:
+            tables[name] = read(name, "location_code", *columns, *tables.get(name, pa.table({})).column_names, *_PLACE)
     return replace(sizes, tables=tables, known_codes=known)
 
 

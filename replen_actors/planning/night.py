@@ -4,7 +4,7 @@ The input is checked as a whole first, against itself and against the last good 
 only shows SKU by SKU, and that is judged before the caller gets any result to publish.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Generic
@@ -98,8 +98,18 @@ class Passed(Generic[Part]):
     """False for a past night, which is kept but replaces nothing."""
 
 
-def plan_night(site: Site[Part], overview: InputOverview, night: Night, warnings: list[str]) -> Plan[Passed[Part]]:
-    """Adds to `warnings`, and raises `InputError` for input or a date that would give wrong orders."""
+def plan_night(
+    site: Site[Part],
+    overview: InputOverview,
+    night: Night,
+    warnings: list[str],
+    whole_site: Callable[[], Site[Part]] | None = None,
+) -> Plan[Passed[Part]]:
+    """Adds to `warnings`, and raises `InputError` for input or a date that would give wrong orders.
+
+    If `site` has only some of the items, `whole_site` gives one with all. The forecast's factors are pooled from that,
+    unless the last good night has them.
+    """
     refuse_both_histories(overview.rows)
     refuse_sales_without_stock(overview.rows)
     rules = rules_of(overview, night, warnings)
@@ -130,7 +140,7 @@ def plan_night(site: Site[Part], overview: InputOverview, night: Night, warnings
     # Lines that a changed [calculation.documents] leaves out would look lost, so SKUs are then not compared.
     since = last.last_posting_day if last and _limits(last.rules) == _limits(rules) else None
     if not rules.pooled and _uses_forecast(overview, night):
-        rules = yield from plan_pooling(site, rules)
+        rules = yield from plan_pooling(whole_site() if whole_site else site, rules)
     results = yield from plan_calculation(site, rules, night.tables, since)
 
     evidence, absent = results.evidence, frozenset(TABLES.keys() - overview.rows.keys())

@@ -17,7 +17,10 @@ def of_calculation(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """Captions and their figures. The list is empty if the run calculated nothing."""
     if "skus" not in summary:
         return []
-    lacking = f"; {summary['without_cover']:,} SKUs get none until `parameters` or [defaults] gives stock_cover_days"
+    lacking = (
+        f"; {summary['without_cover']:,} SKUs get none until `parameters` or [defaults] gives "
+        "service_level_percent (for the forecast) or stock_cover_days"
+    )
     proposals = f"{summary['proposals']:,}" + lacking * bool(summary["without_cover"])
     skipped = ", ".join(f"{count:,} ({reason})" for reason, count in summary["skipped"].items())
     return [

@@ -49,6 +49,10 @@ class Column:
     default: str = ""
     """The caption that an option column gets if the file lacks the column."""
     may_be_negative: bool = True
+    is_percent: bool = False
+    """Whether a number may end in a percent sign."""
+    largest_fraction: int = 0
+    """Percentages without that sign are refused as likely fractions if one is under 1, or if none is over this."""
     aliases: tuple[str, ...] = ()
     """Other headers that are accepted if none matches `name`, in order of preference."""
 
@@ -93,6 +97,10 @@ def _required(name: str, kind: Kind, *aliases: str) -> Column:
 
 def _optional(kind: Kind, *names: str, may_be_negative: bool = True) -> tuple[Column, ...]:
     return tuple(Column(name, kind, may_be_negative=may_be_negative) for name in names)
+
+
+def _percent(name: str, alias: str, largest_fraction: int = 1) -> Column:
+    return Column(name, "quantity", is_percent=True, largest_fraction=largest_fraction, aliases=(alias,))
 
 
 def _numbered(captions: str) -> dict[int, str]:
@@ -193,15 +201,47 @@ PARAMETER_VALUES = (
     Column("calculation_type", "option", options=dict(enumerate(CALCULATION_TYPES)) | {-1: ""}),
     *_optional("integer", "stock_cover_days", "warehouse_cover_days", may_be_negative=False),
     *_optional("integer", "lead_time_days", "transfer_lead_time_days", may_be_negative=False),
-    Column("service_level_percent", "quantity", may_be_negative=False, aliases=("Service Level",)),
+    replace(_percent("service_level_percent", "Service Level"), may_be_negative=False),
     *_optional("weekdays", "order_weekdays", "delivery_weekdays"),
     *_optional("weekdays", "transfer_order_weekdays", "transfer_delivery_weekdays"),
     *_optional("quantity", "manual_daily_sales", "reorder_point", "maximum_inventory", may_be_negative=False),
-    *_optional("quantity", "order_multiple", "transfer_multiple", "rounding_precision_percent", may_be_negative=False),
+    *_optional("quantity", "order_multiple", "transfer_multiple", may_be_negative=False),
+    Column("rounding_precision_percent", "quantity", may_be_negative=False, is_percent=True),
 )
 """The columns of `parameters` that set a value. `[defaults]` in replen.toml has a setting for each."""
 PARAMETERS = InputTable(
     "parameters", (*_optional("code", *SCOPE), *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES)
+)
+_GROUP = Column("location_group", "code", aliases=("Store Group", "Group"))
+_TYPED_ITEM = Column("item_no", "code", aliases=("Item", "Item Code", "SKU"))
+PROMOTIONS = InputTable(
+    "promotions",
+    (
+        Column("promotion_code", "code", aliases=("Promotion", "Promotion No.", "Code")),
+        _TYPED_ITEM,
+        *_SHOP_SKU[1:],
+        Column("item_category_code", "code", aliases=("Item Category", "Category Code", "Category")),
+        _GROUP,
+        _required("start_date", "date", "Starting Date", "Start", "From"),
+        _required("end_date", "date", "Ending Date", "End", "To"),
+        _percent("discount_percent", "Discount"),
+        _percent("uplift_percent", "Uplift", largest_fraction=5),
+    ),
+)
+PLANNED_DEMAND = InputTable(
+    "planned_demand",
+    (
+        replace(_TYPED_ITEM, required=True, never_blank=True),
+        _SHOP_SKU[1],
+        replace(_SHOP_SKU[2], required=True),
+        _required("date", "date"),
+        Column("type", "option", required=True, never_blank=True, options=_numbered(PLANNED_TYPES)),
+        replace(_required("quantity", "quantity"), is_percent=True, largest_fraction=1),
+    ),
+)
+"""Its `quantity` is a percentage only in rows of type `percent`."""
+EVENTS = InputTable(
+    "events", (_required("name", "text", "Event"), _required("date", "date"), _GROUP), order=("location_group",)
 )
 
 TABLES = {
@@ -280,34 +320,13 @@ TABLES = {
         ),
         InputTable(
             "location_groups",
-            (_required("location_group", "code", "Group"), _required("location_code", "code", "Location")),
+            (replace(_GROUP, required=True, never_blank=True), replace(_SHOP_SKU[2], required=True, never_blank=True)),
             order=("location_code",),
         ),
         PARAMETERS,
-        InputTable(
-            "promotions",
-            (
-                *_optional("code", "promotion_code", *SCOPE, "location_group"),
-                _required("start_date", "date", "Starting Date", "Start", "From"),
-                _required("end_date", "date", "Ending Date", "End", "To"),
-                Column("discount_percent", "quantity", aliases=("Discount",)),
-                Column("uplift_percent", "quantity", aliases=("Uplift",)),
-            ),
-        ),
-        InputTable(
-            "planned_demand",
-            (
-                *_SKU,
-                _required("date", "date"),
-                Column("type", "option", required=True, never_blank=True, options=_numbered(PLANNED_TYPES)),
-                _required("quantity", "quantity"),
-            ),
-        ),
-        InputTable(
-            "events",
-            (_required("name", "text", "Event"), _required("date", "date"), Column("location_group", "code")),
-            order=("location_group",),
-        ),
+        PROMOTIONS,
+        PLANNED_DEMAND,
+        EVENTS,
     )
 }
 

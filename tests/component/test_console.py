@@ -14,7 +14,7 @@ from replen_actors.auth import tokens
 from replen_actors.auth.users import BUILT_IN, add_user, remove_user
 from replen_actors.jobs.activities.claims import note_trouble
 from replen_actors.jobs.activities.schema import results, tallies
-from replen_actors.planning.guards.findings import DoubtfulInput, Finding, refuse_unless_accepted
+from replen_actors.planning.guards.findings import DoubtfulInput, Finding, Verdicts
 from replen_actors.queue import manager
 from replen_actors.queue.entries import list_entries
 from replen_actors.queue.runs import get_run, list_runs, timeline
@@ -123,7 +123,7 @@ def test_only_the_latest_run_that_a_guard_stopped_can_be_accepted_and_once(site,
         return f"/console/runs/{run_id}"
 
     with pytest.raises(DoubtfulInput) as doubt:
-        refuse_unless_accepted([Finding("A file is missing.", stops=True)], (), "--allow-shrink")
+        Verdicts([], (), True, "--allow-shrink").settle([Finding("A file is missing.", stops=True)])
     for page in (ended(str(doubt.value)), ended("A date cannot be read.")):
         assert f"{page}/accept" not in site.client.get(page).text
         assert site.post(f"{page}/accept").status_code == 400

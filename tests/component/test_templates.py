@@ -27,7 +27,7 @@ PAGES = {
 }
 IN_BASE_UNITS = ("Outstanding Qty. (Base)", "Remaining Quantity (Base)", "Qty. per Unit of Measure")
 RESULTS = ("item_quantities", "out_of_stock", "proposals")
-COVER = "[defaults]\nstock_cover_days = 5000\n"
+COVER = "[defaults]\ncalculation_type = 'average_usage'\nstock_cover_days = 5000\n"
 
 
 def chain():
@@ -83,9 +83,9 @@ def spelled(rows):
 def init(path, source, capsys, monkeypatch, **variables):
     assert main(["init", "--from", source, "--dir", str(path)]) == 0
     steps = capsys.readouterr().out
-    assert "stock_cover_days" in steps
+    assert "Set lead_time_days" in steps
     settings = path / "replen.toml"
-    settings.write_text(settings.read_text().replace("# [defaults]\n# stock_cover_days = 14\n", COVER))
+    settings.write_text(re.sub(r"(?ms)^\[defaults\]$.*?^$", COVER, settings.read_text()))
     for name, value in variables.items():
         assert name in steps
         monkeypatch.setenv(name, value)

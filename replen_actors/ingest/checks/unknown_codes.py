@@ -11,8 +11,13 @@ from replen_actors.base.keys import ids_among
 TYPED = {
     "parameters": {"item_no": "items", "location_code": "locations", "replenish_from": "locations"},
     "locations": {"replenish_from": "locations"},
+    "promotions": {"item_no": "items", "location_code": "locations"},
+    "planned_demand": {"item_no": "items", "location_code": "locations"},
+    "location_groups": {"location_code": "locations"},
 }
 """By table, the columns that people type codes into, each with the table that lists those codes."""
+_MAKING_SKUS = ("parameters", "locations")
+"""A code in one of these tables can lead to an order. In the others, it only finds nothing to apply to."""
 KEYS = {"items": "item_no", "locations": "location_code"}
 """The tables that list codes, each with the column that holds them."""
 
@@ -29,8 +34,9 @@ def unknown_codes(
     def among(cards: str) -> pa.Array:
         return pc.unique(pa.chunked_array(known[cards], pa.string()))
 
-    def warning(place: str, code: str, cards: str) -> str:
+    def warning(place: str, code: str, cards: str, may_order: bool = True) -> str:
         effect = "its orders are held unless it has an open line" if cards == "items" else "may still get orders"
+        effect = effect if may_order else "the row may have no effect"
         return (
             f"{place} '{code}' is neither in the ledger nor in {cards}, and {effect}. "
             f"Correct it, or add it to {cards} if it is new."
@@ -46,4 +52,5 @@ def unknown_codes(
             if count := int(is_unknown.sum()):
                 row = rows.slice(int(is_unknown.argmax()), 1).to_pylist()[0]
                 more = f" Rows like it: {count - 1:,} more." if count > 1 else ""
-                yield warning(f"{row['source']}, row {row['source_row']}: {column}", row[column], cards) + more
+                place = f"{row['source']}, row {row['source_row']}: {column}"
+                yield warning(place, row[column], cards, may_order=name in _MAKING_SKUS) + more

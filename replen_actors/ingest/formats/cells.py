@@ -1,11 +1,13 @@
 """Reads workbooks and JSON. Their cells can differ in type within a column, so all are first turned into text."""
 
 import json
+import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from decimal import Decimal
 from io import BytesIO
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ from replen_actors.tables.inputs import TABLES
 MAX_WORKBOOK_BYTES = 2 << 30
 MAX_JSON_BYTES = 256 << 20
 _OLD_OFFICE_FILE = bytes.fromhex("d0cf11e0")
+_LARGEST_STORED_PERCENT = 50
+"""That is 5,000%. The formats of a column of larger numbers, such as service levels, are not looked up."""
+_LITERAL_TEXT = re.compile(r'"[^"]*"|[\\_*].')
+"""Matches the parts of a number format that are only shown. A percent sign in them does not multiply by 100."""
 
 
 def _text(cell: Any, is_number: bool) -> str | None:
@@ -102,9 +108,29 @@ def read_sheet(content: bytes, sheet: str, cleaner: Cleaner) -> Batches:
 
     def column(header: str) -> Iterable[Any]:
         place = headers.index(header)
-        return (row[place] for row in body)
+        cells = [row[place] for row in body]
+        if header in cleaner.percent_headers and any(map(_may_be_shown_as_percent, cells)):
+            return _as_shown(cells, content, sheet, title_rows + 2, place + 1)
+        return cells
 
     return _batch(cleaner, headers, column, np.arange(len(body)) + title_rows + 2, point_is_usual=False)
+
+
+def _may_be_shown_as_percent(cell: Any) -> bool:
+    return isinstance(cell, int | float) and 0 < abs(cell) < _LARGEST_STORED_PERCENT
+
+
+def _as_shown(cells: list[Any], content: bytes, sheet: str, first_row: int, column: int) -> list[Any]:
+    """A column's cells, with "20%" for one that is stored as 0.2. Calamine is faster, but gives no formats."""
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(BytesIO(content), read_only=True, data_only=True)) as workbook:
+        rows = workbook[sheet].iter_rows(first_row, first_row + len(cells) - 1, column, column)
+        formats = [_LITERAL_TEXT.sub("", cell.number_format or "") for (cell,) in rows]
+    return [
+        f"{_text(Decimal(str(cell)) * 100, True)}%" if "%" in shown and type(cell) in (int, float) else cell
+        for cell, shown in zip_longest(cells, formats, fillvalue="")
+    ]
 
 
 def read_json(source: pa.NativeFile, cleaner: Cleaner, as_lines: bool, is_alone: bool) -> Batches:

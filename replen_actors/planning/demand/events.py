@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from replen_actors.base.arrays import day_from_number, day_number
+from replen_actors.base.codes import as_code
 from replen_actors.planning.demand.periods import HISTORY_DAYS, MAX_AHEAD_DAYS
 from replen_actors.planning.location_groups import members_of, refuse_unknown_groups
+from replen_actors.tables.inputs import simplify
 
 DAYS_BEFORE, DAYS_AFTER = 7, 1
 EVENT_DAYS = DAYS_BEFORE + 1 + DAYS_AFTER
@@ -76,6 +78,11 @@ def events_of(tables: Mapping[str, pa.Table], country: str | None, work_date: da
         public = holidays.country_holidays(code, subdiv=region or None, years=years, observed=False, language="en_US")
         taken = {day for day, _, group in dates if not group}
         dates |= {(day_number(day), public.get_list(day)[0], "") for day in public if day_number(day) not in taken}
-    spellings = {name.casefold(): name for _, name, _ in sorted(dates)}
-    near = sorted({(day, spellings[name.casefold()], group) for day, name, group in dates if first <= day <= last})
+    spellings = {_plain(name): name for _, name, _ in sorted(dates)}
+    near = sorted({(day, spellings[_plain(name)], group) for day, name, group in dates if first <= day <= last})
     return Events(tuple(near), {group: members[group] for _, _, group in near if group})
+
+
+def _plain(name: str) -> str:
+    """An event is the same in every year, whatever its case, spaces and punctuation."""
+    return simplify(as_code(name))

@@ -5,9 +5,17 @@ from collections.abc import Iterator, Mapping
 from replen_actors.planning.guards.findings import Finding
 from replen_actors.tables.inputs import HISTORIES
 
-_DECIDING = ("parameters", "items", "locations", "item_units_of_measure", "stock_on_hand")
+_DECIDING = (
+    "parameters",
+    "items",
+    "locations",
+    "item_units_of_measure",
+    "stock_on_hand",
+    "promotions",
+    "location_groups",
+)
 """Each of their rows can decide what a SKU orders."""
-_DATED = ("closed_days", "sales_adjustments")
+_DATED = ("closed_days", "sales_adjustments", "planned_demand", "events")
 """Their old rows are removed in the ordinary course of things."""
 MAX_LOST_SHARE, MIN_LOST_ROWS = 0.25, 5
 MAX_SHRINK = 0.1

@@ -49,7 +49,10 @@ def sums(groups: np.ndarray, quantities: np.ndarray, count: int) -> np.ndarray:
 
 
 def daily_totals(block: pa.Table) -> pa.Table:
-    """Sum a block to one row for each SKU, day and entry type. The figures stay the same, in less memory."""
+    """Sum a block to one row for each SKU, day, entry type and sign. The figures stay the same, in less memory.
+
+    The signs are kept apart because the forecast asks how much came in on a day, whatever went out.
+    """
     block = block.combine_chunks()
     kinds = whole(block["entry_type"])
     new_day = np.zeros(len(block), bool)
@@ -57,14 +60,14 @@ def daily_totals(block: pa.Table) -> pa.Table:
     for name in COLUMNS[:4]:
         values = numbers(block[name])
         new_day[1:] |= values[1:] != values[:-1]
-    day_rows, width = np.flatnonzero(new_day), len(kinds.dictionary)
-    cells = (np.cumsum(new_day) - 1) * width + numbers(kinds)
+    day_rows, width = np.flatnonzero(new_day), 2 * len(kinds.dictionary)
+    cells = (np.cumsum(new_day) - 1) * width + 2 * numbers(kinds) + (numbers(block["quantity"]) < 0)
     totals, used = np.zeros(len(day_rows) * width, np.int64), np.zeros(len(day_rows) * width, bool)
     if (cell := ledger_walk.add_by_group(totals, cells, numbers(block["quantity"]).copy())) >= 0:
         raise too_large(block, day_rows[cell // width])
     used[cells] = True
     day, kind = np.divmod(np.flatnonzero(used), width)
-    rows = block.select(COLUMNS[:4]).take(day_rows[day]).append_column("entry_type", coded(kind, kinds.dictionary))
+    rows = block.select(COLUMNS[:4]).take(day_rows[day]).append_column("entry_type", coded(kind // 2, kinds.dictionary))
     return rows.append_column("quantity", from_numbers(totals[used], QUANTITY))
 
 
