@@ -72,7 +72,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("cancel", "running", "cancel a run", json=True).add_argument("run")
 
     export = command("export", "exporting", "write a table as CSV on standard output, or to a file")
-    export.add_argument("table", help="proposals, item_quantities, out_of_stock, or an input table")
+    export.add_argument("table", help="proposals, forecasts, item_quantities, out_of_stock, or an input table")
     export.add_argument("--to", type=Path, metavar="FILE", help="an .xlsx, .csv, .tsv, .parquet, .json or .jsonl file")
     export.add_argument("--items", default="", metavar="FILTER")
     export.add_argument("--locations", default="", metavar="FILTER")

@@ -1,6 +1,7 @@
 """The sections, tables and number formats of a worded explanation. The terminal and the console lay them out."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 from replen_actors.explanations.records import DateSpan
@@ -30,10 +31,16 @@ class TextSection:
 
     heading: str
     blocks: list[str | TextTable]
+    is_wide: bool = False
+    """Whether it needs the page's whole width."""
 
 
 def number(value: float, signed: bool = False) -> str:
-    return f"{value:{'+' * signed},.5f}".rstrip("0").rstrip(".") if value else "0"
+    return f"{value:{'+' * signed},.5f}".rstrip("0").rstrip(".") if round(value, 5) else "0"
+
+
+def step(label: str, value: float, is_total: bool = False) -> Row:
+    return Row((label, number(value)), "total" if is_total else "")
 
 
 def counted(count: int, thing: str) -> str:
@@ -42,6 +49,14 @@ def counted(count: int, thing: str) -> str:
 
 def dates(span: DateSpan) -> str:
     return span["from"] if span["from"] == span["to"] else f"{span['from']} to {span['to']}"
+
+
+def with_weekday(day: str) -> str:
+    return f"{date.fromisoformat(day):%a} {day}"
+
+
+def place(file: str, row: int | None) -> str:
+    return f"{file}, row {row}" if row else file
 
 
 def code(text: str) -> str:

@@ -10,7 +10,7 @@ from replen_actors.base.arrays import is_any
 from replen_actors.base.codes import as_code
 from replen_actors.base.storage import Storage
 from replen_actors.errors import DamagedFile, NotFound
-from replen_actors.explanations import sales, steps, stock
+from replen_actors.explanations import forecast, sales, steps, stock
 from replen_actors.explanations.parameters import FOR_FIGURES, FOR_PROPOSALS, parameters
 from replen_actors.explanations.published import PublishedItem, alike, of_sku
 from replen_actors.explanations.records import (
@@ -35,6 +35,7 @@ _ROWS: dict[str, Callable[[Workings], pa.Table]] = {
     "item_quantities": Workings.item_quantities,
     "proposals": Workings.proposals,
     "out_of_stock": Workings.out_of_stock,
+    "forecasts": Workings.forecasts,
 }
 
 
@@ -87,6 +88,8 @@ def _empty(item: str, variant: str, location: str, missing: MissingFigures | Non
         "missing": missing,
         "item_quantities": None,
         "sales": None,
+        "forecast": None,
+        "planned_demand": [],
         "stock": None,
         "proposal": None,
         "parameters": [],
@@ -124,6 +127,12 @@ def _fill_in(answer: Explanation, item: PublishedItem, with_history: bool) -> Ex
             "why_none": steps.why_none(ordered.work, ordered.sku),
             "steps": steps.steps(ordered.work, ordered.sku),
         }
+    # The order must add up, so its own run's forecast is shown even if another run has published a later one.
+    published = redone.get("forecasts")
+    if (ahead := ordered or published) and ahead.sku is not None:
+        row = next(iter(published.published), None) if published and published.run == ahead.run else None
+        answer["forecast"] = forecast.forecast_of(ahead.work, ahead.sku, ahead.run, row)
+        answer["planned_demand"] = forecast.planned_days(ahead.work, ahead.sku, answer["forecast"])
     return answer
 
 

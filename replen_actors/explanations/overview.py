@@ -8,7 +8,11 @@ from replen_actors.explanations.values import plain_rows
 from replen_actors.store.catalog import Catalog
 
 MAX_SKUS = 1000
-_FIGURES = ("inventory", "effective_inventory", "daily_sales")
+_COLUMNS = {
+    "item_quantities": ("inventory", "effective_inventory", "daily_sales"),
+    "forecasts": ("next_7_days",),
+    "proposals": ("kind", "source", "quantity"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class ItemOverview:
 def overview(catalog: Catalog, code: str) -> ItemOverview:
     item = PublishedItem(catalog, code)
     skus: dict[tuple[str, str], TableRow] = {}
-    for table, columns in (("item_quantities", _FIGURES), ("proposals", ("kind", "source", "quantity"))):
+    for table, columns in _COLUMNS.items():
         for row in plain_rows(item.rows(table).select(["variant_code", "location_code", *columns])):
             skus.setdefault((row["variant_code"], row["location_code"]), {}).update(row)
     missing: MissingFigures | None = None

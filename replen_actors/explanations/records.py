@@ -39,6 +39,7 @@ class WhyNoOrder(StrEnum):
     NO_COVER = auto()
     NO_ESTIMATE = auto()
     NO_LEVELS = auto()
+    NOT_ORDER_DAY = auto()
     ALREADY_ORDERED = auto()
     NO_NEED = auto()
 
@@ -138,6 +139,94 @@ class ExplainedSales(TypedDict):
     has_periods: bool
 
 
+class LevelMove(TypedDict):
+    """The level after recent sales have moved it. A day's weight in those halves in `half_life_days`."""
+
+    half_life_days: int
+    follows: Literal["own_sales", "other_skus"]
+    own_daily_sales: float | None
+    level: float
+
+
+class ExplainedLevel(TypedDict):
+    """How the level comes about. `year_level` is the mean of `sold / days` and `borrowed_level`, by their days."""
+
+    half_life_days: int
+    sold: float
+    days: float
+    """These two are weighted by age, and each day also by its factors."""
+    borrowed_level: float
+    borrowed_days: float
+    year_level: float
+    moves: list[LevelMove]
+    level: float
+    """The last move's to four significant digits, or 0 for a SKU that is not expected to sell."""
+    days_in_stock: int
+    days_sold_out: int
+    days_promoted: int
+    bulk_days: int
+    silent_since: str | None
+    """The last ordinary day with a sale, if that is too long ago to be chance."""
+
+
+class ForecastDay(TypedDict):
+    """`expected` is the level times the four factors, or 0 on a closed day. `demand` has the planned demand applied."""
+
+    date: str
+    is_open: bool
+    weekday: float
+    season: float
+    event: float
+    event_name: str | None
+    days_after_event: int | None
+    """It is negative on the days before."""
+    promotion: float
+    promotion_code: str | None
+    expected: float
+    demand: float
+
+
+class UnpostedDays(TypedDict):
+    """The days up to the work date whose sales are not in the ledger yet."""
+
+    days: list[ForecastDay]
+    sold_not_posted: float
+    still_to_come: float
+    """Their demand less `sold_not_posted`, and at least 0."""
+
+
+class ExplainedPromotion(DateSpan):
+    """Days on which one row of `promotions` applies to the SKU."""
+
+    promotion_code: str
+    discount_percent: float | None
+    uplift_percent: float | None
+    file: str
+    row: int | None
+
+
+class ExplainedForecast(TypedDict):
+    """The forecast that the proposal rests on. It has a `row` if the same run published one in `forecasts`."""
+
+    run: ExplainedRun
+    row: TableRow | None
+    level: ExplainedLevel
+    is_dormant: bool
+    is_phantom: bool
+    unposted: UnpostedDays | None
+    days: list[ForecastDay]
+    promotions: list[ExplainedPromotion]
+
+
+class PlannedDay(TypedDict):
+    """A day whose `expected` sales become its `demand` by these `rows` of `planned_demand`."""
+
+    date: str
+    expected: float
+    rows: list[TableRow]
+    demand: float
+
+
 class StockTerm(TypedDict):
     """One term of effective inventory, with the first of its open lines and a sum of the rest."""
 
@@ -217,6 +306,23 @@ class SuppliedStores(StoreList):
     until_next_delivery: float
 
 
+class ExplainedSafety(TypedDict):
+    """How the safety stock comes about. `SafetySteps` in planning describes the figures that it also has."""
+
+    service_level_percent: float
+    mean: float
+    deviation: float
+    high: float
+    keeps_one: bool
+    """Whether `high` is one unit only so that a slow seller does not die out."""
+    limit: float
+    multiple: float
+    rounded: float
+    projected_demand: float
+    """Until the next delivery, by the projection. A shelf's leaves out the sales that are lost."""
+    stock: float
+
+
 class OrderSteps(TypedDict):
     """Each figure from a SKU's stock to its order. `Steps` in planning describes those that it also has."""
 
@@ -224,6 +330,12 @@ class OrderSteps(TypedDict):
     lead_days: int
     cover_days: int
     overdue_days: int
+    order_weekdays: str
+    """The weekdays on which it does order, given those on which goods can arrive."""
+    next_order_day: str | None
+    """None if it orders tonight."""
+    is_delivery_put_off: bool
+    """Whether the lead time ends on a day that is closed, or takes no deliveries."""
     delivery_day: str
     next_delivery_day: str
     horizon: str
@@ -243,6 +355,9 @@ class OrderSteps(TypedDict):
     later_receipts: float
     later_issues: float
     own_sales: float
+    until_next_delivery: float
+    """The demand from the delivery day to the next one."""
+    safety: ExplainedSafety | None
     reorder_point: float
     maximum: float
     multiple: float
@@ -286,10 +401,11 @@ class HistoryDay(TypedDict):
 
 
 class StockHistory(TypedDict):
-    """What the console's chart draws: the days with entries, and the out-of-stock periods."""
+    """What the console's chart draws: the days with entries, the out-of-stock periods and the promotions."""
 
     days: list[HistoryDay]
     out_of_stock: list[DateSpan]
+    promotions: list[ExplainedPromotion]
 
 
 class Explanation(TypedDict):
@@ -303,6 +419,8 @@ class Explanation(TypedDict):
     missing: MissingFigures | None
     item_quantities: TableRow | None
     sales: ExplainedSales | None
+    forecast: ExplainedForecast | None
+    planned_demand: list[PlannedDay]
     stock: ExplainedStock | None
     proposal: ExplainedProposal | None
     parameters: list[ParameterOrigin]

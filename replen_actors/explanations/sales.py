@@ -4,6 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
+from replen_actors.explanations.forecast import promotions
 from replen_actors.explanations.records import AverageShare, ExplainedSales, LeftOutDays, StockHistory, WhyLeftOut
 from replen_actors.explanations.values import iso, units
 from replen_actors.planning.demand.profile_lines import LinePart, line_parts
@@ -75,7 +76,7 @@ def _left_out(work: Workings, sku: int, first: int, last: int) -> list[LeftOutDa
 
 
 def history(work: Workings, sku: int) -> StockHistory:
-    """The closing stock and the demand of each day with entries, and the out-of-stock periods."""
+    """The closing stock and the demand of each day with entries, the out-of-stock periods and the promotions."""
     entries, own = work.entries, slice(work.skus.first_stretch[sku], work.skus.end_stretch[sku])
     rows = np.concatenate([np.arange(0), *map(np.arange, entries.starts[own], entries.ends[own])])
     rows = rows[entries.day[rows] <= work.rules.work_day]
@@ -93,4 +94,5 @@ def history(work: Workings, sku: int) -> StockHistory:
             for day, stock, sold in zip(days, np.cumsum(moved), demand, strict=True)
         ],
         "out_of_stock": [{"from": iso(start), "to": iso(end)} for start, end in _periods(work, sku)],
+        "promotions": promotions(work, sku),
     }

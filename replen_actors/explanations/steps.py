@@ -5,7 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from replen_actors.base.weekdays import format_weekdays, weekday_of
 from replen_actors.explanations.records import (
+    ExplainedSafety,
     OrderSteps,
     ProjectedDays,
     StoreList,
@@ -20,7 +22,7 @@ from replen_actors.planning.network.sharing import days_of_supply
 from replen_actors.planning.policy.ordering import claimants_of, coming_orders
 from replen_actors.planning.policy.projection import Demand, advance
 from replen_actors.planning.policy.reasons import left_out_as_far, would_need
-from replen_actors.planning.policy.safety import demand_until
+from replen_actors.planning.policy.safety import demand_until, high_demand
 from replen_actors.planning.workings import Workings
 from replen_actors.settings.calculation import CALCULATION_TYPES
 
@@ -46,6 +48,8 @@ def why_none(work: Workings, sku: int) -> WhyNoOrder | None:
         return None
     if terms.lacks_value[sku]:
         return WhyNoOrder.NO_LEVELS if terms.policy.by_levels[sku] else WhyNoOrder.NO_ESTIMATE
+    if _order_nights(work, sku)[0]:
+        return WhyNoOrder.NOT_ORDER_DAY
     arriving, _ = _due(work, sku, orders.steps.delivery_day[sku] - 1, orders.steps.last_line_day[sku])
     is_ordered = (
         orders.steps.wanted[sku] <= 0
@@ -62,11 +66,15 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
     delivery, horizon, last_line_day = figures.delivery_day[sku], figures.horizon[sku], figures.last_line_day[sku]
     receipts, issues = _due(work, sku, delivery, last_line_day)
     open_days_until = outlook.open_days.curve[outlook.open_days.start[sku] :]
+    nights = _order_nights(work, sku)
     return {
         "method": CALCULATION_TYPES[work.terms.method[sku]],
         "lead_days": int(policy.lead_days[sku]),
         "cover_days": int(policy.cover_days[sku]),
         "overdue_days": work.rules.overdue_days,
+        "order_weekdays": format_weekdays(sum(1 << weekday_of(work.rules.work_day + night) for night in nights)),
+        "next_order_day": _date(work, nights[0]) if nights[0] else None,
+        "is_delivery_put_off": bool(delivery > policy.lead_days[sku]),
         "delivery_day": _date(work, delivery),
         "next_delivery_day": _date(work, figures.next_delivery_day[sku]),
         "horizon": _date(work, horizon),
@@ -84,6 +92,8 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
         "later_receipts": units(receipts),
         "later_issues": units(issues),
         "own_sales": units(_demand_between(outlook.demand, sku, delivery, horizon)),
+        "until_next_delivery": units(_until_next_delivery(work, sku)),
+        "safety": _safety(work, sku),
         "reorder_point": units(policy.reorder_point[sku]),
         "maximum": units(policy.maximum[sku]),
         "multiple": units(policy.multiple[sku]),
@@ -105,6 +115,38 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
         "projection": list(_projection(work, sku)),
         "warehouse": _warehouse(work, sku) if policy.warehouse[sku] >= 0 else None,
         "stores": _stores(work, sku) if policy.is_warehouse[sku] else None,
+    }
+
+
+def _order_nights(work: Workings, sku: int) -> list[int]:
+    """Those of the next seven nights on which the SKU orders. Tonight is 0."""
+    return [night for night in range(7) if not work.terms.policy.quiet_nights[sku] >> night & 1]
+
+
+def _until_next_delivery(work: Workings, sku: int) -> int:
+    figures = work.orders.steps
+    return _demand_between(work.orders.warehouse_demand, sku, figures.delivery_day[sku], figures.next_delivery_day[sku])
+
+
+def _safety(work: Workings, sku: int) -> ExplainedSafety | None:
+    policy, orders, figures, own = work.terms.policy, work.orders, work.orders.safety, [sku]
+    if not policy.service_level[sku]:
+        return None
+    is_shelf = not policy.is_warehouse[sku]
+    projected = _demand_between(orders.warehouse_demand, sku, -1, orders.steps.next_delivery_day[sku])
+    mean, variance, unit = figures.mean[own], figures.deviation[own] ** 2.0, figures.multiple[own]
+    is_one = is_shelf and figures.high[sku] == figures.multiple[sku]
+    return {
+        "service_level_percent": units(policy.service_level[sku]),
+        "mean": units(figures.mean[sku]),
+        "deviation": units(figures.deviation[sku]),
+        "high": units(figures.high[sku]),
+        "keeps_one": bool(is_one and not high_demand(mean, variance, unit, policy.service_level[own])[0]),
+        "limit": units(figures.limit[sku]),
+        "multiple": units(figures.multiple[sku]),
+        "rounded": units(figures.rounded[sku]),
+        "projected_demand": units(projected - orders.steps.lost[sku] * is_shelf),
+        "stock": units(figures.stock[sku]),
     }
 
 
@@ -136,6 +178,8 @@ def _projection(work: Workings, sku: int) -> Iterator[ProjectedDays]:
     with_lines = lines.day[lines.first[sku] : lines.first[sku + 1]].tolist()
     is_daily = delivery <= _DAY_BY_DAY and _demand_between(demand, sku, 0, delivery) > 0
     ends = {*(range(1, delivery + 1) if is_daily or not delivery else [delivery]), *with_lines}
+    if _demand_between(demand, sku, -1, 0):  # the days that are not posted yet get a row of their own
+        ends.add(0)
     stock = int(work.outlook.stock[sku] - work.orders.sent[sku])
     for after, until in pairwise([-1, *sorted(int(day) for day in ends if day <= delivery)]):
         stock, lost = advance(demand, lines, sku, stock, after, until)
@@ -206,14 +250,13 @@ def _stores(work: Workings, sku: int) -> SuppliedStores:
         sales, stock = np.zeros((2, len(ranking)), np.int64)
         for store in stores.tolist():
             last_day = max(horizon, orders.steps.last_line_day[store])
-            sales[store] = _demand_between(work.outlook.demand, store, 0, horizon)
+            sales[store] = _demand_between(work.outlook.demand, store, -1, horizon)
             stock[store] = work.outlook.stock[store] + np.subtract(*_due(work, store, -1, last_day))
         columns |= {"sales": sales, "reorder_point": policy.reorder_point, "stock": stock}
         columns |= {"multiple": policy.multiple, "coming_orders": coming_orders(ahead), "adds": ranking}
     else:
         ranking = ahead.over_cover
         columns |= {"before_delivery": ahead.before_delivery, "adds": ranking, "unserved_need": ahead.unserved_need}
-    delivery, following = orders.steps.delivery_day[sku], orders.steps.next_delivery_day[sku]
     return {
         **_listed(work, stores[np.argsort(-ranking[stores], kind="stable")], columns),
         "shares_cover": bool(policy.shares_cover[sku]),
@@ -221,5 +264,5 @@ def _stores(work: Workings, sku: int) -> SuppliedStores:
         "first_orders": units(ahead.by_night[ahead.start[sku] + ahead.first_served[sku]]),
         "unfilled": units(orders.claims.unfilled[sku]),
         "most_waiting": units(orders.claims.most_waiting[sku]),
-        "until_next_delivery": units(_demand_between(orders.warehouse_demand, sku, delivery, following)),
+        "until_next_delivery": units(_until_next_delivery(work, sku)),
     }

@@ -18,6 +18,11 @@ def units(scaled: Any) -> float:
     return int(scaled) / SCALE
 
 
+def rounded_units(scaled: Any) -> float:
+    """The same, from a number that is not whole."""
+    return units(round(float(scaled)))
+
+
 def iso(day: Any) -> str:
     return day_from_number(day).isoformat()
 

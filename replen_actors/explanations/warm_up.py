@@ -20,7 +20,7 @@ def warm_up() -> None:
         "item_ledger_entries": pa.table(sku | {"posting_date": [day], "entry_type": ["Sale"], "quantity": [-1]}),
         "unposted_sales": pa.table(sku | {"quantity": [1]}),
     }
-    settings = Settings.model_validate({"defaults": {"stock_cover_days": 1, "replenish_from": "W"}})
+    settings = Settings.model_validate({"defaults": {"service_level_percent": 95, "replenish_from": "W"}})
     calculate_in_memory(tables, Night(settings, day, is_today=False))
     nothing = np.zeros(2, np.int64)  # only an explanation calls this one from Python
     advance(Demand(np.zeros(1), nothing, np.zeros(1)), Lines(*[nothing] * 3), 0, 0, -1, 0)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from replen_actors.explanations import records
-from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, dates, number
+from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, dates, number, place
 from replen_actors.explanations.records import Explanation, WhyMissing, WhyNoOrder
+from replen_actors.explanations.wording_of_forecast import forecast_sections, outlook, planned_section
 from replen_actors.explanations.wording_of_steps import outcome, proposal_section
 
 _MISSING = {
@@ -67,17 +68,29 @@ def title(answer: Explanation) -> str:
 def sections(answer: Explanation) -> list[TextSection]:
     """The whole explanation. The first section has no heading, and holds the warnings and the summary."""
     found = [TextSection("", [*map(warning, answer["warnings"]), *summary(answer)])]
-    if answer["sales"] and answer["stock"]:
-        found += [_sales(answer["sales"]), _stock(answer["stock"])]
+    sales, forecast = answer["sales"], answer["forecast"]
+    if forecast:
+        found += forecast_sections(forecast)
+    elif sales:
+        found.append(_sales(sales))
+    if answer["planned_demand"]:
+        found.append(planned_section(answer["planned_demand"]))
+    if answer["stock"]:
+        found.append(_stock(answer["stock"]))
     if (proposal := answer["proposal"]) and proposal["steps"]:
         found.append(proposal_section(proposal["steps"], proposal["run"], answer["run"]))
+    if forecast and sales:
+        note = "This average is published in item_quantities. The forecast and the proposal do not use it."
+        found.append(_sales(sales, note))
     return [*found, _parameters(answer["parameters"])] if answer["parameters"] else found
 
 
 def summary(answer: Explanation) -> list[str]:
     """A paragraph with the outcome, followed by one that names the run, if there is a run."""
     said = [why_missing(answer["missing"], answer["item_no"], answer["variant_code"])] if answer["missing"] else []
-    if answer["sales"] and answer["stock"]:
+    if answer["forecast"] and answer["stock"]:
+        said.append(outlook(answer["forecast"], answer["stock"]["effective_inventory"]))
+    elif answer["sales"] and answer["stock"]:
         sold, stock = number(answer["sales"]["daily_sales"]), number(answer["stock"]["effective_inventory"])
         said.append(f"It sells {sold} a day, and its effective inventory is {stock}.")
     if answer["proposal"] and answer["proposal"]["why_none"] != WhyNoOrder.SKIPPED:
@@ -135,7 +148,7 @@ def _average(sales: records.ExplainedSales, kind: records.Average, heading: str)
     return TextTable((heading, "Sales", "Days", "Weight", "Share"), "<>>>>", [*rows, total])
 
 
-def _sales(sales: records.ExplainedSales) -> TextSection:
+def _sales(sales: records.ExplainedSales, *notes: str) -> TextSection:
     lines, taken = sales["lines"], number(sales["daily_sales"])
     weights = ", ".join(_percent(line["weight"]) for line in lines)
     intro = f"Sales profile {sales['profile']} has {counted(len(lines), 'line')}, weighted {weights}."
@@ -155,7 +168,7 @@ def _sales(sales: records.ExplainedSales) -> TextSection:
         which = "days in stock" if sales["taken"] == "in_stock" else "all days"
         why = "it is the larger" if sales["sales_floor"] else "sales_floor is off"
         verdict = f"Daily sales are {taken}, the average over {which}, as {why}."
-    return TextSection("Daily sales", [intro, *averages, verdict, *_left_out(lines)])
+    return TextSection("Daily sales", [*notes, intro, *averages, verdict, *_left_out(lines)])
 
 
 def _left_out(lines: list[records.ExplainedProfileLine]) -> list[str | TextTable]:
@@ -176,10 +189,6 @@ def _left_out(lines: list[records.ExplainedProfileLine]) -> list[str | TextTable
     ]
 
 
-def _place(file: str, row: int | None) -> str:
-    return f"{file}, row {row}" if row else file
-
-
 def _term(term: records.StockTerm) -> list[Row]:
     if not term["lines"]:
         return []
@@ -190,7 +199,7 @@ def _term(term: records.StockTerm) -> list[Row]:
             line["line_no"] and f"line {line['line_no']}",
             line["date"] and f"due {line['date']}",
         ]
-        label = f"{' '.join(filter(None, named))} ({_place(line['source'], line['source_row'])})".lstrip()
+        label = f"{' '.join(filter(None, named))} ({place(line['source'], line['source_row'])})".lstrip()
         rows.append(Row((label, number(line["quantity"])), "detail"))
     if term["more_lines"]:
         rows.append(Row((counted(term["more_lines"], "more line"), number(term["more_quantity"])), "detail"))
@@ -227,7 +236,7 @@ def _stock(stock: records.ExplainedStock) -> TextSection:
 def _parameter(given: records.ParameterOrigin) -> Row:
     value = given["value"]
     shown = str(value).lower() if isinstance(value, bool) else number(value) if isinstance(value, float) else value
-    origin = _ORIGINS.get(given["from"]) or _place(given["file"] or "", given["row"])
+    origin = _ORIGINS.get(given["from"]) or place(given["file"] or "", given["row"])
     if given["from"] == "parameters":
         scope = ", ".join(f"{_SCOPE[name]} {each}" for name, each in given["scope"].items())
         origin += f" ({scope or 'all SKUs'})"

@@ -1,12 +1,14 @@
 """Words a proposal and the steps that lead to it."""
 
 from collections.abc import Iterator
+from datetime import date
 from itertools import pairwise
 from typing import Literal
 
-from replen_actors.explanations.blocks import Row, TextSection, TextTable, counted, dates, number
+from replen_actors.explanations.blocks import Row, TextSection, TextTable, counted, dates, number, step, with_weekday
 from replen_actors.explanations.records import ExplainedProposal, ExplainedRun, OrderSteps, SuppliedStores, WhyNoOrder
 from replen_actors.explanations.wording_of_network import share_blocks, store_blocks
+from replen_actors.explanations.wording_of_safety import safety_blocks
 
 _Movement = Literal["sales", "store_orders", "lost", "receipts", "issues"]
 _WHY_NONE: dict[WhyNoOrder | None, str] = {
@@ -20,6 +22,7 @@ _WHY_NONE: dict[WhyNoOrder | None, str] = {
     ),
     WhyNoOrder.NO_ESTIMATE: "manual_estimate needs manual_daily_sales. Set that in a parameters row",
     WhyNoOrder.NO_LEVELS: "stock_levels needs reorder_point or maximum_inventory. Set them in a parameters row",
+    WhyNoOrder.NOT_ORDER_DAY: "it does not order on this weekday",
     WhyNoOrder.ALREADY_ORDERED: "it is already ordered, by open lines that are due with this order or within "
     "its horizon",
     WhyNoOrder.NO_NEED: "it has enough stock",
@@ -27,6 +30,13 @@ _WHY_NONE: dict[WhyNoOrder | None, str] = {
 
 
 def outcome(proposal: ExplainedProposal) -> str:
+    steps = proposal["steps"]
+    if steps and (day := steps["next_order_day"]):
+        return f"{_tonight(proposal)} Its next order day is {with_weekday(day)}."
+    return _tonight(proposal)
+
+
+def _tonight(proposal: ExplainedProposal) -> str:
     if row := proposal["row"]:
         source = f" from {row['source']}" if row["source"] else ""
         return f"Proposal: {row['kind']} {number(row['quantity'])}{source}, due {row['due_date']} ({row['reason']})."
@@ -47,7 +57,7 @@ def proposal_section(steps: OrderSteps, own: ExplainedRun, of_figures: Explained
             f"The proposals were published by run {own['run_id']}, for {own['work_date']}, and so start from that "
             "run's figures."
         )
-    blocks += [_timing(steps), *_left_out(steps), *_projection(steps)]
+    blocks += [_timing(steps), *_left_out(steps), *_projection(steps, own["work_date"]), *safety_blocks(steps)]
     rows = [*_position(steps), *_wanted(steps), *_rounding(steps), *_given(steps)]
     blocks.append(TextTable(("Step", "Quantity"), "<>", rows))
     if steps["held"]:
@@ -55,17 +65,17 @@ def proposal_section(steps: OrderSteps, own: ExplainedRun, of_figures: Explained
     return TextSection("Proposal", [*blocks, *share_blocks(steps), *store_blocks(steps)])
 
 
-def _step(label: str, value: float, is_total: bool = False) -> Row:
-    return Row((label, number(value)), "total" if is_total else "")
-
-
 def _timing(steps: OrderSteps) -> str:
     by_levels = steps["method"] == "stock_levels"
     how = "for its stores" if steps["stores"] and not by_levels else f"by {steps['method'].replace('_', ' ')}"
-    text = f"It orders {how}. With {counted(steps['lead_days'], 'day')} of lead time, "
-    text += f"tonight's order arrives on the evening of {steps['delivery_day']}."
+    text, delivery = f"It orders {how}", steps["delivery_day"]
+    if len(steps["order_weekdays"].split()) < 7:
+        text += f", on {steps['order_weekdays']} (of the order days that reach one delivery, only the last orders)"
+    arrives = "an order tonight would arrive" if steps["next_order_day"] else "tonight's order arrives"
+    text += f". With {counted(steps['lead_days'], 'day')} of lead time, {arrives} on the evening of {delivery}"
+    text += ", the next day on which it is open and takes deliveries." if steps["is_delivery_put_off"] else "."
     if not by_levels:
-        is_stretched = steps["horizon"] == steps["next_delivery_day"] and steps["cover_days"] != 1
+        is_stretched = (date.fromisoformat(steps["horizon"]) - date.fromisoformat(delivery)).days > steps["cover_days"]
         why = "the next delivery day" if is_stretched else f"{counted(steps['cover_days'], 'day')} of cover"
         text += f" It must last until {steps['horizon']} ({why})."
     return f"{text} Open lines count up to {steps['last_line_day']}."
@@ -80,11 +90,11 @@ def _left_out(steps: OrderSteps) -> list[TextTable]:
     }
     if not (made := [Row((label, number(change, signed=True))) for label, change in changes.items() if change]):
         return []
-    first, last = _step("Effective inventory", steps["effective_inventory"]), "Stock and the lines that count"
-    return [TextTable(("What counts", "Quantity"), "<>", [first, *made, _step(last, steps["stock"], is_total=True)])]
+    first, last = step("Effective inventory", steps["effective_inventory"]), "Stock and the lines that count"
+    return [TextTable(("What counts", "Quantity"), "<>", [first, *made, step(last, steps["stock"], is_total=True)])]
 
 
-def _projection(steps: OrderSteps) -> list[str | TextTable]:
+def _projection(steps: OrderSteps, work_date: str) -> list[str | TextTable]:
     days, sent = steps["projection"], steps["sent"]
     columns: dict[_Movement, str] = {"sales": "Sales", "store_orders": "Stores' orders", "lost": "No stock for"}
     columns |= {"receipts": "Receipts", "issues": "Issues"}
@@ -93,52 +103,78 @@ def _projection(steps: OrderSteps) -> list[str | TextTable]:
     rows = [Row(("Now", *blanks, number(steps["on_hand"])))]
     if sent:
         rows.append(Row((f"After tonight's transfers of {number(sent)}", *blanks, number(steps["on_hand"] - sent))))
-    rows += [Row((dates(day), *(number(day[name]) for name in shown), number(day["stock"]))) for day in days]
+    for day in days:
+        label = "Not posted yet" if day["to"] == work_date and day["sales"] else dates(day)
+        rows.append(Row((label, *(number(day[name]) for name in shown), number(day["stock"]))))
     table = TextTable(("Projection", *(columns[name] for name in shown), "Stock"), "<" + ">" * (len(shown) + 1), rows)
     rule = "Each day's demand takes stock as far as there is any. Then that day's issues go and its receipts come."
     return [table, rule] if shown else [table]
 
 
 def _position(steps: OrderSteps) -> Iterator[Row]:
-    yield _step("Projected: the stock that is left on arrival", steps["projected"], is_total=True)
+    yield step("Projected: the stock that is left on arrival", steps["projected"], is_total=True)
     later = {"Receipts due after that": steps["later_receipts"], "Issues due after that": -steps["later_issues"]}
     if rows := [Row((label, number(change, signed=True))) for label, change in later.items() if change]:
-        yield from [*rows, _step("Position", steps["position"], is_total=True)]
+        yield from [*rows, step("Position", steps["position"], is_total=True)]
 
 
 def _wanted(steps: OrderSteps) -> Iterator[Row]:
     point, stores = steps["reorder_point"], steps["stores"]
     has = "the position" if steps["later_receipts"] or steps["later_issues"] else "projected"
     if steps["method"] == "stock_levels":
-        yield _step("Reorder point", point)
+        yield step("Reorder point", point)
         target = f"the maximum of {number(steps['maximum'])}" if steps["maximum"] > point else "the reorder point"
         rule = f"{target}, less {has}" if steps["wanted"] or steps["position"] <= point else "nothing, above that point"
-        yield _step(f"Wanted: {rule}", steps["wanted"], is_total=True)
+        yield step(f"Wanted: {rule}", steps["wanted"], is_total=True)
+        return
+    by_service_alone = steps["safety"] and not steps["cover_days"] and not (stores and stores["shares_cover"])
+    target, most = "those sales", steps["demand"]
+    if not by_service_alone:
+        if not stores or steps["own_sales"]:
+            yield from _own_sales(steps)
+        if stores:
+            label = "Its stores lack" if stores["shares_cover"] else "Its stores' orders in the cover"
+            yield step(label, stores["together"]["adds"])
+            target = "these two" if steps["own_sales"] else "that"
+    if steps["safety"] or steps["urgent"] > most:
+        yield from _urgent(steps, stores)
+        name = "what is urgent" if stores else "what the service level needs"
+        if by_service_alone:
+            target, most = name, steps["urgent"]
+        elif steps["urgent"] > most:
+            target, most = f"{name}, which is more", steps["urgent"]
+        else:
+            target = "the demand in the cover, which is no less"
+    if point > most:
+        target = f"the reorder point of {number(point)}, which is more" if point else "0, which is more"
+    yield step(f"Wanted: {target}, less {has}", steps["wanted"], is_total=True)
+
+
+def _own_sales(steps: OrderSteps) -> Iterator[Row]:
+    label = f"{'Its own sales' if steps['stores'] else 'Sales'} in the cover"
+    if steps["method"] == "forecast":
+        yield step(f"{label}: the forecast after {steps['delivery_day']}, to {steps['horizon']}", steps["own_sales"])
         return
     rate = f"{number(steps['daily_sales'])} a day for {counted(steps['open_days'], 'day')}"
     rate += ", as the others are closed" * (steps["open_days"] < steps["cover_days"])
-    if not stores or steps["own_sales"]:
-        yield _step(f"{'Its own sales' if stores else 'Sales'} in the cover: {rate}", steps["own_sales"])
-    target = "those sales"
+    usual = steps["daily_sales"] * steps["open_days"]
+    if planned := round(steps["own_sales"] - usual, 5):
+        yield step(f"At {rate}", usual)
+        yield Row(("Planned demand changes that by", number(planned, signed=True)))
+    yield step(label if planned else f"{label}: {rate}", steps["own_sales"])
+
+
+def _urgent(steps: OrderSteps, stores: SuppliedStores | None) -> Iterator[Row]:
     if stores:
-        label = "Its stores lack" if stores["shares_cover"] else "Its stores' orders in the cover"
-        yield _step(label, stores["together"]["adds"])
-        target = "these two" if steps["own_sales"] else "that"
-        if steps["urgent"] > steps["demand"]:
-            yield from _urgent(steps, stores)
-            target = "what is urgent, which is more"
-    if point > max(steps["demand"], steps["urgent"]):
-        target = f"the reorder point of {number(point)}, which is more"
-    yield _step(f"Wanted: {target}, less {has}", steps["wanted"], is_total=True)
-
-
-def _urgent(steps: OrderSteps, stores: SuppliedStores) -> Iterator[Row]:
-    waiting = stores["unfilled"] + steps["lost"]
-    yield _step(f"Waiting: {number(stores['unfilled'])} not given tonight, {number(steps['lost'])} later", waiting)
-    if waiting > stores["most_waiting"]:
-        yield _step("Waiting at most, as its stores' lost sales are not owed", stores["most_waiting"])
-    yield _step(f"Demand until the next delivery on {steps['next_delivery_day']}", stores["until_next_delivery"])
-    yield _step("Urgent: these two", steps["urgent"])
+        waiting = stores["unfilled"] + steps["lost"]
+        yield step(f"Waiting: {number(stores['unfilled'])} not given tonight, {number(steps['lost'])} later", waiting)
+        if waiting > stores["most_waiting"]:
+            yield step("Waiting at most, as its stores' lost sales are not owed", stores["most_waiting"])
+    yield step(f"Demand from this delivery to the next, on {steps['next_delivery_day']}", steps["until_next_delivery"])
+    if safety := steps["safety"]:
+        yield step("Safety stock", safety["stock"])
+    parts = "these three" if stores and safety else "these two"
+    yield step(f"{'Urgent' if stores else 'The service level needs'}: {parts}", steps["urgent"])
 
 
 def _rounding(steps: OrderSteps) -> Iterator[Row]:
@@ -147,31 +183,35 @@ def _rounding(steps: OrderSteps) -> Iterator[Row]:
     rounded = f"Rounded {'up' if steps['to_multiple'] > steps['capped'] else 'down'}"
     precision = f" (up from a rest of {number(steps['round_up_from'])})" if steps["round_up_from"] else ""
     is_urgent, point = steps["urgent"] > steps["reorder_point"], number(steps["reorder_point"])
-    least = f"the urgent {number(steps['urgent'])}" if is_urgent else f"the reorder point of {point}"
+    urgent = ("the urgent {}" if steps["stores"] else "the {} that the service level needs").format(
+        number(steps["urgent"])
+    )
+    least = urgent if is_urgent else f"the reorder point of {point}"
+    one = "One multiple, so that the shelf does not stay empty"
     stages = [
         ("", steps["wanted"]),
         ("Never below 0" if steps["wanted"] < 0 else f"Capped, to stay within {maximum}", steps["capped"]),
         (f"{rounded} to a multiple of {number(steps['multiple'])}{precision}", steps["to_multiple"]),
         (f"One multiple more, to reach {least}", steps["to_reorder_point"]),
         (f"Fewer multiples, to stay within {maximum}", steps["to_maximum"]),
-        ("One multiple, so that the shelf does not stay empty", steps["rounded"]),
+        ("Nothing, as it is no order day" if steps["next_order_day"] else one, steps["rounded"]),
     ]
-    return (_step(label, quantity) for (_, before), (label, quantity) in pairwise(stages) if quantity != before)
+    return (step(label, quantity) for (_, before), (label, quantity) in pairwise(stages) if quantity != before)
 
 
 def _given(steps: OrderSteps) -> Iterator[Row]:
     if steps["held"]:
-        yield _step("Need", steps["need"], is_total=True)
-        yield _step("To order: nothing, as the line is held", steps["quantity"], is_total=True)
+        yield step("Need", steps["need"], is_total=True)
+        yield step("To order: nothing, as the line is held", steps["quantity"], is_total=True)
         return
     if (warehouse := steps["warehouse"]) and steps["need"]:
         name = warehouse["location_code"]
-        yield _step("Need", steps["need"], is_total=True)
+        yield step("Need", steps["need"], is_total=True)
         if warehouse["inventory"] != warehouse["can_give"]:
-            yield _step(f"{name} has", warehouse["inventory"])
+            yield step(f"{name} has", warehouse["inventory"])
         if warehouse["promised"]:
-            yield _step(f"Open lines will take from {name}", warehouse["promised"])
-        yield _step(f"{name}{f' ({why})' if (why := warehouse['skipped']) else ''} can give", warehouse["can_give"])
-        yield _step(f"The stores of {name} need together", warehouse["asked"])
+            yield step(f"Open lines will take from {name}", warehouse["promised"])
+        yield step(f"{name}{f' ({why})' if (why := warehouse['skipped']) else ''} can give", warehouse["can_give"])
+        yield step(f"The stores of {name} need together", warehouse["asked"])
     is_short = bool(warehouse and warehouse["shares"])
-    yield _step("To order: its share" if is_short else "To order", steps["quantity"], is_total=True)
+    yield step("To order: its share" if is_short else "To order", steps["quantity"], is_total=True)

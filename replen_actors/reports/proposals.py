@@ -30,6 +30,7 @@ Column = Literal[
     "source",
     "quantity",
     "need",
+    "safety_stock",
     "cost",
     "due_date",
     "reason",

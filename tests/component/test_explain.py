@@ -71,19 +71,25 @@ def check_proposal(told, row):
         assert stock == exact(day["stock"])
     assert stock == exact(steps["projected"])
     assert stock + exact(steps["later_receipts"], -steps["later_issues"]) == exact(steps["position"])
-    assert exact(steps["own_sales"]) == exact(steps["daily_sales"]) * steps["open_days"]
+    if steps["method"] != "forecast" and not told["planned_demand"]:
+        assert exact(steps["own_sales"]) == exact(steps["daily_sales"]) * steps["open_days"]
+    safety = steps["safety"]["stock"] if steps["safety"] else 0
     assert steps["method"] == given["calculation_type"] or steps["stores"]
     assert (steps["reorder_point"], steps["maximum"]) == (given["reorder_point"] or 0, given["maximum_inventory"] or 0)
     assert steps["multiple"] == (given["transfer_multiple" if steps["warehouse"] else "order_multiple"] or 1)
     if stores := steps["stores"]:
         assert exact(steps["own_sales"], *(store["adds"] for store in stores["listed"])) == exact(steps["demand"])
         waiting = min(exact(stores["unfilled"], steps["lost"]), exact(stores["most_waiting"]))
-        assert waiting + exact(stores["until_next_delivery"]) == exact(steps["urgent"])
+        assert waiting + exact(stores["until_next_delivery"], safety) == exact(steps["urgent"])
+    elif steps["safety"]:
+        assert exact(steps["until_next_delivery"], safety) == exact(steps["urgent"])
     if steps["method"] != "stock_levels":
-        target = max(steps["demand"], steps["urgent"], steps["reorder_point"])
+        has_cover = steps["cover_days"] or not steps["safety"] or (stores and stores["shares_cover"])
+        target = max(steps["demand"] if has_cover else 0, steps["urgent"], steps["reorder_point"])
         assert exact(target, -steps["position"]) == exact(steps["wanted"])
     if row:
         assert (exact(steps["rounded"]), exact(steps["quantity"])) == (row["need"], row["quantity"])
+        assert exact(max(safety, 0)) == row["safety_stock"]
         assert row["source"] == (given["replenish_from" if steps["warehouse"] else "vendor_no"] or "")
 
 
