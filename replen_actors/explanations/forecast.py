@@ -21,6 +21,7 @@ from replen_actors.planning.demand import sums
 from replen_actors.planning.demand.curves import Planned, apply_planned, planned_demand
 from replen_actors.planning.demand.events import DAYS_BEFORE, EVENT_DAYS
 from replen_actors.planning.demand.forecast import Forecast
+from replen_actors.planning.demand.levels import LATELY_DAYS
 from replen_actors.planning.demand.table import SPANS
 from replen_actors.planning.policy.safety import demand_until
 from replen_actors.planning.workings import Workings
@@ -121,6 +122,8 @@ def _level(work: Workings, forecast: Forecast, sku: int) -> ExplainedLevel:
         "year_level": quantity(levels.year_level[sku]),
         "moves": list(moves()),
         "level": units(work.daily_sales[sku]),
+        "lately": float(forecast.lately[sku]),
+        "fades_in_days": LATELY_DAYS,
         "days_in_stock": int(own[sums.DAYS_IN_STOCK]),
         "days_sold_out": int(own[sums.DAYS_SOLD_OUT]),
         "days_promoted": int(forecast.sums[sums.PROMOTED :, sums.DAYS_IN_STOCK, sku].sum()),
@@ -142,6 +145,7 @@ def _days(work: Workings, forecast: Forecast, sku: int) -> Iterator[ForecastDay]
 
     shapes, names, stretches = forecast.shapes(first, count), work.rules.events.names, promotions(work, sku)
     item, location = shapes.item[sku], shapes.location[sku]
+    levels = forecast.level[sku] * (1 + (forecast.lately[sku] - 1) * forecast.fading(first, count))
     for day in range(count):
         date, event = iso(first + day), int(shapes.day_event[location, day])
         name, place = divmod(event, EVENT_DAYS)
@@ -149,6 +153,7 @@ def _days(work: Workings, forecast: Forecast, sku: int) -> Iterator[ForecastDay]
         yield {
             "date": date,
             "is_open": bool(shapes.is_open[location, day]),
+            "level": rounded_units(levels[day]),
             "weekday": float(shapes.weekday[sku, shapes.day_weekday[day]]),
             "season": float(shapes.season[item, shapes.day_week[day]]),
             "event": float(shapes.event[item, event]),

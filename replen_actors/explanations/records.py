@@ -161,6 +161,9 @@ class ExplainedLevel(TypedDict):
     moves: list[LevelMove]
     level: float
     """The last move's to four significant digits, or 0 for a SKU that is not expected to sell."""
+    lately: float
+    fades_in_days: int
+    """The first coming day's level is `level` times `lately`. The difference then halves in this many days."""
     days_in_stock: int
     days_sold_out: int
     days_promoted: int
@@ -174,6 +177,7 @@ class ForecastDay(TypedDict):
 
     date: str
     is_open: bool
+    level: float
     weekday: float
     season: float
     event: float

@@ -27,9 +27,11 @@ def outlook(forecast: ExplainedForecast, effective_inventory: float) -> str:
             "once, and the forecast starts again."
         )
     if forecast["is_phantom"]:
+        level = forecast["level"]
         text += (
-            f" This may be phantom stock: the books show some, but nothing has sold since "
-            f"{forecast['level']['silent_since']}, which is too long to be chance. Count it, and post the difference."
+            f" This may be phantom stock: the books show some, but nothing has sold since {level['silent_since']}"
+            f"{' outside promotions' * bool(level['days_promoted'])}, which is too long to be chance. Count it, and "
+            "post the difference."
         )
     return text
 
@@ -89,7 +91,7 @@ def _level(forecast: ExplainedForecast) -> list[str | TextTable]:
     rows = [Row((label, *map(_fixed, values))) for label, *values in parts]
     rows.append(Row(("The year's average", *map(_fixed, total)), "total"))
     year = TextTable(("Last year, weighted", "Sales", "Days", "A day"), "<>>>", rows)
-    return [intro, year, *_moves(level), *_history(level)]
+    return [intro, year, *_moves(level), *_lately(level), *_history(level)]
 
 
 def _moves(level: ExplainedLevel) -> list[str | TextTable]:
@@ -113,6 +115,15 @@ def _moves(level: ExplainedLevel) -> list[str | TextTable]:
     ]
 
 
+def _lately(level: ExplainedLevel) -> Iterator[str]:
+    if (lately := level["lately"]) != 1:
+        yield (
+            f"Sales in the last few days, here and at the item's other locations, put it at {number(lately)} times "
+            f"that for now. So the coming days start from {_fixed(level['level'] * lately)}, and the difference halves "
+            f"every {level['fades_in_days']} days."
+        )
+
+
 def _history(level: ExplainedLevel) -> Iterator[str]:
     said = []
     if level["days_in_stock"]:
@@ -134,13 +145,13 @@ def _history(level: ExplainedLevel) -> Iterator[str]:
 
 
 def _days(forecast: ExplainedForecast) -> TextSection:
-    level, unposted = forecast["level"]["level"], forecast["unposted"]
-    rule = f"A day's expected sales are the level of {number(level)} x weekday x season x event x promotion."
-    rule += " A factor that is not shown is 1."
-    blocks: list[str | TextTable] = [rule]
+    unposted = forecast["unposted"]
+    blocks: list[str | TextTable] = [
+        "Expected is level x weekday x season x event x promotion. A factor not shown is 1."
+    ]
     if unposted:
-        blocks += [_table("Not posted yet", level, unposted["days"]), _still_to_come(unposted)]
-    blocks += [_table("Coming days", level, forecast["days"]), *map(_promotion, forecast["promotions"])]
+        blocks += [_table("Not posted yet", unposted["days"]), _still_to_come(unposted)]
+    blocks += [_table("Coming days", forecast["days"]), *map(_promotion, forecast["promotions"])]
     if row := forecast["row"]:
         blocks.append(
             f"The forecasts table has {number(row['next_7_days'])} for 7 days, {number(row['next_14_days'])} for 14 "
@@ -150,10 +161,10 @@ def _days(forecast: ExplainedForecast) -> TextSection:
     return TextSection("Forecast", blocks, is_wide=True)
 
 
-def _table(heading: str, level: float, days: list[ForecastDay]) -> TextTable:
+def _table(heading: str, days: list[ForecastDay]) -> TextTable:
     columns = {
         heading: [with_weekday(day["date"]) for day in days],
-        "Level": [number(level)] * len(days),
+        "Level": [_fixed(day["level"]) for day in days],
         "Weekday": [_fixed(day["weekday"]) for day in days],
         "Season": [_fixed(day["season"]) for day in days],
         "Event": [_fixed(day["event"]) if day["event_name"] else "" for day in days],

@@ -57,9 +57,14 @@ def check_level(level):
 def check_days(told, row):
     forecast, planned = told["forecast"], {day["date"]: day for day in told["planned_demand"]}
     unposted = forecast["unposted"] or {"days": [], "sold_not_posted": 0, "still_to_come": 0}
+    level = forecast["level"]
+    above = [day["level"] - level["level"] for day in forecast["days"]]
+    assert above[level["fades_in_days"]] == approx(above[0] / 2, abs=1e-5)
+    first = (unposted["days"] + forecast["days"])[0]
+    assert first["level"] == approx(level["level"] * level["lately"], abs=1e-5)
     for day in unposted["days"] + forecast["days"]:
         factors = day["weekday"] * day["season"] * day["event"] * day["promotion"] * day["is_open"]
-        assert day["expected"] == approx(forecast["level"]["level"] * factors, abs=1e-5)
+        assert day["expected"] == approx(day["level"] * factors, abs=1e-5 * (1 + factors))
         assert day["demand"] == approx(planned.get(day["date"], {}).get("demand", day["expected"]), abs=2e-5)
     to_come = max(sum(day["demand"] for day in unposted["days"]) - unposted["sold_not_posted"], 0)
     assert unposted["still_to_come"] == approx(to_come, abs=1e-4)
@@ -167,7 +172,7 @@ def test_the_printed_days_multiply_out_and_name_their_causes(shop):
         product = float("Closed" not in day["Note"])
         for name in ("Level", "Weekday", "Season", "Event", "Promotion"):
             product *= float(day[name] or 1)
-        assert float(day["Expected"]) == approx(product, abs=0.00051)
+        assert float(day["Expected"]) == approx(product, rel=0.0001, abs=0.001)
     notes = {day[""]: day["Note"] for day in days}
     assert notes["Tue 2026-12-15"] == "<B>HALF" and not notes["Wed 2026-12-16"]
     assert (notes["Thu 2026-12-24"], notes["Fri 2026-12-25"]) == ("1 day before Christmas", "Closed, Christmas")
@@ -196,6 +201,7 @@ def test_says_what_is_particular_to_a_sku(shop):
         ("NEITHER", "no service_level_percent"),
         ("PHANTOM", "phantom stock: the books show some, but nothing has sold since 2026-11-26", "count for less"),
         ("DORMANT", "It is dormant", "The level is 0", "decide by hand"),
+        ("SERVICE", "So the coming days start from"),
         ("BULK", "On 1 day of its history, a bulk sale"),
         ("NEW", "no ordinary days in stock yet, so it borrows"),
         ("SLOW", "One unit, so that a slow seller does not die out", "It sold out on 1 day"),
