@@ -55,7 +55,9 @@ class PastNight:
     @cached_property
     def is_simulated(self) -> np.ndarray:
         """The SKUs that are left to the policies. It takes a person to list a SKU, or to bring back a dormant one."""
-        is_listed = (self._figures.walked.by_sku[ledger_walk.OPENED] <= self.day) & ~self.forecast.is_dormant
+        opened, is_counted_later = self._figures.walked.by_sku[ledger_walk.OPENED], self._figures.counts.day > self.day
+        # A later count stands in the ledger as an entry of tonight, even for a SKU that does not exist yet.
+        is_listed = (opened <= self.day - is_counted_later) & ~self.forecast.is_dormant
         return (self.by_forecast.terms.policy.can_order & is_listed) | self.chosen.is_warehouse
 
     def expected(self, days: int) -> np.ndarray:
@@ -85,6 +87,10 @@ class PastNight:
             policy = policy._replace(service_level=np.full_like(policy.service_level, level))
         plan = partial(plan_orders, stock, lines, ahead.demand, ahead.deliveries, variation=ahead.variation)
         return with_holds(work, policy, plan)
+
+    def forget(self) -> None:
+        """Free its arrays now. Workings and their forecast refer to each other, so many nights' would pile up."""
+        vars(self.by_forecast).clear()
 
     def _with(self, method: str, defaults: Mapping[str, str | int | None]) -> Workings:
         """These `defaults` replace the user's. One that is None is taken out of the rows of `parameters` too."""

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replen_actors.base.arrays import SKU, numbers, whole
+from replen_actors.base.arrays import SKU, is_any, numbers, whole
 from replen_actors.planning.compiling import bare, internal
 from replen_actors.planning.demand.forecast import Forecast
-from replen_actors.planning.inventory.ledger_walk import Entries, Skus
+from replen_actors.planning.inventory.ledger_walk import NEVER, Entries, Skus
 from replen_actors.planning.inventory.stock_figures import StockFigures
 
 BULK_TIMES = 10
@@ -47,12 +47,12 @@ def moved_on(stock: StockFigures, day: int) -> Moved:
     return moved
 
 
-def wanted_on(forecast: Forecast, sold: np.ndarray, expected: np.ndarray, seeds: np.ndarray) -> Wanted:
+def wanted_on(forecast: Forecast, moved: Moved, expected: np.ndarray, seeds: np.ndarray) -> Wanted:
     """The demand of the forecast's own work date, as far as that evening's ledger shows it.
 
-    Where the shelf was empty or sold out, it is drawn around what was `expected`, and is at least what was `sold`.
+    Where the shelf was empty or sold out, it is drawn around what was `expected`, and is at least what was sold.
     """
-    history, stock = forecast.sales.history, forecast.sales.stock
+    history, stock, sold = forecast.sales.history, forecast.sales.stock, moved.sold
     day, unit = stock.rules.work_day, history.unit
     selling = np.flatnonzero(np.diff(history.first_sale))
     selling = selling[history.day[history.first_sale[selling + 1] - 1] == day]
@@ -65,8 +65,16 @@ def wanted_on(forecast: Forecast, sold: np.ndarray, expected: np.ndarray, seeds:
     served = np.where(sold > BULK_TIMES * usual, usual, sold)
     could_sell = (np.diff(history.first_run) > 0) & (history.run_stop[history.first_run[1:] - 1] > day)
 
-    # Books that are below zero say nothing about the shelf, and nor does a day on which the location sold nothing.
-    is_known = (stock.figures["inventory"] >= 0) & (forecast.sales.posted_until >= day)
+    # The history ends early if hardly anything sold, as if the sales were yet to be posted. By now they have been.
+    closing, is_missing = stock.figures["inventory"], forecast.sales.posted_until < day
+    had_stock = closing - moved.received + moved.issued > 0
+    is_always_in_stock = ~stock.skus.has_periods | (stock.stock_known_from > -NEVER)
+    could_sell |= is_missing & (had_stock | is_always_in_stock | (sold > 0))
+    is_sold_out |= is_missing & ~had_stock & ~is_always_in_stock & (moved.received == 0)
+
+    # Books that are below zero say nothing about the shelf. A busy location that sold nothing at all was closed.
+    was_open = ~is_any(stock.chosen.skus["location_code"], *stock.rules.reported_until)
+    is_known = (closing >= 0) & was_open
     short = np.flatnonzero((is_sold_out | ~could_sell) & is_known & (expected > 0))
     mean, spread, more = expected[short] / unit[short], forecast.levels.ordinary, np.zeros(len(short))
     variance = spread.dispersion[short] * mean + spread.doubt[short] * mean**2

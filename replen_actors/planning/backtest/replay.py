@@ -87,6 +87,8 @@ class Simulation:
             for stock in self.stocks.values():
                 stock.renumber(new_place, len(skus))
             self._seeds = seeds_of(night.by_forecast)
+        if self._night:
+            self._night.forget()
         self._night = night
 
     def _pass_day(self, night: PastNight, number: int) -> None:
@@ -95,7 +97,7 @@ class Simulation:
         counts, moved = tally.is_simulated, moved_on(work, night.day)
         average, forecast = tally.tomorrow
         expected = (np.minimum(average, _AVERAGE_AT_MOST * forecast) + forecast) / 2  # it favours neither method
-        wanted = wanted_on(night.forecast, moved.sold * counts, expected * counts, self._seeds)
+        wanted = wanted_on(night.forecast, moved._replace(sold=moved.sold * counts), expected * counts, self._seeds)
         real_stock = np.maximum(work.figures["inventory"], 0) * counts
         tally.was_counted |= counts
         tally.demand += wanted.demand
