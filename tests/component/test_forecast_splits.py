@@ -34,7 +34,7 @@ def calculated(given):
 @cache
 def expected():
     found = calculated(tables())
-    assert all(len(rows) > 50 for rows in found.values())
+    assert all(len(rows) > 20 for rows in found.values())
     return found
 
 

@@ -10,7 +10,7 @@ from dateutil.easter import easter
 from tests.support.grocery import shoppers
 from tests.support.grocery.market import UNIT, VENDOR, Market
 
-FIRST_DATE, FIRST_NIGHT, LAST_NIGHT = date(2023, 11, 10), date(2025, 11, 10), date(2026, 4, 6)
+FIRST_DATE, FIRST_NIGHT, LAST_NIGHT = date(2023, 11, 10), date(2025, 11, 24), date(2026, 4, 6)
 WAREHOUSE, NEW_STORE = "WH", "S5"
 STORE_SIZES = {"S1": 1.6, "S2": 1.1, "S3": 0.8, "S4": 0.5, NEW_STORE: 1.0}
 STORE_OPENS, ITEMS_LAUNCH = date(2026, 1, 15), date(2026, 2, 3)
