@@ -99,7 +99,7 @@ def _moves(level: ExplainedLevel) -> list[str | TextTable]:
     rows, before = [], round(level["year_level"], 3)
     for move in level["moves"]:
         if (after := round(move["level"], 3)) != before:
-            whose = "Its own" if move["follows"] == "own_sales" else "The item's elsewhere"
+            whose = "Its own" if move["follows"] == "own_sales" else "The item's other SKUs"
             rate = "" if move["own_daily_sales"] is None else _fixed(move["own_daily_sales"])
             label = f"{whose}, last {counted(move['half_life_days'], 'day')}"
             rows.append(Row((label, rate, f"{after - before:+,.3f}", _fixed(after))))
