@@ -13,7 +13,7 @@ from replen_actors.jobs.load import load
 from replen_actors.planning.backtest.plan import plan_replay, plan_trial
 from replen_actors.settings.jobs import BacktestJob
 
-CHUNK_ROWS = 1_000_000
+CHUNK_ROWS = 2_000_000
 """Each night has a cost of its own in every chunk, so chunks are no smaller than this."""
 
 

@@ -17,7 +17,7 @@ _COLUMNS = {
     "bias_percent": ("Bias", "{:+.1f}%"),
     "error_percent": ("Error", "{:.1f}%"),
 }
-_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 740, 16, 330
+_LEFT, _RIGHT, _TOP, _BOTTOM = 64, 720, 16, 330
 """The edges of the chart's plot, in pixels."""
 
 

@@ -171,9 +171,10 @@ def _notes(common: Mapping[str, float], trial: Trial) -> Iterator[str]:
             "No lead time is set for {}, so orders come the same evening. That flatters the methods.",
         ),
         ("without_cover", f"No stock_cover_days is set for {{}}, so average usage covers {USUAL_COVER_DAYS} days."),
-        ("without_cost", "The stock value is not known for {}, as items gives no unit_cost."),
-        ("with_cost_as_price", "Lost sales are valued at cost for {}, as items gives no unit_price."),
-        ("without_price", "The value of lost sales is not known for {}, as items gives no unit_price."),
+        ("without_cost", "The stock of {} has no value here, as items gives them no unit_cost."),
+        ("with_cost_as_price", "The lost sales of {} are valued at cost, as items gives them no unit_price."),
+        ("without_price", "The lost sales of {} have no value here, as items gives them no unit_price."),
     ):
         if common[name]:
-            yield note.format(f"{common[name]:,.0f} of the {common['skus']:,.0f} SKUs")
+            some = f"{common[name]:,.0f} of the {common['skus']:,.0f} SKUs"
+            yield note.format(some if common[name] < common["skus"] else "the SKUs")
