@@ -5,7 +5,7 @@ import shlex
 import sys
 import tomllib
 from argparse import Namespace
-from datetime import date
+from datetime import date, timedelta
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from cluster import display
 from replen_actors.errors import InputError
 
 _DEMO_MARK = ".replen-demo"
+_BACKTEST_DAYS = 28
+_COVER_OF_THE_AVERAGE = "stock_cover_days=7"
+"""The demo orders by a service level, but the average that it is compared with needs a cover."""
 _NO_LEAD_TIME = """\
 Set lead_time_days under [defaults] in {settings}: the days from an order to its delivery.
 Until you do, orders are taken to arrive at once, and are too small.
@@ -126,13 +129,27 @@ def demo(args: Namespace) -> int:
     folder = args.dir or Path("replen-demo")
     if folder.exists() and any(folder.iterdir()) and not (folder / _DEMO_MARK).exists():
         raise InputError(f"{folder} already holds other files. Give the demo a new folder with --dir.")
-    write_demo(folder, date.today())
+    write_demo(folder, today := date.today())
     (folder / _DEMO_MARK).touch()
     print(f"Wrote a sample chain to {folder / 'input'}.", flush=True)
     if status := main(["run", "--dir", str(folder), "--allow-shrink"]):
         return status
     _show_results(folder)
+    _show_backtest(folder, today)
     return 0
+
+
+def _show_backtest(path: Path, today: date) -> None:
+    """It runs in this process, as the chain is too small to be worth starting Ray again."""
+    from cluster.commands.backtesting import print_report
+    from replen_actors.planning.backtest.plan import backtest_in_memory
+    from replen_actors.settings.backtest import BacktestOptions
+    from replen_actors.settings.folder import Folder
+
+    print("\nThe chain has ordered by its average sales until now. Would the forecast have done better?", flush=True)
+    tables = {file.stem: file for file in (path / "input").glob("*.csv")}
+    chosen = {"from": (today - timedelta(_BACKTEST_DAYS)).isoformat(), "set": _COVER_OF_THE_AVERAGE}
+    print_report(backtest_in_memory(tables, Folder.open(path).settings, BacktestOptions.model_validate(chosen), today))
 
 
 def _show_results(path: Path) -> None:
@@ -164,6 +181,7 @@ def _show_results(path: Path) -> None:
     steps = [
         *((["explain", *_sku_arguments(row)], "why that much") for row in (shared or top)[:1]),
         (["export", "proposals", "--to", "orders.xlsx"], "a sheet for each vendor and warehouse"),
+        (["backtest", "--to-file", "backtest.html"], "the test below over 13 weeks, with a chart"),
         (["up"], "the console, and a run every night"),
     ]
     print("\nTry next:")

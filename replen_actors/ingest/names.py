@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.settings.reading import Reading
@@ -67,6 +68,7 @@ def company_named(name: str) -> str | None:
     return sql["company"] if (sql := _SQL_NAME.fullmatch(name)) else None
 
 
+@lru_cache(maxsize=4096)
 def _bare(header: str) -> str:
     return simplify(re.sub(r"(?<=\w)-\d+$", "", header.strip()))  # bc2adls adds the field's number
 

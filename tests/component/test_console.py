@@ -218,7 +218,7 @@ def test_failures_are_shown_as_text_with_their_timeline(tmp_path):
     def fail(task):
         raise RuntimeError(MARKUP)
 
-    write_demo(tmp_path, date(2026, 3, 1))
+    write_demo(tmp_path, date(2026, 3, 1), history_days=120)
     (tmp_path / "replen.toml").write_text('[jobs.nightly]\nmax_attempts = 1\nschedule = { cron = "0 2 * * *" }')
     run = in_process.run(tmp_path, before=fail)
     with console(tmp_path) as site:

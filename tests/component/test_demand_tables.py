@@ -10,7 +10,9 @@ import pytest
 import replen_actors
 from cluster.cli import main
 from replen_actors.base.arrays import day_from_number
+from replen_actors.jobs.activities import recalculate
 from replen_actors.planning.demand.events import events_of
+from replen_actors.settings.folder import Folder
 from replen_actors.tables.inputs import TABLES
 from tests.support.guarded import Shop
 from tests.support.reading import TODAY, read, refusal
@@ -190,8 +192,9 @@ def test_a_few_items_get_the_forecast_of_a_whole_run_in_a_store_that_has_none_ye
 
     Shop(shop.path, TODAY, shop.settings)
     whole = shop.calculate()
-    for items, so_far in (("A", ["A"]), ("C", ["A", "C"])):
-        assert shop.run(items=items)["status"] == "finished"
+    as_activity = {"job": "recalculate", "queued_with": recalculate._with_job(Folder.open(shop.path))}
+    for items, so_far, how in (("A", ["A"], {}), ("C", ["A", "C"], as_activity)):
+        assert shop.run(items=items, **how)["status"] == "finished"
         found, expected = replen_actors.read("forecasts", shop.path), whole.forecasts
         assert found.to_dict("records") == expected[expected["item_no"].isin(so_far)].to_dict("records")
     quantities = [

@@ -9,11 +9,13 @@ import pytest
 import replen_actors
 from cluster.demo import write_demo
 from replen_actors.explanations.wording import sections
+from tests.support.chains import BY_AVERAGE
 from tests.support.guarded import Shop
 
 TODAY = date(2026, 10, 1)
 LEDGER = "item_ledger_entries.csv"
 MILK = "10000"
+SETTINGS = {"defaults": BY_AVERAGE | {"stock_cover_days": 7}}
 
 
 def ago(days):
@@ -26,8 +28,8 @@ YESTERDAY = ago(1)
 @pytest.fixture(scope="module")
 def good_night(tmp_path_factory):
     """Half of the demo chain's items, which have had one night. Each test gets a copy."""
-    shop = Shop(tmp_path_factory.mktemp("guards") / "chain", TODAY)
-    write_demo(shop.path, TODAY)
+    shop = Shop(tmp_path_factory.mktemp("guards") / "chain", TODAY, SETTINGS)
+    write_demo(shop.path, TODAY, history_days=120)
     for name in (LEDGER, "purchase_lines.csv"):
         change(shop, name, lambda rows: rows[rows["item_no"] < "40100"])
     assert not shop.passes()
@@ -36,7 +38,7 @@ def good_night(tmp_path_factory):
 
 @pytest.fixture
 def shop(good_night, tmp_path):
-    return Shop(shutil.copytree(good_night, tmp_path / "chain"), TODAY)
+    return Shop(shutil.copytree(good_night, tmp_path / "chain"), TODAY, SETTINGS)
 
 
 @pytest.fixture
@@ -105,7 +107,7 @@ ACCIDENTS = SHOWN_BY_ITSELF | {
         keep("purchase_lines.csv", lambda rows: rows.index < 0.3 * len(rows)),
         "purchase_lines has lost lines",
     ),
-    "no parameters": (lambda shop: shop.file("parameters.csv").unlink(), "parameters has 0 rows, and had 8"),
+    "no parameters": (lambda shop: shop.file("parameters.csv").unlink(), "parameters has 0 rows, and had 10"),
     "no openings": (SHOWN_BY_ITSELF["no openings"][0], "Put back its opening balances"),
     "one store": (keep(LEDGER, lambda rows: rows["location_code"] != "S03"), "lacks .* entries .* at S03"),
 }
@@ -270,7 +272,7 @@ def test_one_cancelled_line_is_at_most_a_warning(shop):
 
 
 def test_lines_that_the_settings_now_leave_out_are_not_lost(shop):
-    shop = Shop(shop.path, TODAY, {"calculation": {"documents": {"purchase": "exclude"}}})
+    shop = Shop(shop.path, TODAY, SETTINGS | {"calculation": {"documents": {"purchase": "exclude"}}})
     assert not shop.passes()
 
 

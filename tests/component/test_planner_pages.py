@@ -131,5 +131,5 @@ def test_the_notice_of_missing_covers_outlasts_a_run_of_one_item(tmp_path):
 def test_one_item_cannot_be_run_again_on_tables_of_two_work_dates(tmp_path):
     write_input(tmp_path)
     night(tmp_path, "jobs.some.tables = ['item_quantities']")
-    in_process.run(tmp_path, "some", work_date="2020-01-01")
-    assert f"different work dates (2020-01-01, {TODAY})" in in_process.run(tmp_path, items="I30")["error"]
+    in_process.run(tmp_path, "some", work_date=str(later := TODAY + timedelta(1)))
+    assert f"different work dates ({TODAY}, {later})" in in_process.run(tmp_path, items="I30")["error"]

@@ -14,7 +14,7 @@ ITEM = "10000"
 
 
 def test_sign_in_start_a_run_watch_it_finish_and_open_an_item(served, tmp_path):
-    write_demo(tmp_path, date(2026, 3, 1))
+    write_demo(tmp_path, date(2026, 3, 1), history_days=120)
     shutil.copytree(tmp_path / "input", served.input, dirs_exist_ok=True)
     served.replen("run", "--allow-shrink", "--work-date", "2026-03-01")  # earlier tests may have left a larger ledger
     link = served.json("up")["console_url"]
@@ -43,7 +43,7 @@ def test_sign_in_start_a_run_watch_it_finish_and_open_an_item(served, tmp_path):
 
 
 def test_a_run_that_a_guard_stopped_is_accepted_in_the_browser(served, tmp_path):
-    write_demo(tmp_path, date(2026, 3, 1))
+    write_demo(tmp_path, date(2026, 3, 1), history_days=120)
     shutil.copytree(tmp_path / "input", served.input, dirs_exist_ok=True)
     served.replen("run", "--allow-shrink", "--work-date", "2026-03-01")
     (served.input / "purchase_lines.csv").unlink()

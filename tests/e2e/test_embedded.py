@@ -28,6 +28,7 @@ def test_the_demo_stays_on_loopback_and_leaves_nothing_running(folder):
     output, errors = command.communicate()
     assert command.returncode == 0 and "Traceback" not in errors, errors
     assert "The fastest sellers that are out of stock" in output
+    assert "Forecast at 95%" in output
     assert addresses and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses), (
         addresses
     )

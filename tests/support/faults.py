@@ -14,7 +14,7 @@ from cluster.client import Client
 from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder as Settings
 from replen_actors.state.records import is_over
-from tests.support.chains import to_toml
+from tests.support.chains import BY_AVERAGE, to_toml
 from tests.support.processes import wait_for
 
 LAST_NIGHT, TONIGHT = "2026-03-01", "2026-03-20"
@@ -36,9 +36,9 @@ def write_input(folder, items=24, locations=8):
 
 
 def configure(folder, keep_days=14, **nightly):
-    """Each item is a chunk of its own."""
+    """Each item is a chunk of its own. With the average, only the stage `calculating` reads the file that hangs."""
     job = {"chunk_rows": 1, "linked_jobs": 2, "check_interval_sec": 0.2} | nightly
-    folder.settings(f"keep_days = {keep_days}\njobs.nightly = {to_toml(job)}\n")
+    folder.settings(f"keep_days = {keep_days}\ndefaults = {to_toml(BY_AVERAGE)}\njobs.nightly = {to_toml(job)}\n")
 
 
 def tables(folder, names=RESULTS, run_id=None):

@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 
 import replen_actors
+from tests.support.chains import BY_AVERAGE
 from tests.support.simulator.chain import DAY, FIRST_NIGHT, Chain, Sku
 from tests.support.simulator.erp import Erp
 from tests.support.simulator.tables import Export
@@ -79,7 +80,7 @@ def play(chain, nights, mishap_share=0.0):
 
 
 def _calculate(export, day):
-    return replen_actors.calculate(**export.tables(day), work_date=day).arrow
+    return replen_actors.calculate(**export.tables(day), work_date=day, settings={"defaults": BY_AVERAGE}).arrow
 
 
 def _proposals(chain, result):
