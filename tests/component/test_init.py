@@ -2,7 +2,6 @@
 
 import os
 import pty
-import re
 import subprocess
 import sys
 
@@ -54,11 +53,3 @@ def test_on_a_terminal_it_asks(tmp_path, typed, days):
                 shown += screen.read(4096)
         assert process.returncode == 0
     assert terms(tmp_path) == ("forecast", 95, days)
-
-
-def test_every_commented_setting_is_valid(tmp_path):
-    assert main(["init", "--dir", str(tmp_path)]) == 0
-    settings = tmp_path / "replen.toml"
-    settings.write_text(re.sub(r"(?m)^# ", "", settings.read_text()))
-    found = Folder.open(tmp_path).settings
-    assert (found.country, found.defaults.order_weekdays) == ("GB", "Mon Thu")

@@ -105,7 +105,8 @@ def test_proposals_agree_with_a_model(chain):
         question = proposals.ProposalQuery(items, locations, kind, sources, only, sort, dice.random() < 0.5)
 
         def is_wanted(row, question=question):
-            short, by_hand = row["quantity"] < row["need"], not row["need"]
+            is_held = row["reason_code"] == "held"
+            short, by_hand = row["quantity"] < row["need"] and not is_held, not row["need"] or is_held
             return (
                 FILTERS[question.items](row["item_no"])
                 and FILTERS[question.locations](row["location_code"])

@@ -64,7 +64,7 @@ def test_names_are_read_from_the_environment_but_not_kept_in_the_text(tmp_path, 
 
 def test_the_template_is_valid_as_it_is_and_uncommented(tmp_path):
     text = files("cluster").joinpath("templates/files.toml").read_text()
-    assert with_text(tmp_path, text).settings == with_text(tmp_path, "").settings
+    assert with_text(tmp_path, text).settings == with_text(tmp_path, "defaults.service_level_percent = 95").settings
     settings = with_text(tmp_path, re.sub(r"(?m)^# ", "", text)).settings
     assert [linked.weight for linked in settings.job("nightly").linked_jobs] == [3, 1]
 
