@@ -33,7 +33,7 @@ def _origin(work: Workings, sku: int, name: str) -> ParameterOrigin:
         row = plain_rows(values.rows.slice(place, 1))[0]
         scope = {column: row[column] for column in (*SCOPE, "active_from", "active_to") if row[column]}
         return found(row[name], "parameters", row) | {"scope": scope}
-    default = work.rules.defaults[name]
+    default = work.rules.defaults.get(name)
     if is_local and (default is not None or values.deciding_rows(name)[sku] >= 0):
         return found(CALCULATION_TYPES[0] if name == "calculation_type" else None, "not_for_warehouses")
     if name in _MASTERS:
@@ -43,7 +43,7 @@ def _origin(work: Workings, sku: int, name: str) -> ParameterOrigin:
         if place >= 0 and (row := plain_rows(rows.slice(place, 1))[0])[name]:
             return found(row[name], table, row)
     value = units(default) if default is not None and _KINDS[name] == "quantity" else default
-    return found(value, "built_in" if default == Defaults.model_fields[name].default else "defaults")
+    return found(value, "built_in" if default == getattr(Defaults(), name, None) else "defaults")
 
 
 def _is_local(work: Workings, sku: int, name: str) -> bool:
@@ -57,4 +57,4 @@ def _is_local(work: Workings, sku: int, name: str) -> bool:
         )
     if name == "stock_cover_days":
         return bool(work.chosen.values.deciding_rows(name, work.chosen.is_warehouse)[sku] >= 0)
-    return any(name in method.needs_one_of for method in all_methods())
+    return name in ("safety_stock", "initial_quantity") or any(name in method.needs_one_of for method in all_methods())

@@ -14,7 +14,7 @@ from replen_actors.errors import InputError
 from replen_actors.explanations.records import MissingFigures, TableRow, WhyMissing
 from replen_actors.explanations.values import plain_rows
 from replen_actors.ingest.values import MAX_CODE_LENGTH
-from replen_actors.jobs.calculation_tasks import StoredRange, files_for
+from replen_actors.jobs.calculation_tasks import StoredRange, files_for, lenders_among
 from replen_actors.planning.workings import Workings, work_out
 from replen_actors.store.catalog import Catalog, check_store
 from replen_actors.store.files import read_rows, selected
@@ -73,7 +73,9 @@ class PublishedItem:
             store, inputs = self._catalog.store, self._catalog.versions(basis.inputs)
             if len(inputs) < len(basis.inputs):
                 raise FileNotFoundError
-            items = StoredRange(store, self._selection, files_for(inputs, self._selection))
+            items = StoredRange(
+                store, self._selection, files_for(inputs, self._selection), lenders=lenders_among(store, inputs)
+            )
             # The run checked leading zeros against all codes. Checking one item's alone could wrongly refuse them.
             rules = replace(basis.rules, leading_zeros_matter=True)
             self._workings[basis.run_id] = work_out(items.read(lambda items_done: None), rules)

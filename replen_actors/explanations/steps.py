@@ -19,7 +19,8 @@ from replen_actors.explanations.values import MAX_LISTED, iso, units
 from replen_actors.planning.assortment import SKIPS
 from replen_actors.planning.guards.holds import HOLDS, NOT_HELD
 from replen_actors.planning.network.sharing import days_of_supply
-from replen_actors.planning.policy.ordering import claimants_of, coming_orders
+from replen_actors.planning.network.warehouses import coming_orders
+from replen_actors.planning.policy.ordering import claimants_of
 from replen_actors.planning.policy.projection import Demand, advance
 from replen_actors.planning.policy.reasons import left_out_as_far, would_need
 from replen_actors.planning.policy.safety import demand_until, high_demand

@@ -9,7 +9,7 @@ from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
 from replen_actors.errors import InputError
-from replen_actors.jobs.calculation_tasks import Calculate, Splice, StoredOutput, StoredRange, files_for
+from replen_actors.jobs.calculation_tasks import Calculate, Splice, StoredOutput, StoredRange, files_for, lenders_among
 from replen_actors.jobs.items import CHUNKS_PER_LINKED_JOB, all_items, items_in
 from replen_actors.jobs.last_good_night import Baseline, baseline_of, overview_of
 from replen_actors.jobs.load import load
@@ -36,11 +36,13 @@ class OnRay:
     least_rows: int = MIN_CHUNK_ROWS
 
     def stage_by_items(self, name: str, task_for: Callable[[ItemRange], Task]) -> Stage:
-        job = self.context.claim.job
+        job, lenders = self.context.claim.job, lenders_among(self.output.store, self.inputs)
 
         def task(part: Share) -> Calculate:
             files, interval = files_for(self.inputs, part.selection), job.item_counter_interval
-            return Calculate(task_for(StoredRange(self.output.store, part.selection, files, part.rows, interval)))
+            return Calculate(
+                task_for(StoredRange(self.output.store, part.selection, files, part.rows, interval, lenders))
+            )
 
         even = self.work.rows // (len(self.context.linked_jobs) * CHUNKS_PER_LINKED_JOB)
         chunk_rows = job.chunk_rows or min(max(even, self.least_rows), MAX_CHUNK_ROWS)
@@ -72,7 +74,10 @@ def calculate(context: Context) -> Plan[None]:
     )
     last = baseline.night if baseline else None
     night = Night(settings, work_date, not chosen_date, claim.options.allow_shrink, job.tables, not items, last)
-    site = OnRay(context, inputs | _figures_to_compare(baseline, inputs), work, StoredOutput(store))
+    output = StoredOutput(
+        store, tuple(kept.get("proposals", Manifest()).files), Selection(filters=(items,) if items else ())
+    )
+    site = OnRay(context, inputs | _figures_to_compare(baseline, inputs), work, output)
     passed = yield from plan_night(
         site,
         overview,

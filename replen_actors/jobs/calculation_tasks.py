@@ -1,18 +1,18 @@
 """How the planning pipeline reads its input from the store and writes its results there."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from replen_actors.base.arrays import numbers, sort_rows, whole
+from replen_actors.base.arrays import is_any, numbers, sort_rows, whole
 from replen_actors.base.storage import Storage
 from replen_actors.base.tasks import Progress, Task
 from replen_actors.ingest.drop_shipments import set_drop_shipments_apart
 from replen_actors.ingest.sales_history import as_ledger_entries
 from replen_actors.planning.guards.evidence import COMPARED_FIGURES
 from replen_actors.planning.pipeline import Calculated, ItemInput
-from replen_actors.store.files import read_file, read_rows, selected, write_file
+from replen_actors.store.files import put_aside, read_aside, read_file, read_rows, selected, write_file
 from replen_actors.store.manifest import EVERYTHING, DataFile, Manifest, Selection
 from replen_actors.tables.inputs import HISTORIES, LEDGER, TABLES
 from replen_actors.tables.schemas import ORDERS
@@ -26,7 +26,7 @@ def _selections(table: str, items: Selection) -> list[Selection]:
     if ORDERS[table][0] != "item_no":
         return [EVERYTHING]
     if table in TABLES and TABLES[table].has_general_rows:
-        return [_NO_ITEM, Selection(items.start or "\0", items.stop, items.filters)]
+        return [_NO_ITEM, replace(items, start=items.start or "\0")]
     return [items]
 
 
@@ -39,6 +39,8 @@ class StoredRange:
     files: tuple[DataFile, ...]
     rows: int = 0
     item_counter_interval: int = 0
+    lenders: tuple[DataFile, ...] = ()
+    """All input files, if some item is like another. Otherwise a location's like is within the range."""
 
     def read(self, progress: Progress) -> ItemInput:
         # This imports Numba. The master makes these ranges, and has no use for it.
@@ -55,12 +57,28 @@ class StoredRange:
         if last_night := [file for file in self.files if file.table == "item_quantities"]:
             parts = (read_file(self.store, file, self.items, COMPARED_FIGURES) for file in last_night)
             tables["item_quantities"] = pa.concat_tables(parts).combine_chunks()
-        return ItemInput(ledger, tables, self.item_counter_interval)
+        return ItemInput(ledger, tables, self.item_counter_interval, self._read_items)
+
+    def _read_items(self, codes: Sequence[str]) -> ItemInput:
+        items = Selection(among=tuple(codes))
+        files = tuple(file for file in self.lenders or self.files if file.table in TABLES and _is_needed(file, items))
+        return StoredRange(self.store, items, files, self.rows).read(lambda items_done: None)
 
     def _read_table(self, table: str) -> pa.Table:
         own = [file for file in self.files if file.table == table]
         parts = [read_rows(self.store, table, own, each) for each in _selections(table, self.items)]
         return pa.concat_tables(parts).combine_chunks() if own else parts[0]
+
+
+def _is_needed(file: DataFile, items: Selection) -> bool:
+    return any(each.may_touch(file.first, file.last) for each in _selections(file.table, items))
+
+
+def lenders_among(store: Storage, inputs: Mapping[str, Manifest]) -> tuple[DataFile, ...]:
+    """What `StoredRange.lenders` must hold."""
+    likes = (read_file(store, file, columns=["like_item"]) for file in inputs.get("parameters", Manifest()).files)
+    has_likes = any(not is_any(rows["like_item"], "").all() for rows in likes)
+    return tuple(file for each in inputs.values() for file in each.files) if has_likes else ()
 
 
 def files_for(inputs: Mapping[str, Manifest], items: Selection) -> tuple[DataFile, ...]:
@@ -73,13 +91,27 @@ class StoredOutput:
     """The pipeline's output. A part of a result is a data file."""
 
     store: Storage
+    published: tuple[DataFile, ...] = ()
+    recalculated: Selection = EVERYTHING
+    """For a run of a few items: the published proposals, and those items."""
 
     def write(self, table: str, rows: pa.Table) -> DataFile:
         return write_file(self.store, table, rows)
 
-    def read_proposals(self, parts: Sequence[DataFile], items_of: DataFile | None = None) -> pa.Table:
-        items = Selection(items_of.first, f"{items_of.last}\0") if items_of else EVERYTHING
-        return read_rows(self.store, "proposals", parts, items).combine_chunks()
+    def put_aside(self, rows: pa.Table) -> str:
+        return put_aside(self.store, "proposals", [rows])
+
+    def take_up(self, aside: str) -> pa.Table:
+        return read_aside(self.store, aside)
+
+    def other_proposals(self) -> pa.Table:
+        rows = read_rows(self.store, "proposals", self.published)
+        return _without(rows.filter(is_any(rows["kind"], "purchase")), self.recalculated)
+
+
+def _without(rows: pa.Table, items: Selection) -> pa.Table:
+    codes = whole(rows["item_no"])
+    return rows.filter(~selected(items, codes.dictionary).take(numbers(codes)))
 
 
 @dataclass(frozen=True)
@@ -104,8 +136,6 @@ class Splice:
 
     def run(self, progress: Progress) -> DataFile | None:
         table = self.published.table
-        old = read_rows(self.store, table, [self.published]).combine_chunks()
-        items = whole(old["item_no"])
-        kept = old.filter(~selected(self.recalculated, items.dictionary).take(numbers(items)))
+        kept = _without(read_rows(self.store, table, [self.published]).combine_chunks(), self.recalculated)
         rows = pa.concat_tables([kept, read_rows(self.store, table, self.new, self.range)])
         return write_file(self.store, table, sort_rows(rows, ORDERS[table])) if rows else None

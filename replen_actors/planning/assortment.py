@@ -9,8 +9,10 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import coded, flags, is_any, numbers, rank, whole
 from replen_actors.base.keys import KeySpace, distinct, find, ids_among
-from replen_actors.planning.parameters import CATEGORY, Parameters
+from replen_actors.planning.network.tiers import tiers_of
+from replen_actors.planning.parameters import CATEGORY, OF_VENDOR, Parameters
 from replen_actors.planning.rules import Rules
+from replen_actors.tables.inputs import FROM_VENDOR
 
 SKIPS = (
     "blocked item",
@@ -21,6 +23,7 @@ SKIPS = (
     "excluded from replenishment",
 )
 """The reasons for which a SKU is not calculated. The first that applies is reported."""
+NO_END = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Assortment:
     """The row of its item in the table `items`, or -1 if there is none."""
     warehouse_key: np.ndarray
     """The key of the same item and variant in the warehouse that supplies it, or -1."""
+    vendor: pa.DictionaryArray
+    has_left_range: np.ndarray
+    """Whether its `range_to` is the work date or earlier."""
 
     @property
     def is_calculated(self) -> np.ndarray:
@@ -55,8 +61,8 @@ class Assortment:
 
     @cached_property
     def warehouse(self) -> np.ndarray:
-        """The place of the warehouse that supplies each calculated SKU, or -1."""
-        supplied = np.flatnonzero(self.is_calculated & (self.warehouse_key >= 0))
+        """The place of the warehouse that supplies each SKU, or -1. A skipped SKU has none."""
+        supplied = np.flatnonzero((self.skip < 0) & (self.warehouse_key >= 0))
         places = np.full(len(self.keys), -1)
         places[supplied] = find(self.keys, self.warehouse_key[supplied])
         return places
@@ -66,6 +72,11 @@ class Assortment:
         marks = np.zeros(len(self.keys) + 1, bool)  # the extra place takes the mark for -1
         marks[self.warehouse] = True
         return marks[:-1]
+
+    @cached_property
+    def tier(self) -> np.ndarray:
+        """0 for a shelf, and for a warehouse one more than the highest that it supplies. It is -1 in a circle."""
+        return tiers_of(self.warehouse)
 
     def shelf_value(self, name: str, unset: int = 0) -> np.ndarray:
         """A parameter that describes a shelf, which a warehouse takes only from a row that names its location."""
@@ -78,10 +89,10 @@ def listed_skus(parameters: pa.Table) -> pa.Table:
     return parameters.select(["item_no", "variant_code", "location_code"]).filter(named)
 
 
-def warehouse_codes(parameters: pa.Table, locations: pa.Table, rules: Rules) -> list[pa.Array]:
-    """Every location code that some `replenish_from` names."""
+def named_locations(parameters: pa.Table, locations: pa.Table, rules: Rules) -> list[pa.Array]:
+    """Every location code that some `replenish_from` names, and those of `parameters`, which may be new stores."""
     given = (whole(table["replenish_from"]).dictionary for table in (parameters, locations))
-    return [*given, pa.array([rules.defaults["replenish_from"] or ""])]
+    return [*given, whole(parameters["location_code"]).dictionary, pa.array([rules.defaults["replenish_from"] or ""])]
 
 
 def choose_skus(
@@ -99,13 +110,34 @@ def choose_skus(
         has_variants = np.bincount(item[is_variant], minlength=len(space.names["item_no"])) > 0
         seen = np.concatenate([seen, listed[(is_variant | ~has_variants[item])[len(seen) :]]])
     chosen = _describe(space, distinct(np.sort(seen)), parameters, tables, rules)
-    unseen = chosen.warehouse_key[chosen.is_calculated & (chosen.warehouse_key >= 0) & (chosen.warehouse < 0)]
-    if not len(unseen):
-        return chosen
-    keys = np.sort(np.concatenate([chosen.keys, distinct(np.sort(unseen))]), kind="stable")
-    is_seen = np.ones(len(keys), bool)
-    is_seen[np.searchsorted(keys, distinct(unseen))] = False
-    return replace(_describe(space, keys, parameters, tables, rules), is_seen=is_seen)
+    if len(added := _ranges_of_new_stores(chosen, space)):
+        chosen = _describe(space, np.union1d(chosen.keys, added), parameters, tables, rules)
+    seen = chosen.keys
+    while len(unseen := chosen.warehouse_key[(chosen.skip < 0) & (chosen.warehouse_key >= 0) & (chosen.warehouse < 0)]):
+        keys = np.sort(np.concatenate([chosen.keys, distinct(np.sort(unseen))]), kind="stable")
+        chosen = replace(_describe(space, keys, parameters, tables, rules), is_seen=find(seen, keys) >= 0)
+    return chosen
+
+
+def _ranges_of_new_stores(chosen: Assortment, space: KeySpace) -> np.ndarray:
+    """The keys that each location with a `like_location` gets, from the SKUs that its like has in its range."""
+    rows, locations = chosen.values.rows, space.names["location_code"]
+    rows = rows.filter(
+        ~is_any(rows["like_location"], "") & is_any(rows["item_no"], "") & ~is_any(rows["location_code"], "")
+    )
+    if not rows:
+        return chosen.keys[:0]
+    location, categories = numbers(chosen.skus["location_code"]), chosen.values.skus[CATEGORY]
+    is_carried, found = chosen.is_calculated & ~chosen.has_left_range, []
+    for new, like, category in zip(
+        ids_among(rows["location_code"], locations),
+        ids_among(rows["like_location"], locations),
+        rows[CATEGORY].to_pylist(),
+        strict=True,
+    ):
+        marks = is_carried & (location == like) & (is_any(categories, category) if category else True)
+        found.append(chosen.keys[marks] + (new - like))
+    return np.setdiff1d(np.concatenate(found), chosen.keys)
 
 
 def _describe(
@@ -116,7 +148,13 @@ def _describe(
     categories = whole(items[CATEGORY])
     names, (lookup, blank) = rank([categories.dictionary, pa.array([""])])
     category = coded(np.append(lookup.take(numbers(categories)), blank)[item_row], names)
-    values = Parameters(parameters, skus.append_column(CATEGORY, category), rules.defaults)
+    described = skus.append_column(CATEGORY, category)
+    known = [whole(table["vendor_no"]).dictionary for table in (parameters, items)]
+    vendors = rank([*known, pa.array(["", rules.defaults["vendor_no"] or ""])])[0]
+    vendor = coded(
+        Parameters(parameters, described, rules.defaults).code("vendor_no", vendors, items, item_row), vendors
+    )
+    values = Parameters(parameters, described.append_column(OF_VENDOR, vendor), rules.defaults)
 
     marks = (
         (flags(items["blocked"]), item_row),
@@ -132,8 +170,14 @@ def _describe(
 
     own = numbers(skus["location_code"])
     source = values.code("replenish_from", space.names["location_code"], locations, location_row)
-    warehouse_key = np.where((source > 0) & (source != own), keys + (source - own), -1)
-    return Assortment(keys, skus, values, np.ones(len(keys), bool), skip, item_row, warehouse_key)
+    direct = (
+        -1
+        if is_any(locations["location_code"], FROM_VENDOR).any()
+        else space.names["location_code"].index(FROM_VENDOR).as_py()
+    )
+    warehouse_key = np.where((source > 0) & (source != own) & (source != direct), keys + (source - own), -1)
+    has_left = values.number("range_to", NO_END) <= rules.work_day
+    return Assortment(keys, skus, values, np.ones(len(keys), bool), skip, item_row, warehouse_key, vendor, has_left)
 
 
 def _rows_of(table: pa.Table, skus: pa.Table, column: str) -> np.ndarray:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from replen_actors.base.arrays import plain
 from replen_actors.base.tasks import Chunk, Plan, Stage, T, Task
@@ -35,11 +34,14 @@ class InMemory:
     def write(self, table: str, rows: pa.Table) -> pa.Table:
         return plain(rows)
 
-    def read_proposals(self, parts: Sequence[pa.Table], items_of: pa.Table | None = None) -> pa.Table:
-        rows = pa.concat_tables(parts)
-        if items_of is not None:
-            rows = rows.filter(pc.is_in(rows["item_no"], items_of["item_no"]))
-        return rows.cast(RESULTS["proposals"]).combine_chunks()
+    def put_aside(self, rows: pa.Table) -> pa.Table:
+        return rows
+
+    def take_up(self, aside: pa.Table) -> pa.Table:
+        return aside
+
+    def other_proposals(self) -> pa.Table:
+        return RESULTS["proposals"].empty_table()
 
 
 def run_plan(plan: Plan[T]) -> T:

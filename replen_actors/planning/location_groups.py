@@ -33,13 +33,18 @@ def refuse_unknown_groups(rows: pa.Table, members: Mapping[str, tuple[str, ...]]
 
 
 def by_location(rows: pa.Table, location_groups: pa.Table) -> pa.Table:
-    """The rows, in which each one that names a group gives way to one for each of the group's locations."""
+    """The rows, in which each one that names a group gives way to one for each of the group's locations.
+
+    Those of smaller groups come first.
+    """
     if not (has_group := ~is_any(rows[GROUP], "")).any():
         return rows
     members = members_of(location_groups)
     refuse_unknown_groups(rows, members)
     refuse_rows(rows, has_group & ~is_any(rows["location_code"], ""), f": give location_code or {GROUP}, and not both.")
+    members = dict(sorted(members.items(), key=lambda group: (len(group[1]), group[0])))
     grouped = rows.filter(has_group)
+    grouped = grouped.take(pc.sort_indices(pc.index_in(grouped[GROUP], pa.array(list(members)))))
     codes = pa.array(list(members.values())).take(pc.index_in(grouped[GROUP], pa.array(list(members))))
     each = grouped.take(np.repeat(np.arange(len(grouped)), pc.list_value_length(codes).to_numpy()))
     place = rows.column_names.index("location_code")

@@ -1,6 +1,6 @@
 """Input that is held in memory: read by the same reader as a run's, and cut into ranges of items."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from replen_actors.base.arrays import numbers, rank, sort_rows, whole
+from replen_actors.base.keys import spans_of
 from replen_actors.base.packing import pack, unpack
 from replen_actors.base.tasks import Progress
 from replen_actors.errors import InputError
@@ -77,10 +79,15 @@ class _PackedRange:
 
     packed: list[pa.Table]
     tables: dict[str, pa.Table]
+    read_items: Callable[[Sequence[str]], ItemInput]
 
     def read(self, progress: Progress) -> ItemInput:
         unpacked = [unpack(part, _FIELDS, "item_no") for part in self.packed if part]
-        return ItemInput([sort_rows(pa.concat_tables(unpacked), LEDGER.order)] if unpacked else [], self.tables)
+        return ItemInput(
+            [sort_rows(pa.concat_tables(unpacked), LEDGER.order)] if unpacked else [],
+            self.tables,
+            read_items=self.read_items,
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +115,20 @@ class MemoryInput:
         refuse_lost_zeros("item", {history: pa.concat_arrays(in_ledger)} | codes_in(inputs, "item_no"))
 
     def item_ranges(self) -> Iterator[_PackedRange]:
-        return _cut_by_items(self.ledger.blocks, self.tables)
+        return (_PackedRange(*each, self.read_items) for each in _cut_by_items(self.ledger.blocks, self.tables))
+
+    def read_items(self, codes: Sequence[str]) -> ItemInput:
+        def of_items(rows: pa.Table) -> pa.Table:
+            items = whole(rows["item_no"])
+            ids = np.flatnonzero(pc.is_in(items.dictionary, pa.array(["", *codes]))).astype(np.int32)
+            first, end = (np.searchsorted(numbers(items), ids, side) for side in ("left", "right"))
+            span, place = spans_of(end - first)
+            return rows.take(first[span] + place)
+
+        own = {name: of_items(rows) for name, rows in self.tables.items() if rows and ORDERS[name][0] == "item_no"}
+        return _PackedRange([*map(of_items, self.ledger.blocks)], self.tables | own, self.read_items).read(
+            lambda done: None
+        )
 
 
 def read_input(given: Mapping[str, Any], reading: Reading) -> MemoryInput:
@@ -143,7 +163,9 @@ def _read_whole(table: InputTable, parts: list[Reader]) -> pa.Table:
     return sorted_without_repeats(table, pa.concat_tables(batches))
 
 
-def _cut_by_items(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterator[_PackedRange]:
+def _cut_by_items(
+    blocks: list[pa.Table], tables: dict[str, pa.Table]
+) -> Iterator[tuple[list[pa.Table], dict[str, pa.Table]]]:
     """Cut the ledger's blocks and the other tables at the same items, into ranges of about equal rows."""
     by_item = {name: rows for name, rows in tables.items() if rows and ORDERS[name][0] == "item_no"}
     sorted_tables = [*blocks, *by_item.values()]
@@ -166,4 +188,4 @@ def _cut_by_items(blocks: list[pa.Table], tables: dict[str, pa.Table]) -> Iterat
         for (name, rows), at in zip(by_item.items(), edges[len(blocks) :], strict=True):
             if at[0]:
                 own[name] = pa.concat_tables([rows.slice(0, at[0]), own[name]]).combine_chunks()
-        yield _PackedRange(parts[: len(blocks)], tables | own)
+        yield parts[: len(blocks)], tables | own

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from replen_actors.base.arrays import day_from_number, day_number, is_any
 from replen_actors.base.tasks import Plan
+from replen_actors.ingest.checks.circles import refuse_circles_of_likes
 from replen_actors.ingest.checks.ledger_dates import (
     TRADING_DAYS,
     late_locations,
@@ -172,6 +173,7 @@ def rules_of(overview: InputOverview, night: Night, warnings: list[str]) -> Rule
     known_codes = dict(overview.known_codes)
     if stock_list and stock_list.one_shop:  # whichever location the input names is that shop
         known_codes.pop("locations", None)
+    refuse_circles_of_likes(overview.tables["parameters"])
     warnings += unknown_codes(overview.tables, known_codes, settings.defaults.replenish_from)
     rules = Rules.resolve(settings, work_date, dates.reported_until, None if night.is_today else dates.latest_day)
     unposted = unposted_days(_trading_days(overview, stock_list), rules.work_day)

@@ -7,35 +7,64 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replen_actors.base.arrays import CODE, SCALE, SKU, flags, is_any, numbers, whole
+from replen_actors.base.arrays import CODE, SCALE, SKU, flags, is_any, numbers, repeated, whole
 from replen_actors.base.keys import find, ids_among
 from replen_actors.base.weekdays import EVERY_DAY, parse_weekdays
 from replen_actors.errors import InputError, did_you_mean
 from replen_actors.planning.bad_rows import refuse_rows
+from replen_actors.planning.location_groups import GROUP, by_location
 from replen_actors.settings.calculation import MAX_DAYS, MAX_SERVICE_LEVEL, MIN_SERVICE_LEVEL, SERVICE_LEVEL_RULE
+from replen_actors.tables.inputs import PARAMETERS, missing
 
 ITEM, VARIANT, LOCATION = SKU
 CATEGORY = "item_category_code"
+OF_VENDOR = "of_vendor"
+"""The column that holds the vendor whose terms a row gives, and the vendor that each SKU is bought from."""
 SCOPES = (
     (ITEM, VARIANT, LOCATION),
+    (ITEM, VARIANT, GROUP),
     (ITEM, LOCATION),
+    (ITEM, GROUP),
     (ITEM, VARIANT),
     (ITEM,),
+    (OF_VENDOR,),
     (CATEGORY, LOCATION),
+    (CATEGORY, GROUP),
     (CATEGORY,),
     (LOCATION,),
+    (GROUP,),
     (),
 )
 """The sets of columns that a row can fill to say which SKUs it is for. An earlier scope wins over a later one."""
+_SCOPE_COLUMNS = (*SKU, CATEGORY, GROUP, OF_VENDOR)
+_VENDOR_TERMS = ("lead_time_days", "order_weekdays", "delivery_weekdays", "source", "source_row")
 
 
 def scope_of(rows: pa.Table) -> np.ndarray:
-    """Each row's place in `SCOPES`, or -1 if it fills a set of columns that is no scope."""
-    columns = (*SKU, CATEGORY)
-    places = np.full(1 << len(columns), -1)
+    """Each row's place in `SCOPES`, or -1 if it fills a set of columns that is no scope.
+
+    A row for a group may also name one of its locations, as `by_location` leaves it.
+    """
+    places = np.full(1 << len(_SCOPE_COLUMNS), -1)
     for place, scope in enumerate(SCOPES):
-        places[sum(1 << columns.index(name) for name in scope)] = place
-    return places.take(sum(~is_any(rows[name], "") << bit for bit, name in enumerate(columns)))
+        for names in (scope, (*scope, LOCATION) if GROUP in scope else scope):
+            places[sum(1 << _SCOPE_COLUMNS.index(name) for name in names)] = place
+    filled = (~is_any(rows[name], "") << bit for bit, name in enumerate(_SCOPE_COLUMNS) if name in rows.column_names)
+    return places.take(sum(filled))
+
+
+def in_force(tables: Mapping[str, pa.Table], work_day: int) -> pa.Table:
+    """The rows of `parameters` that apply on the work day, by location, and then each vendor's terms as one more
+    row."""
+    rows = by_location(active_rows(tables["parameters"], work_day), tables["location_groups"])
+    rows = rows.append_column(OF_VENDOR, repeated("", len(rows)))
+    if not (vendors := tables["vendors"]):
+        return rows
+    _refuse_long_days(vendors)
+    given = {name: vendors[name] for name in _VENDOR_TERMS} | {OF_VENDOR: vendors["vendor_no"]}
+    blank = {column.name: missing(column, len(vendors)) for column in PARAMETERS.columns}
+    terms = pa.table([(blank | given)[name] for name in rows.column_names], schema=rows.schema)
+    return pa.concat_tables([rows, terms]).combine_chunks()
 
 
 def refuse_bad_rows(rows: pa.Table, profiles: Collection[str]) -> None:
@@ -53,13 +82,23 @@ def refuse_bad_rows(rows: pa.Table, profiles: Collection[str]) -> None:
             + did_you_mean(row["sales_profile"], profiles)
         ),
     )
-    for name in (name for name in rows.column_names if name.endswith("_days")):
-        is_long = flags(pc.greater(rows[name], MAX_DAYS))
-        refuse_rows(rows, is_long, f", column {name}: it is at most {MAX_DAYS:,}, not {{{name}}}.")
+    _refuse_long_days(rows)
+    has_range = flags(pc.and_(rows["range_from"].is_valid(), rows["range_to"].is_valid()))
+    refuse_rows(
+        rows,
+        has_range & (numbers(rows["range_to"]) < numbers(rows["range_from"])),
+        ": the range ends on {range_to}, before it starts on {range_from}. Correct one of the dates.",
+    )
     if (has_level := flags(rows["service_level_percent"].is_valid())).any():
         percent = numbers(rows["service_level_percent"]) / SCALE
         is_bad = has_level & (percent != 0) & ((percent < MIN_SERVICE_LEVEL) | (percent > MAX_SERVICE_LEVEL))
         refuse_rows(rows, is_bad, f", column service_level_percent: {SERVICE_LEVEL_RULE}.")
+
+
+def _refuse_long_days(rows: pa.Table) -> None:
+    for name in (name for name in rows.column_names if name.endswith("_days")):
+        is_long = flags(pc.greater(rows[name], MAX_DAYS))
+        refuse_rows(rows, is_long, f", column {name}: it is at most {MAX_DAYS:,}, not {{{name}}}.")
 
 
 def refuse_vendor_for_all(rows: pa.Table, items: pa.Table) -> None:
@@ -72,8 +111,8 @@ def refuse_vendor_for_all(rows: pa.Table, items: pa.Table) -> None:
                 f"{row['source']}, row {row['source_row']} names no item, category or location, so every item would be "
                 f"bought from {row['vendor_no']}, even {others[0]['item_no']}, whose vendor is "
                 f"{others[0]['vendor_no']}. vendor_no says where to buy, and does not choose the items. Write that "
-                "vendor's values in rows with the item_no or item_category_code of its items. For items that have no "
-                "vendor, set vendor_no in [defaults]."
+                "vendor's terms in the table vendors, or in rows with the item_no or item_category_code of its items. "
+                "For items that have no vendor, set vendor_no in [defaults]."
             )
 
 
@@ -89,7 +128,7 @@ class Parameters:
     """Looks up a parameter for all SKUs at once. Each takes it from the narrowest scope that gives it a value."""
 
     def __init__(self, rows: pa.Table, skus: pa.Table, defaults: Mapping[str, Any]) -> None:
-        """`rows` are those active on the work date. `skus` also has the category, and no dictionary repeats a code."""
+        """`rows` are those `in_force`. `skus` also has the category and vendor, and no dictionary repeats a code."""
         self.rows, self.skus, self._count, self._defaults = rows, skus, len(skus), defaults
         self._decided: dict[bytes, np.ndarray] = {}
 
@@ -115,15 +154,17 @@ class Parameters:
         deciding = np.full(self._count, -1)
         if not len(given):
             return deciding
-        rows = self.rows.select([*SKU, CATEGORY, "active_from"]).take(given)
+        rows = self.rows.select([*_SCOPE_COLUMNS, "active_from"]).take(given)
         scopes = scope_of(rows)
         since = np.where(flags(rows["active_from"].is_valid()), numbers(rows["active_from"]), -(2**30))
         for place in np.flatnonzero(np.bincount(scopes))[::-1]:
             chosen = np.flatnonzero(scopes == place)
-            row_keys, sku_keys = self.keys(rows.take(chosen), SCOPES[place])
-            newest_first = np.lexsort((-since[chosen], row_keys))
-            match = find(row_keys[newest_first], sku_keys)
-            deciding = np.where(match >= 0, given[chosen[newest_first]][match], deciding)
+            scope = tuple(LOCATION if name == GROUP else name for name in SCOPES[place])
+            row_keys, sku_keys = self.keys(rows.take(chosen), scope)
+            # The newest row wins. Then the smaller of two groups does, which `by_location` has put first.
+            winner_first = np.lexsort((-since[chosen], row_keys))
+            match = find(row_keys[winner_first], sku_keys)
+            deciding = np.where(match >= 0, given[chosen[winner_first]][match], deciding)
         return deciding
 
     def _values(self, name: str, by_row: np.ndarray, default: Any, local: np.ndarray | None = None) -> np.ndarray:
@@ -135,9 +176,9 @@ class Parameters:
         return self._values(name, flags(self.rows[name]), self._defaults[name])
 
     def number(self, name: str, unset: int = 0, local: np.ndarray | None = None) -> np.ndarray:
-        """Days, or a quantity in units of 0.00001. `local` SKUs do not take it from `[defaults]`."""
-        default = unset if self._defaults[name] is None else self._defaults[name]
-        values = self._values(name, numbers(self.rows[name]), default, local)
+        """Days, a date, or a quantity in units of 0.00001. `local` SKUs do not take it from `[defaults]`."""
+        default = unset if self._defaults.get(name) is None else self._defaults[name]
+        values = self._values(name, numbers(self.rows[name]).astype(np.int64, copy=False), default, local)
         if local is not None and default != unset:
             values[local & (self.deciding_rows(name, local) < 0)] = unset
         return values

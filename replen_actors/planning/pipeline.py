@@ -10,14 +10,14 @@ does not import Numba, as the master has no use for it.
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import SKU, numbers, sort_rows, whole
+from replen_actors.base.arrays import numbers, whole
 from replen_actors.base.tasks import Plan, Progress, Stage, Task
-from replen_actors.planning import pooled
+from replen_actors.planning import pooled, vendor_minimums
 from replen_actors.planning.demand.pooling import PoolFactors
 from replen_actors.planning.guards.evidence import Evidence
 from replen_actors.planning.rules import Rules
@@ -26,7 +26,7 @@ from replen_actors.tables.results import Summary, add_up
 if TYPE_CHECKING:
     from replen_actors.planning.workings import Workings
 
-Part = TypeVar("Part")
+Part = TypeVar("Part", covariant=True)
 """Some rows of a result table, as a site refers to them: a file in the store, or a table in memory."""
 
 
@@ -40,6 +40,8 @@ class ItemInput:
     """Every other input table, and perhaps the last good night's `item_quantities` for the guards to compare."""
     item_counter_interval: int = 0
     """After how many items progress is reported. With 0 it is only at the end."""
+    read_items: Callable[[Sequence[str]], "ItemInput"] | None = None
+    """Reads the items with these codes, which are in order and may be outside the range."""
 
 
 class ItemRange(Protocol):
@@ -52,8 +54,12 @@ class Output(Protocol[Part]):
     """Where tasks put result rows, so that rows never pass through the master."""
 
     def write(self, table: str, rows: pa.Table) -> Part: ...
-    def read_proposals(self, parts: Sequence[Part], items_of: Part | None = None) -> pa.Table:
-        """The rows of `parts`; with `items_of`, only those within that part's range of items."""
+    def put_aside(self, rows: pa.Table) -> Any:
+        """Keep rows for a later stage. Returns what `take_up` needs."""
+
+    def take_up(self, aside: Any) -> pa.Table: ...
+    def other_proposals(self) -> pa.Table:
+        """In a run of a few items, the published proposals of all the others."""
 
 
 class Site(Protocol[Part]):
@@ -75,16 +81,11 @@ class PoolingStep(Protocol):
         """From the sums over all items to the figures that go into `rules.pooled`."""
 
 
-class VendorStep(Protocol):
-    """Changes proposals across all the items of one vendor or warehouse. It too is a frozen dataclass."""
-
-    def consolidate(self, proposals: pa.Table) -> pa.Table:
-        """Takes all the rows of some sources in key order, and returns the same SKUs with their new values."""
-
-
 POOLING_STEPS: tuple[PoolingStep, ...] = (PoolFactors(),)
-VENDOR_STEPS: tuple[VendorStep, ...] = ()
-"""The steps that every calculation takes. A stage that has no step is left out."""
+DRAFT = "draft"
+"""The name of proposals that still wait for the vendors' minimums."""
+DRAFTS_PER_GROUP = 16
+"""Each group of vendors reads all drafts, so there are few groups."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class Calculated(Generic[Part]):
     evidence: Evidence = field(default_factory=Evidence)
     totals: str = ""
     """What it collected for pooling, packed."""
+    aside: Any = None
+    """What it put aside for the next stage."""
 
 
 @dataclass(frozen=True)
@@ -121,14 +124,17 @@ def plan_pooling(site: Site[Part], rules: Rules) -> Plan[Rules]:
 def plan_calculation(site: Site[Part], rules: Rules, tables: tuple[str, ...], since: int | None) -> Plan[Results[Part]]:
     """`since` is the day of the last good night's last posting, if there is such a night to compare with."""
     done = yield site.stage_by_items("calculating", lambda items: Propose(items, rules, tables, since, site.output))
+    if drafts := tuple(each.aside for each in done if each.aside is not None):
+        groups = 1 + min(len(drafts) - 1, 1) + len(drafts) // DRAFTS_PER_GROUP
+        decided = yield site.stage(
+            "consolidating", [Consolidate(drafts, (n, groups), site.output) for n in range(groups)]
+        )
+        changes = tuple(each.aside for each in decided)
+        finished = yield site.stage(
+            "finishing", [Finish(each, n, changes, site.output) for n, each in enumerate(drafts)]
+        )
+        done = [step for each in done for step in ((each,) if each.aside is None else (each, finished.pop(0)))]
     parts = {name: [each.parts[name] for each in done if name in each.parts] for name in tables}
-
-    if VENDOR_STEPS and (by_items := tuple(parts.get("proposals", ()))):
-        groups = [(group, len(by_items)) for group in range(len(by_items))]
-        tasks = [Consolidate(by_items, group, VENDOR_STEPS, site.output) for group in groups]
-        by_vendor = tuple(part for each in (yield site.stage("consolidating", tasks)) for part in each.parts.values())
-        regrouped = yield site.stage("regrouping", [Regroup(by_vendor, part, site.output) for part in by_items])
-        parts["proposals"] = [each.parts["proposals"] for each in regrouped]
     return Results(
         parts, add_up(each.summary for each in done), sum((each.evidence for each in done), Evidence()), rules
     )
@@ -171,38 +177,46 @@ class Propose:
     def run(self, progress: Progress) -> Calculated:
         work = _work_out(self.items, self.rules, progress)
         results, summary = work.results(self.tables)
-        parts = _written(self.output, {name: results[name] for name in self.tables})
-        return Calculated(parts, summary, work.evidence(self.since, "proposals" in self.tables))
+        parts = _written(self.output, {name: results.get(name) for name in self.tables})
+        draft = self.output.put_aside(results[DRAFT]) if results.get(DRAFT) else None
+        return Calculated(parts, summary, work.evidence(self.since, "proposals" in self.tables), aside=draft)
 
 
 @dataclass(frozen=True)
 class Consolidate:
-    """Apply the vendor steps to one group of vendors."""
+    """Decide on the orders of one group of vendors."""
 
-    proposals: tuple
+    drafts: tuple
     group: tuple[int, int]
     """This group's number, and how many groups there are. A vendor's code decides its group."""
-    steps: tuple[VendorStep, ...]
     output: Output
 
     def run(self, progress: Progress) -> Calculated:
-        rows, (number, count) = self.output.read_proposals(self.proposals), self.group
-        sources = whole(rows["source"])
-        groups = np.array([zlib.crc32(code.encode()) % count for code in sources.dictionary.to_pylist()])
-        rows = rows.filter(groups[numbers(sources)] == number)
-        for step in self.steps if rows else ():
-            rows = step.consolidate(sort_rows(rows, SKU))
-        return Calculated(_written(self.output, {"proposals": sort_rows(rows, SKU)}))
+        parts, (number, count) = [], self.group
+        for place, aside in enumerate(self.drafts):
+            rows = self.output.take_up(aside)
+            sources = whole(rows["source"])
+            groups = np.array([zlib.crc32(code.encode()) % count for code in sources.dictionary.to_pylist()])
+            own = np.flatnonzero((groups[numbers(sources)] == number) & (numbers(rows["minimum"]) > 0))
+            rows = rows.drop_columns(vendor_minimums.UNUSED).take(own)
+            parts.append(rows.append_column("draft", [np.full(len(own), place)]).append_column("row", [own]))
+            progress(0)
+        changes = vendor_minimums.decide(pa.concat_tables(parts), self.output.other_proposals())
+        return Calculated(aside=self.output.put_aside(changes))
 
 
 @dataclass(frozen=True)
-class Regroup:
-    """Gather one range of items from the groups of vendors, as a result table is kept in order of items."""
+class Finish:
+    """Write the proposals of one range of items, from their draft and what was decided for each group of vendors."""
 
-    by_vendor: tuple
-    items_of: object
+    draft: Any
+    number: int
+    changes: tuple
     output: Output
 
     def run(self, progress: Progress) -> Calculated:
-        rows = self.output.read_proposals(self.by_vendor, self.items_of)
-        return Calculated(_written(self.output, {"proposals": sort_rows(rows, SKU)}))
+        changes = pa.concat_tables(self.output.take_up(each) for each in self.changes)
+        rows = vendor_minimums.finish(
+            self.output.take_up(self.draft), changes.filter(numbers(changes["draft"]) == self.number)
+        )
+        return Calculated(_written(self.output, {"proposals": rows}), Summary(proposals=len(rows)))

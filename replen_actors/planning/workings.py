@@ -9,14 +9,17 @@ import pyarrow as pa
 
 from replen_actors.base.tasks import Progress
 from replen_actors.planning.demand.forecast import Forecast
+from replen_actors.planning.demand.likes import Likes, blended, likes_of
 from replen_actors.planning.demand.sales import Sales
 from replen_actors.planning.demand.table import forecasts
 from replen_actors.planning.guards.counting import count_evidence
 from replen_actors.planning.guards.evidence import Evidence
 from replen_actors.planning.guards.holds import NOT_HELD, Held, with_holds
+from replen_actors.planning.inventory.ledger_walk import OPENED
 from replen_actors.planning.inventory.stock_figures import StockFigures, take_stock
 from replen_actors.planning.methods import all_methods
-from replen_actors.planning.pipeline import ItemInput
+from replen_actors.planning.pipeline import DRAFT, ItemInput
+from replen_actors.planning.policy.drafts import Facts, facts_of, with_facts
 from replen_actors.planning.policy.ordering import Orders, plan_orders
 from replen_actors.planning.policy.outlook import Outlook, outlook_of
 from replen_actors.planning.policy.proposals import proposals
@@ -35,7 +38,7 @@ class Workings(StockFigures):
 
     @cached_property
     def terms(self) -> Terms:
-        return terms_of(self.chosen, self.tables["items"], self.rules.work_day)
+        return terms_of(self)
 
     @cached_property
     def sales(self) -> Sales:
@@ -44,7 +47,14 @@ class Workings(StockFigures):
     @cached_property
     def forecast(self) -> Forecast | None:
         """None if no SKU here orders by it."""
-        return Forecast(self.sales) if self.terms.follows_forecast.any() else None
+        return Forecast(self.sales, self.likes) if self.terms.follows_forecast.any() else None
+
+    @cached_property
+    def likes(self) -> Likes | None:
+        """None if no SKU here borrows another's history."""
+        if not (read_items := self.read_items):
+            return None
+        return likes_of(self.chosen, lambda codes: work_out(replace(read_items(codes), read_items=None), self.rules))
 
     @cached_property
     def daily_sales(self) -> np.ndarray:
@@ -54,6 +64,11 @@ class Workings(StockFigures):
             if (is_own := self.terms.method == place).any():
                 own = self.forecast.level if self.forecast and method.follows_forecast else method.daily_sales(self)
                 expected = np.where(is_own, own, expected).astype(np.int64, copy=False)
+        if likes := self.likes:
+            averages = np.array([each.relies_on_history and not each.follows_forecast for each in all_methods()])
+            own, days = likes.borrowers, self.rules.work_day - self.walked.by_sku[OPENED, likes.borrowers]
+            borrowed = blended(expected[own], likes.borrowed(likes.lenders.figures["daily_sales"]), days)
+            expected[own] = np.where(averages[self.terms.method[own]], borrowed, expected[own])
         return expected
 
     @cached_property
@@ -80,13 +95,26 @@ class Workings(StockFigures):
         nobody = np.zeros(len(self.chosen.keys), bool)
         return count_evidence(self, nobody, nobody.astype(np.int64), nobody, since)
 
+    @cached_property
+    def vendor_facts(self) -> Facts:
+        return facts_of(self, self.terms, self.outlook, self.orders, self.held.why != NOT_HELD)
+
     def proposals(self) -> pa.Table:
+        """As they are before any vendor's minimum is applied."""
         if not self.terms.policy.can_order.any():
             return RESULTS["proposals"].empty_table()
+        return self._proposals(np.zeros(len(self.chosen.keys), bool))[2]
+
+    def draft(self) -> pa.Table:
+        """The proposals, and a row for each other SKU that counts towards a vendor's minimum or could fill it up."""
+        facts = self.vendor_facts
+        is_listed, rows, table = self._proposals((facts.minimum > 0) & ((facts.room > 0) | (facts.on_order > 0)))
+        return with_facts(table, facts, rows, is_listed)
+
+    def _proposals(self, also: np.ndarray) -> tuple[np.ndarray, np.ndarray, pa.Table]:
         is_phantom = self.terms.follows_forecast & (self.forecast.is_phantom if self.forecast else False)
-        return proposals(
-            self, self.orders, *reasons(self, self.terms, self.outlook, self.held, self.daily_sales, is_phantom)
-        )
+        is_listed, rows, *words = reasons(self, self.terms, self.outlook, self.held, self.daily_sales, is_phantom, also)
+        return is_listed, rows, proposals(self, self.terms.policy, self.orders, rows, *words)
 
     def forecasts(self) -> pa.Table:
         if not self.forecast or not (variation := self.outlook.variation):
@@ -95,7 +123,10 @@ class Workings(StockFigures):
         return forecasts(self, rows, self.daily_sales, self.outlook.forecast, variation)
 
     def results(self, wanted: Collection[str] = tuple(RESULTS)) -> tuple[dict[str, pa.Table], Summary]:
-        """The result tables, sorted by key. Forecasts and proposals are worked out only if they are `wanted`."""
+        """The result tables, sorted by key. Forecasts and proposals are worked out only if they are `wanted`.
+
+        Where a vendor has a minimum, a draft stands in place of the proposals.
+        """
         periods, is_calculated = self.out_of_stock(), self.chosen.is_calculated
         tables = {"out_of_stock": periods, "item_quantities": self.item_quantities()}
         summary = Summary(
@@ -105,8 +136,11 @@ class Workings(StockFigures):
             tables["forecasts"] = self.forecasts()
         if "proposals" not in wanted:
             return tables, summary
-        tables["proposals"], without_cover = self.proposals(), int((self.terms.lacks_cover & is_calculated).sum())
-        return tables, replace(summary, proposals=len(tables["proposals"]), without_cover=without_cover)
+        summary = replace(summary, without_cover=int((self.terms.lacks_cover & is_calculated).sum()))
+        if (self.terms.minimum_order_value * self.terms.policy.can_order).any():
+            return tables | {DRAFT: self.draft()}, summary
+        tables["proposals"] = self.proposals()
+        return tables, replace(summary, proposals=len(tables["proposals"]))
 
 
 def work_out(given: ItemInput, rules: Rules, progress: Progress = lambda items_done: None) -> Workings:

@@ -11,7 +11,7 @@ from replen_actors.errors import did_you_mean
 from replen_actors.settings.base import Formula, Section
 from replen_actors.settings.reading import Reading
 
-CalculationType = Literal["average_usage", "manual_estimate", "stock_levels", "forecast"]
+CalculationType = Literal["average_usage", "manual_estimate", "stock_levels", "forecast", "like_for_like"]
 """The ordering methods. Each has a module of the same name in `planning/methods`. Add a new one at the end."""
 CALCULATION_TYPES: tuple[str, ...] = get_args(CalculationType)
 MAX_DAYS = 36_500
@@ -116,6 +116,7 @@ class Defaults(Section):
     exclude_from_out_of_stock: bool = False
     block_purchase: bool = False
     block_transfer: bool = False
+    cross_dock: bool = False
     calculation_type: CalculationType = "forecast"
     service_level_percent: ServiceLevel | None = None
     manual_daily_sales: Quantity | None = None
@@ -127,6 +128,10 @@ class Defaults(Section):
     delivery_weekdays: Weekdays | None = None
     transfer_order_weekdays: Weekdays | None = None
     transfer_delivery_weekdays: Weekdays | None = None
+    shelf_life_days: Days | None = None
+    safety_stock: Quantity | None = None
+    minimum_order_quantity: Quantity | None = None
+    initial_quantity: Quantity | None = None
     reorder_point: Quantity | None = None
     maximum_inventory: Quantity | None = None
     order_multiple: Quantity | None = None

@@ -29,6 +29,8 @@ def selected(selection: Selection, codes: pa.Array) -> np.ndarray:
     mask = flags(pc.greater_equal(codes, selection.start))
     if selection.stop is not None:
         mask = mask & flags(pc.less(codes, selection.stop))
+    if selection.among:
+        mask = mask & flags(pc.is_in(codes, pa.array(selection.among)))
     for text in selection.filters:
         mask = mask & parse_filter(text).mask(codes)
     return mask

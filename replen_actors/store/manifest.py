@@ -1,5 +1,6 @@
 """Manifests, which list the files of one version of a table, and the types that they are made of."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import date
@@ -35,8 +36,12 @@ class Selection:
     start: str = ""
     stop: str | None = None
     filters: tuple[str, ...] = ()
+    among: tuple[str, ...] = ()
+    """If it has any codes, which are in order, only those are selected."""
 
     def may_touch(self, first: str, last: str) -> bool:
+        if self.among and bisect_left(self.among, first) == bisect_right(self.among, last):
+            return False
         if last < self.start or (self.stop is not None and first >= self.stop):
             return False
         bounds = (parse_filter(text).bounds() for text in self.filters)

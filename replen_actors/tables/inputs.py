@@ -192,12 +192,20 @@ SALES_HISTORY = InputTable(
 )
 HISTORIES = (LEDGER.name, SALES_HISTORY.name)
 """The tables that can hold what has happened. Planning reads either of them as the ledger."""
-SCOPE = (*SKU, "item_category_code")
+_GROUP = Column("location_group", "code", aliases=("Store Group", "Group"))
+SCOPE = (*SKU, "item_category_code", _GROUP.name)
 """The columns of `parameters` that say which SKUs a row applies to."""
+FROM_VENDOR = "VENDOR"
+"""As `replenish_from`, this stands for direct delivery, unless `locations` has such a code."""
 PARAMETER_VALUES = (
     *_optional("code", "sales_profile", "replenish_from", "vendor_no"),
     *_optional("boolean", "exclude_from_replenishment", "exclude_from_out_of_stock"),
-    *_optional("boolean", "block_purchase", "block_transfer"),
+    *_optional("boolean", "block_purchase", "block_transfer", "cross_dock"),
+    *_optional("code", "like_item", "like_location"),
+    *_optional("date", "range_from", "range_to"),
+    Column("shelf_life_days", "integer", may_be_negative=False),
+    *_optional("quantity", "safety_stock", "minimum_order_quantity", "initial_quantity", may_be_negative=False),
+    replace(_percent("like_percent", "Like Percentage", largest_fraction=3), may_be_negative=False),
     Column("calculation_type", "option", options=dict(enumerate(CALCULATION_TYPES)) | {-1: ""}),
     *_optional("integer", "stock_cover_days", "warehouse_cover_days", may_be_negative=False),
     *_optional("integer", "lead_time_days", "transfer_lead_time_days", may_be_negative=False),
@@ -208,11 +216,11 @@ PARAMETER_VALUES = (
     *_optional("quantity", "order_multiple", "transfer_multiple", may_be_negative=False),
     Column("rounding_precision_percent", "quantity", may_be_negative=False, is_percent=True),
 )
-"""The columns of `parameters` that set a value. `[defaults]` in replen.toml has a setting for each."""
+"""The columns of `parameters` that set a value. `[defaults]` in replen.toml has a setting for most."""
 PARAMETERS = InputTable(
-    "parameters", (*_optional("code", *SCOPE), *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES)
+    "parameters",
+    (*_optional("code", *SCOPE[:-1]), _GROUP, *_optional("date", "active_from", "active_to"), *PARAMETER_VALUES),
 )
-_GROUP = Column("location_group", "code", aliases=("Store Group", "Group"))
 _TYPED_ITEM = Column("item_no", "code", aliases=("Item", "Item Code", "SKU"))
 PROMOTIONS = InputTable(
     "promotions",
@@ -296,6 +304,7 @@ TABLES = {
                 _NO,
                 Column("description", "text"),
                 *_optional("code", "item_category_code", "vendor_no", "base_unit_of_measure"),
+                Column("vendor_item_no", "text"),
                 *_optional("quantity", "unit_cost", "unit_price"),
                 Column("type", "option", options=_numbered("Inventory,Service,Non-Inventory"), default="Inventory"),
                 *_optional("boolean", "blocked", "purchasing_blocked"),
@@ -322,6 +331,19 @@ TABLES = {
             "location_groups",
             (replace(_GROUP, required=True, never_blank=True), replace(_SHOP_SKU[2], required=True, never_blank=True)),
             order=("location_code",),
+        ),
+        InputTable(
+            "vendors",
+            (
+                _required("vendor_no", "code", "No.", "Vendor"),
+                Column("name", "text", aliases=("Vendor Name",)),
+                Column("email", "text"),
+                Column("lead_time_days", "integer", may_be_negative=False),
+                *_optional("weekdays", "order_weekdays", "delivery_weekdays"),
+                Column("minimum_order_value", "quantity", may_be_negative=False),
+            ),
+            order=("vendor_no",),
+            key=("vendor_no",),
         ),
         PARAMETERS,
         PROMOTIONS,

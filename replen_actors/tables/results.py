@@ -30,6 +30,10 @@ class ReasonCode(StrEnum):
     OPEN_ORDERS = "open_orders"
     STORES_DEMAND = "stores_demand"
     WAREHOUSE_SHORT = "warehouse_short"
+    FIRST_DELIVERY = "first_delivery"
+    REPLACES_SALES = "replaces_sales"
+    PULLED_FORWARD = "pulled_forward"
+    BELOW_VENDOR_MINIMUM = "below_vendor_minimum"
     HELD = "held"
     OVERDUE_SUPPLY = "overdue_supply"
     MISSING_PARAMETER = "missing_parameter"
@@ -48,7 +52,10 @@ FOR_A_PERSON = (
 
 
 def _fields(kind: pa.DataType, *names: str) -> list[pa.Field]:
-    return [pa.field(name, kind, nullable=name in ("date_in_stock", "cost", "safety_stock")) for name in names]
+    return [
+        pa.field(name, kind, nullable=name in ("date_in_stock", "cost", "safety_stock", "pulled_forward"))
+        for name in names
+    ]
 
 
 RESULTS = {
@@ -71,7 +78,7 @@ RESULTS = {
         + _fields(QUANTITY, "quantity", "need", "cost")
         + _fields(pa.date32(), "due_date")
         + _fields(CODE, "reason", "reason_code")
-        + _fields(QUANTITY, "safety_stock")
+        + _fields(QUANTITY, "safety_stock", "pulled_forward")
     ),
     "forecasts": pa.schema(
         _fields(CODE, *SKU)

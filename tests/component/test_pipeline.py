@@ -1,6 +1,6 @@
-"""The pipeline's steps across items, tried with two toy steps, through the store and in memory."""
+"""The pipeline's steps across items, tried with a toy pooling step and vendor minimums, through the store and in
+memory."""
 
-from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -9,7 +9,6 @@ import pyarrow as pa
 import pytest
 
 import replen_actors
-from replen_actors.base.arrays import QUANTITY, from_numbers, numbers
 from replen_actors.exports.published import open_table
 from replen_actors.planning import memory_input, night, pipeline, pooled, workings
 from replen_actors.planning.folder_check import FolderCheck
@@ -20,12 +19,14 @@ from tests.support.chains import to_arrow, write_chain
 
 TODAY = date(2026, 9, 18)
 ITEMS = [f"I{n:02}" for n in range(12)]
+MINIMUM = 200
 TABLES = {
     "item_ledger_entries": [
         {"item_no": item, "location_code": "S", "posting_date": TODAY, "entry_type": "Purchase", "quantity": n}
         for n, item in enumerate(ITEMS)
     ],
-    "items": [{"item_no": item, "vendor_no": f"V{n % 5}"} for n, item in enumerate(ITEMS)],
+    "items": [{"item_no": item, "vendor_no": f"V{n % 5}", "unit_cost": 1} for n, item in enumerate(ITEMS)],
+    "vendors": [{"vendor_no": f"V{n}", "minimum_order_value": MINIMUM} for n in range(5)],
 }
 SETTINGS = {"defaults": {"calculation_type": "average_usage", "stock_cover_days": 1, "lead_time_days": 0}}
 CHAIN_STOCK = sum(range(12))
@@ -40,18 +41,6 @@ class ChainStock:
         return totals
 
 
-@dataclass(frozen=True)
-class VendorTotal:
-    """Every line orders what its vendor's lines need together."""
-
-    def consolidate(self, proposals):
-        totals, vendors = Counter(), proposals["source"].to_pylist()
-        for vendor, need in zip(vendors, numbers(proposals["need"]).tolist(), strict=True):
-            totals[vendor] += need
-        quantity = from_numbers([totals[vendor] for vendor in vendors], QUANTITY)
-        return proposals.set_column(proposals.column_names.index("quantity"), proposals.field("quantity"), quantity)
-
-
 @pytest.fixture
 def toy_steps(monkeypatch):
     """Every SKU sells in a day what the whole chain has in stock."""
@@ -59,7 +48,6 @@ def toy_steps(monkeypatch):
     monkeypatch.setattr(workings, "all_methods", lambda: (sells_the_chain, *all_methods()[1:]))
     monkeypatch.setattr(night, "_uses_forecast", lambda *_: True)
     monkeypatch.setattr(pipeline, "POOLING_STEPS", (ChainStock(),))
-    monkeypatch.setattr(pipeline, "VENDOR_STEPS", (VendorTotal(),))
 
 
 def published(path):
@@ -69,8 +57,9 @@ def published(path):
 def assert_right(proposals: pa.Table):
     assert proposals["item_no"].to_pylist() == ITEMS
     assert proposals["need"].to_pylist() == [Decimal(CHAIN_STOCK - n) for n in range(12)]
-    by_vendor = [sum(CHAIN_STOCK - other for other in range(n % 5, 12, 5)) for n in range(12)]
-    assert proposals["quantity"].to_pylist() == by_vendor
+    quantities = proposals["quantity"].to_pylist()
+    assert [sum(quantities[vendor::5]) for vendor in range(5)] == [MINIMUM] * 5
+    assert quantities[2::5] == [103, 97]  # both then last equally long
 
 
 @pytest.mark.parametrize(("chunk_rows", "linked_jobs"), [(1, 3), (5, 2), (100, 1)])
@@ -89,12 +78,14 @@ def test_steps_across_items_give_the_same_for_any_split(toy_steps, tmp_path, mon
 def test_a_few_items_and_an_explanation_use_the_pooled_figures_of_the_whole_run(toy_steps, tmp_path):
     write_chain(tmp_path, TABLES, SETTINGS)
     in_process.run(tmp_path, work_date=TODAY)
+    before = published(tmp_path)
     assert not in_process.run(tmp_path, items="I03")["error"]
+    assert published(tmp_path).to_pylist() == before.to_pylist()
     assert published(tmp_path)["need"][3].as_py() == CHAIN_STOCK - 3
     assert replen_actors.explain("I03", "S", dir=tmp_path)["proposal"]["steps"]["daily_sales"] == CHAIN_STOCK
 
 
-@pytest.mark.parametrize("stage", [pipeline.Collect, pipeline.Propose, pipeline.Consolidate, pipeline.Regroup])
+@pytest.mark.parametrize("stage", [pipeline.Collect, pipeline.Propose, pipeline.Consolidate, pipeline.Finish])
 def test_a_run_that_failed_in_any_stage_resumes_without_repeating_a_chunk(toy_steps, tmp_path, stage):
     write_chain(tmp_path, TABLES, SETTINGS | {"jobs": {"nightly": {"chunk_rows": 3, "linked_jobs": 1}}})
     done = []
@@ -108,11 +99,13 @@ def test_a_run_that_failed_in_any_stage_resumes_without_repeating_a_chunk(toy_st
 
     assert in_process.run(tmp_path, before=fail_the_second, after=note, work_date=TODAY)["status"] == "error"
     assert in_process.run(tmp_path, after=note, work_date=TODAY)["status"] == "finished"
-    assert len({repr(task) for task in done}) == len(done) == 4 * sum(isinstance(it, pipeline.Collect) for it in done)
+    assert (
+        len({repr(task) for task in done}) == len(done) == 2 + 3 * sum(isinstance(it, pipeline.Collect) for it in done)
+    )
     assert_right(published(tmp_path))
 
 
 def test_a_check_refuses_what_only_the_calculation_finds(tmp_path):
-    rows = [{"location_code": "S", "replenish_from": "HUB"}, {"location_code": "HUB", "replenish_from": "W"}]
+    rows = [{"location_code": "S", "replenish_from": "HUB"}, {"location_code": "HUB", "replenish_from": "S"}]
     write_chain(tmp_path, TABLES | {"parameters": rows}, SETTINGS)
     assert FolderCheck(Folder.open(tmp_path), TODAY).problems == [in_process.run(tmp_path, work_date=TODAY)["error"]]

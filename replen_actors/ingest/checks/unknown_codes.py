@@ -7,9 +7,16 @@ import pyarrow.compute as pc
 
 from replen_actors.base.arrays import is_any
 from replen_actors.base.keys import ids_among
+from replen_actors.tables.inputs import FROM_VENDOR
 
 TYPED = {
-    "parameters": {"item_no": "items", "location_code": "locations", "replenish_from": "locations"},
+    "parameters": {
+        "item_no": "items",
+        "location_code": "locations",
+        "replenish_from": "locations",
+        "like_item": "items",
+        "like_location": "locations",
+    },
     "locations": {"replenish_from": "locations"},
     "promotions": {"item_no": "items", "location_code": "locations"},
     "planned_demand": {"item_no": "items", "location_code": "locations"},
@@ -42,15 +49,22 @@ def unknown_codes(
             f"Correct it, or add it to {cards} if it is new."
         )
 
-    if default_warehouse and "locations" in known and among("locations").index(default_warehouse).as_py() < 0:
+    if (
+        default_warehouse
+        and default_warehouse != FROM_VENDOR
+        and "locations" in known
+        and among("locations").index(default_warehouse).as_py() < 0
+    ):
         yield warning("defaults.replenish_from", default_warehouse, "locations")
     for name, columns in TYPED.items():
         for column, cards in columns.items():
             if cards not in known or not (rows := tables[name]):
                 continue
-            is_unknown = (ids_among(rows[column], among(cards)) < 0) & ~is_any(rows[column], "")
+            is_unknown = (ids_among(rows[column], among(cards)) < 0) & ~is_any(
+                rows[column], "", FROM_VENDOR if column == "replenish_from" else ""
+            )
             if count := int(is_unknown.sum()):
                 row = rows.slice(int(is_unknown.argmax()), 1).to_pylist()[0]
                 more = f" Rows like it: {count - 1:,} more." if count > 1 else ""
                 place = f"{row['source']}, row {row['source_row']}: {column}"
-                yield warning(place, row[column], cards, may_order=name in _MAKING_SKUS) + more
+                yield warning(place, row[column], cards, may_order=name in _MAKING_SKUS and "like" not in column) + more

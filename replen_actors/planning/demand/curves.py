@@ -12,6 +12,7 @@ from replen_actors.planning.demand.forecast import Forecast
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.projection import Demand
 from replen_actors.planning.policy.safety import Variation
+from replen_actors.planning.policy.terms import Terms
 
 
 class Planned(NamedTuple):
@@ -25,14 +26,18 @@ class Planned(NamedTuple):
 
 
 def curves_of(
-    stock: StockFigures, steady: Demand, last_day: np.ndarray, forecast: Forecast | None, follows: np.ndarray
+    stock: StockFigures, steady: Demand, last_day: np.ndarray, forecast: Forecast | None, terms: Terms
 ) -> tuple[Demand, Variation | None]:
     """`steady` has each SKU's daily sales on its open days.
 
-    A SKU that `follows` the forecast, or has planned demand, gets a curve of its own up to its `last_day`.
+    A SKU gets a curve of its own, up to its `last_day`, if it follows the forecast, has planned demand, or joins or
+    leaves the range by then.
     """
     planned, work_day = planned_demand(stock), stock.rules.work_day
-    has_plans = np.zeros(len(follows), bool)
+    follows, first_in_range = terms.follows_forecast, terms.policy.first_day
+    last_in_range = np.where(terms.days_left > 0, terms.days_left, np.where(stock.chosen.has_left_range, 0, last_day))
+    is_cut = (first_in_range > 1) | (last_in_range < last_day)
+    has_plans = is_cut & ~stock.chosen.has_left_range
     has_plans[planned.sku[planned.day > 0]] = True
     by_forecast, by_average = np.flatnonzero(follows), np.flatnonzero(has_plans & ~follows)
     if not len(own := np.concatenate([by_forecast, by_average])):
@@ -57,6 +62,9 @@ def curves_of(
     start[own] = starts[:-1] + before
     counts = (start[planned.sku] >= 0) & (planned.day >= -before) & (planned.day <= last_day[planned.sku])
     apply_planned(Planned(*(each[counts] for each in planned)), start, daily)
+    place, day = spans_of(last_day[cut := np.flatnonzero(is_cut & (start >= 0))] + 1)
+    is_outside = (day < first_in_range[cut][place]) | (day > last_in_range[cut][place])
+    daily[(start[cut][place] + day)[is_outside]] = 0
     promoted = np.zeros(0)
     if len(lifts):
         promoted = daily * np.pad(lifts >= 0, (0, len(daily) - len(lifts)))

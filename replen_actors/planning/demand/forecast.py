@@ -15,6 +15,7 @@ from replen_actors.planning.demand import pooling, sums
 from replen_actors.planning.demand.events import NO_EVENT
 from replen_actors.planning.demand.factors import Factors, Totals, learn, refine_weekdays
 from replen_actors.planning.demand.levels import LATELY_DAYS, Levels, levels_of
+from replen_actors.planning.demand.likes import Likes
 from replen_actors.planning.demand.periods import LEVEL_DAYS, WEEKS_IN_YEAR, week_numbers
 from replen_actors.planning.demand.sales import Sales
 from replen_actors.planning.inventory import ledger_walk
@@ -32,22 +33,34 @@ _LEAST_LEVEL = 0.01
 class Forecast:
     """Arrays by SKU follow `sales.stock.chosen`. Each step is worked out when it is first asked for."""
 
-    def __init__(self, sales: Sales) -> None:
+    def __init__(self, sales: Sales, likes: Likes | None = None) -> None:
+        self._likes, self._lenders = likes, Forecast(likes.lenders.sales) if likes else None
         self.sales, self._rules = sales, sales.stock.rules
         self._of_categories, self._category_level = pooling.category_factors(self._rules, sales.categories)
         self._location_weekdays, self._size = pooling.location_factors(self._rules, sales.locations.to_pylist())
 
     @cached_property
-    def factors(self) -> Factors:
-        """`weekday` has a row for each SKU, and the others one for each item."""
+    def item_factors(self) -> Factors:
+        """An item starts from the factors of its category, or from those of the item that it is like."""
         sales = self.sales
         factors = self._of_categories.take(sales.category)
+        if (likes := self._likes) and self._lenders:
+            lends = likes.is_other_item & (likes.lending_item >= 0)
+            item, first = np.unique(sales.item[likes.borrowers[lends]], return_index=True)
+            for kept, lent in zip(factors, self._lenders.item_factors, strict=True):
+                kept[item] = lent[likes.lending_item[lends][first]]
         for block, sold, due in sales.item_totals():
             inherited = Factors(*(each[block] for each in factors))
             for kept, own in zip(
                 factors, learn(Totals(sold, due, np.ones(len(sold))), inherited, sales.cells), strict=True
             ):
                 kept[block] = own
+        return factors
+
+    @cached_property
+    def factors(self) -> Factors:
+        """`weekday` has a row for each SKU, and the others one for each item."""
+        sales, factors = self.sales, self.item_factors
         weekday = refine_weekdays(
             sales.by_weekday[0],
             sales.by_weekday[1],
@@ -85,7 +98,23 @@ class Forecast:
     def levels(self) -> Levels:
         sales, unit = self.sales, self.sales.history.unit
         usual = np.maximum(self._category_level, _LEAST_LEVEL)[sales.category][sales.item] * SCALE / unit
-        return levels_of(self.sums, sales.item, unit, self._size[sales.location], usual)
+        return levels_of(self.sums, sales.item, unit, self._size[sales.location], usual, self.like_level / unit)
+
+    @cached_property
+    def like_level(self) -> np.ndarray:
+        """What each SKU borrows from the one that it is like, or NaN. A delisted item still lends its last level."""
+        found = np.full(len(self.sales.item), np.nan)
+        if (likes := self._likes) and (lenders := self._lenders):
+            last_level = lenders.levels.level * lenders.sales.history.unit * lenders.has_sold
+            found[likes.borrowers] = np.where(
+                likes.is_other_item, likes.borrowed(last_level), likes.borrowed(lenders.level)
+            )
+        return found
+
+    @cached_property
+    def has_sold(self) -> np.ndarray:
+        """In the last year."""
+        return self.sums[:, sums.HALF_LIVES.index(max(sums.HALF_LIVES))].sum(axis=0) > 0
 
     @cached_property
     def is_dormant(self) -> np.ndarray:
@@ -94,6 +123,7 @@ class Forecast:
         last_in_stock = np.where(
             has_runs, history.run_stop[history.first_run[1:] - 1] - 1, stock.walked.by_sku[ledger_walk.OPENED]
         )
+        last_in_stock = np.maximum(last_in_stock, stock.chosen.values.number("range_from"))
         return (last_in_stock < self.sales.cells.last_day - DORMANT_DAYS) & (stock.figures["inventory"] <= 0)
 
     @cached_property
@@ -101,7 +131,8 @@ class Forecast:
         """What each SKU sells on an average open day, in units of 0.00001 and to four significant digits."""
         chosen, all_days = self.sales.stock.chosen, self.sums.sum(axis=0)
         needs_a_sale = chosen.is_warehouse | (all_days[sums.DAYS_IN_STOCK] >= UNSOLD_DAYS)
-        sells = chosen.is_calculated & ~self.is_dormant & ((all_days[len(sums.HALF_LIVES) - 1] > 0) | ~needs_a_sale)
+        needs_a_sale |= self.like_level == 0
+        sells = chosen.is_calculated & ~chosen.has_left_range & ~self.is_dormant & (self.has_sold | ~needs_a_sale)
         level = self.levels.level * self.sales.history.unit
         step = 10 ** np.maximum(np.floor(np.log10(level)) - 3, 0)
         return np.rint(level / step) * step * sells

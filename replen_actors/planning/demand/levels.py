@@ -47,6 +47,8 @@ PROMOTED_MOVES = (Move(7, 0.15, 0.3, clear_change=100), Move(2, 0.15, 0.3, clear
 ITEM_EVIDENCE = 0.8
 BORROWED_UNITS, BORROWED_DAYS = 0.7, 3
 """A borrowed level weighs as much as this many units sold, and in a SKU's first days as much as this many days more."""
+LIKE_DAYS = 14
+"""A like's level weighs as much as this many days more at first, and that fades within a few times as many."""
 DISPERSION = Prior(1.1, 50, 15)
 DRIFT, PROMOTED_DRIFT = Prior(0.04, 75, 40), Prior(0.2, 75, 40)
 RESPONSE = Prior(1, 5, 4)
@@ -94,8 +96,13 @@ class Levels(NamedTuple):
     promoted: Spread
 
 
-def levels_of(sums: np.ndarray, item: np.ndarray, unit: np.ndarray, size: np.ndarray, usual: np.ndarray) -> Levels:
-    """`sums` are by block, column and SKU. `size` is that of each SKU's location, and `usual` its category's level."""
+def levels_of(
+    sums: np.ndarray, item: np.ndarray, unit: np.ndarray, size: np.ndarray, usual: np.ndarray, like: np.ndarray
+) -> Levels:
+    """`sums` are by block, column and SKU. `size` is that of each SKU's location, and `usual` its category's level.
+
+    `like` is the level that it borrows by `like_item` or `like_location`, or NaN.
+    """
 
     def of_item(values: np.ndarray) -> np.ndarray:
         return np.bincount(item, values)[item]
@@ -105,14 +112,16 @@ def levels_of(sums: np.ndarray, item: np.ndarray, unit: np.ndarray, size: np.nda
     sold, due = _sold_and_due(own, max(HALF_LIVES))
     lent = _borrowed_days(usual, of_item(due))
     borrowed = (of_item(sold * unit) / unit + lent * usual) / (of_item(due * size) + lent) * size
-    lent = _borrowed_days(borrowed, due)
+    borrowed = np.where(has_like := like > 0, like, borrowed)
+    lent_by_like = has_like * LIKE_DAYS * np.exp(-own[column.DAYS_IN_STOCK] / (2 * LIKE_DAYS))
+    lent = _borrowed_days(borrowed, due) + lent_by_like
     year_level = (sold + lent * borrowed) / (due + lent)
     moves = _move(year_level, LASTING_MOVES, own, of_item, dispersion, drift)
     level = moves[-1].level
     now = _move(level, PASSING_MOVES, own, of_item, dispersion, drift)[-1].level
     doubt = (
         DOUBT_FROM_DRIFT * drift
-        + DOUBT_FROM_FEW_SALES * dispersion / (sold + BORROWED_UNITS)
+        + DOUBT_FROM_FEW_SALES * dispersion / (sold + BORROWED_UNITS + has_like)
         + DOUBT_FROM_A_FALL * np.log(np.maximum(year_level / now, 1)) ** 2
         + DOUBT_FROM_A_TURN * np.log(now / level) ** 2
     )

@@ -13,6 +13,7 @@ _DECIDING = (
     "stock_on_hand",
     "promotions",
     "location_groups",
+    "vendors",
 )
 """Each of their rows can decide what a SKU orders."""
 _DATED = ("closed_days", "sales_adjustments", "planned_demand", "events")

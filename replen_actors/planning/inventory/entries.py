@@ -94,6 +94,7 @@ class Stretches:
         self._demand_sign = is_adjustment - is_any(every_kind, *rules.demand_types)
         self.posted_stock_sign = self._stock_sign - is_any(every_kind, COUNT)
         """By kind, 1 for an entry that was really posted."""
+        self.is_delivery = is_any(every_kind, "Purchase", "Transfer").astype(np.int64)
         self.posted = (self._day[self._starts] <= rules.work_day) & (self._stock_sign[self._kind[self._starts]] > 0)
         """Which stretches have a ledger entry up to the work date."""
 

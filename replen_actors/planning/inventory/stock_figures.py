@@ -1,6 +1,6 @@
 """The stock figures of a range of items: what each SKU has and expects, when it was out, and its average sales."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -12,13 +12,13 @@ from replen_actors.base.arrays import SKU, from_numbers, numbers
 from replen_actors.base.keys import KeySpace, find
 from replen_actors.base.tasks import Progress
 from replen_actors.ingest.checks.consistency import LOCATION_COLUMNS, codes_in, items_with_variants, refuse_lost_zeros
-from replen_actors.planning.assortment import Assortment, choose_skus, listed_skus, warehouse_codes
+from replen_actors.planning.assortment import Assortment, choose_skus, listed_skus, named_locations
 from replen_actors.planning.calendars import open_days
 from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import Stretches, add_up, as_entries, refuse_too_large, too_large
 from replen_actors.planning.inventory.open_lines import OpenLines, open_quantities
 from replen_actors.planning.inventory.stock_counts import Counts, with_stock_on_hand
-from replen_actors.planning.parameters import active_rows, refuse_bad_rows, refuse_vendor_for_all
+from replen_actors.planning.parameters import in_force, refuse_bad_rows, refuse_vendor_for_all
 from replen_actors.planning.pipeline import ItemInput
 from replen_actors.planning.rules import Rules
 from replen_actors.tables.results import EXPECTED, RESULTS
@@ -45,6 +45,9 @@ class StockFigures:
     counts: Counts
     posted_entries: ledger_walk.Entries
     """Like `entries`, but those that stand for `stock_on_hand` move no stock."""
+    is_delivery: np.ndarray
+    """By kind of entry, 1 for a purchase or a transfer."""
+    read_items: Callable[[Sequence[str]], ItemInput] | None
 
     def line_sums(self, sku: int) -> np.ndarray:
         """Walk one SKU's entries again, for the demand and the days that it finds in each line of a sales profile."""
@@ -77,11 +80,11 @@ def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigur
         refuse_lost_zeros("location", codes_in({"item_ledger_entries": in_ledger, **inputs}, *LOCATION_COLUMNS))
     documents = list(open_quantities(tables, rules, partial(items_with_variants, in_ledger)))
     refuse_bad_rows(tables["parameters"], rules.profiles)
-    parameters = active_rows(tables["parameters"], rules.work_day)
+    parameters = in_force(tables, rules.work_day)
     refuse_vendor_for_all(parameters, tables["items"])
 
     keyed = [listed_skus(parameters), *(lines for _, lines in documents), *stretches.skus]
-    space = KeySpace(keyed, warehouse_codes(parameters, tables["locations"], rules))
+    space = KeySpace(keyed, named_locations(parameters, tables["locations"], rules))
     listed, document_keys = space.keys[0], space.keys[1 : 1 + len(documents)]
     stretch_keys = np.concatenate([listed[:0], *space.keys[1 + len(documents) :]])
     seen = np.concatenate([stretch_keys[stretches.posted], *document_keys])
@@ -100,7 +103,20 @@ def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigur
     counts = counted.of(chosen.skus) if counted else Counts.none(len(chosen.keys))
     posted = entries._replace(stock_sign=stretches.posted_stock_sign)
     return StockFigures(
-        tables, rules, chosen, open_lines, entries, skus, calendar, walked, figures, counts.known_from, counts, posted
+        tables,
+        rules,
+        chosen,
+        open_lines,
+        entries,
+        skus,
+        calendar,
+        walked,
+        figures,
+        counts.known_from,
+        counts,
+        posted,
+        stretches.is_delivery,
+        given.read_items,
     )
 
 

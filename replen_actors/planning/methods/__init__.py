@@ -34,6 +34,8 @@ class Method:
     """Whether a short history, or none in stock, makes its orders doubtful enough to tell the planner."""
     follows_forecast: bool = False
     """Whether its demand is the forecast's, and not `daily_sales`. Only then can it have a service level."""
+    replaces_sales: bool = False
+    """Whether it orders what was sold since its last order, and so needs no cover."""
 
 
 @cache

@@ -13,9 +13,12 @@ from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import refuse_too_large, sums
 from replen_actors.planning.inventory.open_lines import OpenLines
 from replen_actors.planning.inventory.stock_figures import StockFigures
-from replen_actors.planning.policy.ordering import last_days
-from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy
-from replen_actors.planning.policy.safety import AFTERWARDS_DAYS, Variation
+from replen_actors.planning.network.tiers import gathered
+from replen_actors.planning.network.warehouses import reaches
+from replen_actors.planning.policy import projection
+from replen_actors.planning.policy.expiry import expiring
+from replen_actors.planning.policy.projection import AFTERWARDS_DAYS, Deliveries, Demand, Lines, Policy
+from replen_actors.planning.policy.safety import Variation
 from replen_actors.planning.policy.schedule import days_ahead
 from replen_actors.planning.policy.terms import Terms
 from replen_actors.planning.rules import Rules
@@ -24,7 +27,7 @@ from replen_actors.tables.results import EXPECTED
 FIRST_DAY = 1
 """The day after the work date, on which late and undated lines are expected."""
 _SAFETY_AT_MOST = 3
-"""Times the demand up to the last day that matters, which is weeks after the order's own."""
+"""To rule out overflow, safety stock is taken to be at most this many times the demand that is looked at."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,16 @@ class Outlook:
     """Like `demand`, but also for the SKUs that cannot order."""
     open_days: Demand
     """A demand of 1 on each open day."""
+    last_day: np.ndarray
+    """By SKU, up to which day these are known."""
     overdue: np.ndarray
     """The net quantity of the lines that are too late to count."""
     late: np.ndarray
     """The receipts that are late, but still count."""
     posted_later: np.ndarray
     """The net quantity of the entries after the work date that count as lines."""
+    waste: "Moves"
+    """The stock that will expire unsold. `lines` has it as issues."""
 
 
 @dataclass(frozen=True)
@@ -68,16 +75,42 @@ def outlook_of(figures: StockFigures, daily_sales: np.ndarray, terms: Terms, for
     calendar, is_open, deliveries = days_ahead(figures, policy, max(AFTERWARDS_DAYS, *SPANS) + 1)
     selling_days = np.cumsum(is_open, axis=1, dtype=float) - is_open[:, :1]
     open_days = Demand(np.ones(len(skus)), calendar * is_open.shape[1], selling_days.ravel())
-    last_day = np.maximum(last_days(policy, deliveries), max(SPANS) * terms.follows_forecast)
+    looks_further = policy.service_level | policy.life_days | policy.last_day | terms.minimum_order_value
+    last_day = np.maximum(
+        reaches(policy, deliveries) + AFTERWARDS_DAYS * (looks_further > 0), max(SPANS) * terms.follows_forecast
+    )
     steady = open_days._replace(rate=daily_sales.astype(float))
-    expected, variation = curves_of(figures, steady, last_day, forecast, terms.follows_forecast)
+    expected, variation = curves_of(figures, steady, last_day, forecast, terms)
     demand = expected._replace(rate=expected.rate * policy.can_order)
 
     sizes = expected.rate * expected.curve[expected.start + last_day] * (1 + _SAFETY_AT_MOST * terms.follows_forecast)
     sizes = sizes * (policy.can_order | terms.follows_forecast) + np.bincount(sku, np.abs(quantity), len(skus))
-    _refuse_what_could_wrap(skus, sizes + policy.reorder_point + policy.maximum + policy.multiple, policy)
+    _refuse_what_could_wrap(
+        skus,
+        sizes
+        + policy.reorder_point
+        + policy.maximum
+        + policy.multiple
+        + policy.safety_stock
+        + policy.least_order
+        + policy.first_quantity,
+        policy,
+    )
     stock, posted_later = np.maximum(figures.figures["inventory"], 0), sums(later.sku, later.quantity, len(skus))
-    return Outlook(stock, lines, demand, deliveries, variation, expected, open_days, overdue, late, posted_later)
+    waste = Moves(*np.zeros((3, 0), np.int64))
+    if terms.life_days.any():
+        timing = np.zeros((2, len(skus)), np.int64)
+        projection.time_orders(policy, deliveries, np.arange(len(skus)), np.zeros(len(skus), np.int64), timing)
+        # What lasts until the horizon has done its part. A warehouse's demand is not known yet, so it counts only
+        # what has expired.
+        until = (timing[1] - 1) * ~policy.is_warehouse
+        waste = Moves(*expiring(figures, stock, lines, demand, terms.life_days * (figures.chosen.skip < 0), until))
+        lines = lines_of(
+            Moves(*map(np.append, (sku, day, quantity), (waste.sku, waste.day, -waste.quantity))), len(skus)
+        )
+    return Outlook(
+        stock, lines, demand, deliveries, variation, expected, open_days, last_day, overdue, late, posted_later, waste
+    )
 
 
 def lines_of(moves: Moves, count: int) -> Lines:
@@ -136,6 +169,5 @@ def _posted_later(entries: ledger_walk.Entries, skus: ledger_walk.Skus, daily_sa
 
 def _refuse_what_could_wrap(skus: pa.Table, sizes: np.ndarray, policy: Policy) -> None:
     """`sizes` bound what each SKU can order. A warehouse answers for its stores' too."""
-    stores = np.flatnonzero(policy.warehouse >= 0)
     refuse_too_large(skus, sizes)
-    refuse_too_large(skus, sizes + np.bincount(policy.warehouse[stores], sizes[stores], len(sizes)))
+    refuse_too_large(skus, gathered(np.add, sizes, policy.warehouse, policy.tier))

@@ -11,9 +11,11 @@ import numpy as np
 from replen_actors.planning.compiling import bare, internal
 from replen_actors.planning.inventory.ledger_walk import NEVER
 
+AFTERWARDS_DAYS = 28
+"""How far past its horizon a SKU looks, to see whether its stock will sell."""
 RESIDUE_PER_DAY = 2
 """Daily sales are rounded to five decimals, so each day's demand can be this many units too high."""
-_NO_LIMIT = 2**62
+NO_LIMIT = 2**62
 
 
 class Demand(NamedTuple):
@@ -70,6 +72,25 @@ class Policy(NamedTuple):
     """A bit for each of the next seven nights on which it does not order. The work date's is the lowest."""
     days_without_delivery: np.ndarray
     """A bit for each weekday. `Deliveries` is made from this."""
+    tier: np.ndarray
+    """0 for a shelf, and for a warehouse one more than the highest that it supplies."""
+    is_cross_dock: np.ndarray
+    """Marks a warehouse that buys what its stores need tonight, and passes it on when it comes."""
+    replaces_sales: np.ndarray
+    unreplaced: np.ndarray
+    """For a SKU that replaces its sales, those since the order that it last received."""
+    safety_stock: np.ndarray
+    """What the planner keeps on top."""
+    least_order: np.ndarray
+    """A whole number of multiples, or 0."""
+    first_quantity: np.ndarray
+    """The first delivery of a SKU that has had none and awaits none, or 0."""
+    earliest_delivery: np.ndarray
+    first_day: np.ndarray
+    last_day: np.ndarray
+    """These two are the days on which a shelf's range starts and ends. 0 is no limit."""
+    life_days: np.ndarray
+    """For how many days after its delivery a shelf can sell it. 0 is no limit."""
 
 
 class Safety(NamedTuple):
@@ -109,13 +130,18 @@ class Steps(NamedTuple):
     urgent: np.ndarray
     """What it must have until its next delivery: its demand and safety stock, and a warehouse's waiting orders too.
 
-    It is 0 for a shelf that has no service level.
+    It is 0 for a shelf that neither has a service level nor replaces its sales.
     """
+    sellable: np.ndarray
+    """The demand from the delivery day until the goods expire or the range ends, or `NO_LIMIT`."""
+    may_order: np.ndarray
+    """1 if tonight is one of its order nights, and its range allows this delivery."""
     wanted: np.ndarray
     capped: np.ndarray
     to_multiple: np.ndarray
     to_reorder_point: np.ndarray
     to_maximum: np.ndarray
+    to_minimum: np.ndarray
     rounded: np.ndarray
 
 
@@ -126,7 +152,10 @@ class StoreOrders(NamedTuple):
     """By SKU, where a warehouse's nights begin in `by_night`."""
     first_served: np.ndarray
     """By SKU, the first night on which a warehouse can hand out what it buys tonight."""
+    last_counted: np.ndarray
     last_night: np.ndarray
+    """By SKU, the last night whose orders are within a warehouse's horizon, and the last that its own supplier
+    needs."""
     by_night: np.ndarray
     unfilled: np.ndarray
     before_delivery: np.ndarray
@@ -147,13 +176,39 @@ def _orders_on(policy: Policy, sku: int, night: int) -> bool:
 
 
 @internal
+def _may_order(policy: Policy, sku: int, night: int, delivery: int, following: int) -> bool:
+    """A range's first order is the last that arrives in time for its first day."""
+    is_in_range = following >= policy.first_day[sku] and not 0 < policy.last_day[sku] <= delivery
+    return _orders_on(policy, sku, night) and is_in_range and delivery >= policy.earliest_delivery[sku]
+
+
+@internal
+def _has_target(policy: Policy, sku: int) -> bool:
+    return policy.service_level[sku] > 0 or policy.replaces_sales[sku] or policy.is_warehouse[sku]
+
+
+@internal
+def _sellable(policy: Policy, demand: Demand, sku: int, delivery: int, horizon: int) -> int:
+    """A shelf life that passes the days whose demand is known is taken to sell as those do."""
+    known, by_delivery, sellable = horizon + AFTERWARDS_DAYS, _demand_until(demand, sku, delivery), NO_LIMIT
+    if 0 < policy.last_day[sku] <= known:
+        sellable = _demand_until(demand, sku, max(policy.last_day[sku], delivery)) - by_delivery
+    if policy.life_days[sku]:
+        days = min(policy.life_days[sku], known - delivery)
+        sold = (_demand_until(demand, sku, delivery + days) - by_delivery) * (policy.life_days[sku] / days)
+        sellable = int(min(sold, sellable)) if demand.rate[sku] or not policy.by_levels[sku] else sellable
+    return sellable
+
+
+@internal
 def _timing(policy: Policy, deliveries: Deliveries, sku: int, night: int) -> tuple[int, int, int, int]:
     """For an order on that night: its delivery day, the next delivery day, its horizon and the last day for lines."""
     delivery = deliveries.next_day[np.uint64(deliveries.start[sku] + night + policy.lead_days[sku])]
-    later_night = delivery + 1 - policy.lead_days[sku]
-    while not _orders_on(policy, sku, later_night):
-        later_night += 1
-    following = deliveries.next_day[np.uint64(deliveries.start[sku] + later_night + policy.lead_days[sku])]
+    following = delivery
+    while following <= delivery:
+        night += 1
+        if _orders_on(policy, sku, night):
+            following = deliveries.next_day[np.uint64(deliveries.start[sku] + night + policy.lead_days[sku])]
     horizon = max(delivery + policy.cover_days[sku], following)
     return delivery, following, horizon, max(horizon, delivery + policy.line_days[sku])
 
@@ -206,28 +261,41 @@ def _residue(policy: Policy, demand: Demand, sku: int, days: int) -> int:
 
 @internal
 def _size(
-    policy: Policy, sku: int, position: int, demand: int, urgent: int, residue: int, is_supplied: bool
-) -> tuple[int, int, int, int, int, int]:
+    policy: Policy, sku: int, position: int, demand: int, urgent: int, sellable: int, residue: int, is_supplied: bool
+) -> tuple[int, int, int, int, int, int, int]:
     """The steps from `wanted` to `rounded`."""
-    point, maximum, multiple = policy.reorder_point[sku], policy.maximum[sku], policy.multiple[sku]
+    maximum, multiple, on_top = policy.maximum[sku], policy.multiple[sku], policy.safety_stock[sku]
+    point, smallest = policy.reorder_point[sku] + on_top, max(policy.least_order[sku], multiple)
     is_low = position <= point + residue
     if policy.by_levels[sku]:
         least, wanted = point, (max(maximum, point) - position) * is_low
     else:
-        least = max(point, urgent)
-        is_by_service_alone = policy.service_level[sku] and not policy.cover_days[sku] and not policy.shares_cover[sku]
-        wanted = (least if is_by_service_alone else max(demand, least)) - position
+        least = max(point, urgent + on_top)
+        has_cover = policy.cover_days[sku] or policy.shares_cover[sku]
+        goes_by_target = (policy.service_level[sku] and not has_cover) or policy.replaces_sales[sku]
+        wanted = (least if goes_by_target else max(demand + on_top, least)) - position
     if wanted <= residue:
-        return wanted, max(wanted, 0), 0, 0, 0, 0
-    room = max(maximum - position, 0) if maximum else _NO_LIMIT
+        return wanted, max(wanted, 0), 0, 0, 0, 0, 0
+    room = max(min(maximum if maximum else NO_LIMIT, sellable) - position, 0)
     capped = min(wanted, room)
     part = capped % multiple
     to_multiple = capped - part + multiple * (part > residue and part + residue >= policy.round_up_from[sku])
     to_reorder_point = to_multiple + multiple * (position + to_multiple + residue < least)
     to_maximum = to_reorder_point if to_reorder_point <= room + residue else (room + residue) // multiple * multiple
-    # A pack that is too big must not keep a shelf empty. Once one is on its way, the shelf gets no second.
-    takes_one = to_maximum == 0 and capped > residue and is_low and not is_supplied
-    return wanted, capped, to_multiple, to_reorder_point, to_maximum, multiple if takes_one else to_maximum
+    to_minimum = smallest * (smallest <= room + residue) if 0 < to_maximum < smallest else to_maximum
+    # A pack that is too big must not keep a shelf empty, if most of it will sell. Once one is on its way, the shelf
+    # gets
+    # no second.
+    takes_one = to_minimum == 0 and capped > residue and is_low and not is_supplied and sellable > smallest // 2
+    return wanted, capped, to_multiple, to_reorder_point, to_maximum, to_minimum, smallest if takes_one else to_minimum
+
+
+@internal
+def _first_delivery(policy: Policy, sku: int) -> tuple[int, int, int, int, int, int, int]:
+    wanted, multiple = policy.first_quantity[sku], policy.multiple[sku]
+    packs = -(-wanted // multiple) * multiple
+    order = max(packs, policy.least_order[sku])
+    return wanted, wanted, packs, packs, packs, order, order
 
 
 @bare
@@ -253,18 +321,21 @@ def find_needs(
         if policy.is_warehouse[sku]:
             covered += claims.shared_cover[sku]
             urgent += min(claims.unfilled[sku] + lost, claims.most_waiting[sku])
-        elif not policy.service_level[sku]:
+        elif not _has_target(policy, sku):
             urgent = 0
         out.delivery_day[sku], out.next_delivery_day[sku] = delivery, following
         out.horizon[sku], out.last_line_day[sku] = horizon, last_day
         out.projected[sku], out.lost[sku], out.position[sku] = projected, lost, projected + change
         out.demand[sku], out.safety[sku], out.urgent[sku] = covered, safety[sku], urgent
-        sized = _size(
-            policy, sku, projected + change, covered, urgent, _residue(policy, demand, sku, horizon), is_supplied
-        )
+        out.sellable[sku] = sellable = _sellable(policy, demand, sku, delivery, horizon)
+        out.may_order[sku] = _may_order(policy, sku, 0, delivery, following)
+        residue = _residue(policy, demand, sku, horizon)
+        sized = _size(policy, sku, projected + change, covered, urgent, sellable, residue, is_supplied)
+        if policy.first_quantity[sku]:
+            sized = _first_delivery(policy, sku)
         out.wanted[sku], out.capped[sku], out.to_multiple[sku] = sized[0], sized[1], sized[2]
-        out.to_reorder_point[sku], out.to_maximum[sku] = sized[3], sized[4]
-        out.rounded[sku] = sized[5] * _orders_on(policy, sku, 0)
+        out.to_reorder_point[sku], out.to_maximum[sku], out.to_minimum[sku] = sized[3], sized[4], sized[5]
+        out.rounded[sku] = sized[6] * out.may_order[sku]
 
 
 @bare
@@ -273,7 +344,8 @@ def would_order(policy: Policy, demand: Demand, steps: Steps, without: np.ndarra
     for sku in range(len(without)):
         if without[sku] > 0:
             position, residue = steps.position[sku] - without[sku], _residue(policy, demand, sku, steps.horizon[sku])
-            out[sku] = _size(policy, sku, position, steps.demand[sku], steps.urgent[sku], residue, False)[5] > 0
+            covered, urgent, sellable = steps.demand[sku], steps.urgent[sku], steps.sellable[sku]
+            out[sku] = _size(policy, sku, position, covered, urgent, sellable, residue, False)[6] > 0
 
 
 @internal
@@ -288,22 +360,25 @@ def _order_on(
     stock: int,
     day: int,
     ordered_for: int,
-) -> tuple[int, int, int, int, int]:
+) -> tuple[int, bool, int, int, int, int]:
     """A store's order on a later night, from its `stock` on the evening of `day`.
 
-    `ordered_for` is the delivery day of its last order. Returns the order, its delivery day, the stock and the position
-    on that day without the order, and the day of the first line that does not count yet.
+    `ordered_for` is the delivery day of its last order. Returns the order, whether it may be placed, its delivery day,
+    the stock and the position on that day without the order, and the day of the first line that does not count yet.
     """
     delivery, following, horizon, last_day = _timing(policy, deliveries, sku, night)
     stock, _ = advance(demand, lines, sku, stock, day, delivery)
     change, is_supplied, next_line = _lines_ahead(lines, sku, delivery, last_day)
     covered = _demand_until(demand, sku, horizon) - _demand_until(demand, sku, delivery)
     residue, urgent = _residue(policy, demand, sku, horizon), 0
-    if policy.service_level[sku]:
+    if _has_target(policy, sku):
         urgent = _demand_until(demand, sku, following) - _demand_until(demand, sku, delivery)
         urgent += safety.by_night[safety.start[sku] + night]
-    order = _size(policy, sku, stock + change, covered, urgent, residue, is_supplied or ordered_for == delivery)[5]
-    return order, delivery, stock, stock + change, next_line
+    sellable, is_supplied = _sellable(policy, demand, sku, delivery, horizon), is_supplied or ordered_for == delivery
+    order = _size(policy, sku, stock + change, covered, urgent, sellable, residue, is_supplied)[6]
+    if policy.first_quantity[sku] and ordered_for <= delivery:
+        order = _first_delivery(policy, sku)[6] if ordered_for < 0 else order * (ordered_for < delivery)
+    return order, _may_order(policy, sku, night, delivery, following), delivery, stock, stock + change, next_line
 
 
 @internal
@@ -321,8 +396,9 @@ def _last_quiet_night(
 
     `lasts_until` is the demand, counted from the work date, that its stock and lines can meet.
     """
-    if policy.service_level[sku]:  # its safety stock changes from night to night
+    if _has_target(policy, sku) or policy.first_quantity[sku]:  # these may need goods whatever their stock lasts for
         return night
+    lasts_until -= policy.safety_stock[sku]
     low_from = lasts_until - policy.reorder_point[sku]
     for stride in (16, 4, 1):
         while night + stride <= last_night:
@@ -355,21 +431,24 @@ def look_ahead(
         warehouse = policy.warehouse[sku]
         first_served, last_night = out.first_served[warehouse], out.last_night[warehouse]
         day, stock = tonight.delivery_day[sku], tonight.projected[sku] + given[sku]
+        if policy.is_warehouse[sku]:  # it owes the orders that are waiting
+            stock -= tonight.urgent[sku] - tonight.safety[sku] + _demand_until(demand, sku, day)
+            stock += _demand_until(demand, sku, tonight.next_delivery_day[sku])
         ordered_for = day if given[sku] else -1
         out.unserved_need[sku] = _order_on(
             lines, demand, deliveries, policy, safety, sku, first_served, stock, day, ordered_for
         )[0]
         night = 0
         while night <= last_night:
-            order, day, stock, position, next_line = _order_on(
+            order, may_order, day, stock, position, next_line = _order_on(
                 lines, demand, deliveries, policy, safety, sku, night, stock, day, ordered_for
             )
-            order *= _orders_on(policy, sku, night)
+            order *= may_order
             if order:
                 stock, ordered_for = stock + order, day
                 out.by_night[out.start[warehouse] + night] += order
                 if night >= first_served:
-                    out.over_cover[sku] += order
+                    out.over_cover[sku] += order * (night <= out.last_counted[warehouse])
                 elif night:
                     out.before_delivery[sku] += order
                 else:
@@ -386,6 +465,6 @@ def lacking_cover(
     for sku in stores:
         horizon, multiple = tonight.horizon[policy.warehouse[sku]], policy.multiple[sku]
         expected = stock[sku] + _lines_ahead(lines, sku, -1, max(horizon, tonight.last_line_day[sku]))[0]
-        lacking = _demand_until(demand, sku, horizon) + policy.reorder_point[sku] - expected
+        lacking = _demand_until(demand, sku, horizon) + policy.reorder_point[sku] + policy.safety_stock[sku] - expected
         lacking -= _residue(policy, demand, sku, horizon)
         out[sku] = -(-lacking // multiple) * multiple

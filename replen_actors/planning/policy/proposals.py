@@ -8,14 +8,14 @@ from replen_actors.planning.assortment import Assortment
 from replen_actors.planning.inventory.entries import refuse_too_large
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.ordering import Orders
-from replen_actors.planning.rules import Rules
+from replen_actors.planning.policy.projection import Policy
 from replen_actors.tables.results import RESULTS
 
 _KINDS = ("purchase", "transfer")
 
 
 def proposals(
-    stock: StockFigures, orders: Orders, rows: np.ndarray, reason: pa.Array, reason_code: pa.Array
+    stock: StockFigures, policy: Policy, orders: Orders, rows: np.ndarray, reason: pa.Array, reason_code: pa.Array
 ) -> pa.Table:
     """`rows` are the SKUs that get a row, and the reasons are theirs."""
     chosen, items, rules = stock.chosen, stock.tables["items"], stock.rules
@@ -24,23 +24,25 @@ def proposals(
     columns = [
         *skus.columns,
         coded(chosen.warehouse_key[rows] >= 0, pa.array(_KINDS)),
-        _sources(chosen, rows, items, rules),
+        _sources(chosen, rows),
         from_numbers(quantity, QUANTITY),
         from_numbers(orders.need[rows], QUANTITY),
         _costs(skus, quantity, items["unit_cost"], chosen.item_row[rows]),
         from_numbers(orders.steps.delivery_day[rows] + rules.work_day, pa.date32()),
         reason,
         reason_code,
-        from_numbers(np.maximum(orders.steps.safety[rows], 0), QUANTITY),
+        from_numbers(
+            (np.maximum(orders.steps.safety, 0) * (policy.service_level > 0) + policy.safety_stock)[rows], QUANTITY
+        ),
+        from_numbers(quantity * 0, QUANTITY),
     ]
     return pa.table(columns, schema=RESULTS["proposals"])
 
 
-def _sources(chosen: Assortment, rows: np.ndarray, items: pa.Table, rules: Rules) -> pa.DictionaryArray:
+def _sources(chosen: Assortment, rows: np.ndarray) -> pa.DictionaryArray:
     location = whole(chosen.skus["location_code"])
-    vendors = [whole(table["vendor_no"]).dictionary for table in (chosen.values.rows, items)]
-    names, (places, *_) = rank([location.dictionary, *vendors, pa.array([rules.defaults["vendor_no"] or ""])])
-    vendor, warehouse = chosen.values.code("vendor_no", names, items, chosen.item_row)[rows], chosen.warehouse[rows]
+    names, (places, vendors) = rank([location.dictionary, chosen.vendor.dictionary])
+    vendor, warehouse = vendors[numbers(chosen.vendor)[rows]], chosen.warehouse[rows]
     return coded(np.where(warehouse >= 0, places[numbers(location)[warehouse]], vendor), names)
 
 

@@ -12,9 +12,8 @@ import numpy as np
 
 from replen_actors.base.arrays import SCALE
 from replen_actors.planning.compiling import bare
-from replen_actors.planning.policy.projection import Demand, Lines, Steps
+from replen_actors.planning.policy.projection import AFTERWARDS_DAYS, Demand, Lines, Steps
 
-AFTERWARDS_DAYS = 28
 SELL_OFF_DAYS = 3
 """Safety stock must sell afterwards, or a promotion or a season would leave months of it. It is limited to the later
 safety stock, plus this many days of the later sales for each standard deviation of the service level."""

@@ -6,10 +6,11 @@ from replen_actors.base.arrays import numbers, whole
 from replen_actors.base.weekdays import EVERY_DAY, weekday_of
 from replen_actors.planning.calendars import distinct_rows, open_days
 from replen_actors.planning.inventory.stock_figures import StockFigures
+from replen_actors.planning.network.tiers import upwards
 from replen_actors.planning.policy.projection import Deliveries, Policy
 
-_WAITS = 4
-"""Ordering can look past this many waits for an order day or a delivery: two at a warehouse, and two at its store."""
+_WAITS = 2
+"""In each tier, ordering can look past this many waits for an order day or a delivery."""
 
 
 def quiet_nights(order_days: np.ndarray, delivery_days: np.ndarray, lead_days: np.ndarray, work_day: int) -> np.ndarray:
@@ -30,6 +31,7 @@ def quiet_nights(order_days: np.ndarray, delivery_days: np.ndarray, lead_days: n
 
         return sum(1 << night for night in range(7) if not orders_on(night))
 
+    # SKUs with the same three terms share one key, which is worked out once.
     keys = (lead_days % 7) << 14 | order_days << 7 | delivery_days
     by_key = np.zeros(7 << 14, np.int64)
     for key in np.flatnonzero(np.bincount(keys)).tolist():
@@ -50,7 +52,9 @@ def days_ahead(stock: StockFigures, policy: Policy, more_days: int) -> tuple[np.
     own = policy.lead_days + policy.cover_days + 2
     closed = np.count_nonzero(np.unique(numbers(closed_days["date"])) >= work_day)
     waits = (closed + 2) * (7 if policy.days_without_delivery.any() else 1) + 7 * policy.quiet_nights.any()
-    count = int((own + np.append(own, 0)[policy.warehouse]).max() + _WAITS * waits + more_days)
+    for stores in reversed(list(upwards(policy.warehouse, policy.tier))):
+        own[stores] += own[policy.warehouse[stores]]
+    count = int(own.max() + _WAITS * (policy.tier.max() + 1) * waits + more_days)
     calendar, is_open = distinct_rows(open_days(closed_days, locations.dictionary, work_day, count))
     calendar = calendar[numbers(locations)]
 
@@ -59,4 +63,20 @@ def days_ahead(stock: StockFigures, policy: Policy, more_days: int) -> tuple[np.
     used = np.flatnonzero(is_used)
     takes_goods = is_open[used >> 7] & (used[:, None] >> weekday_of(work_day + np.arange(count)) & 1 == 0)
     next_day = np.minimum.accumulate(np.where(takes_goods, np.arange(count), count)[:, ::-1], axis=1)[:, ::-1]
-    return calendar, is_open, Deliveries((np.cumsum(is_used) - 1)[keys] * count, next_day.ravel())
+    table = (np.cumsum(is_used) - 1)[keys]
+    if len(docked := np.flatnonzero(np.append(policy.is_cross_dock, False)[policy.warehouse])):
+        next_day = _through_cross_docks(next_day, table, docked, policy)
+    return calendar, is_open, Deliveries(table * count, next_day.ravel())
+
+
+def _through_cross_docks(next_day: np.ndarray, table: np.ndarray, stores: np.ndarray, policy: Policy) -> np.ndarray:
+    """Add the delivery days of stores whose goods must first reach their warehouse, and point `table` to them."""
+    warehouse, last = policy.warehouse[stores], next_day.shape[1] - 1
+    ways = np.stack([table[warehouse], policy.lead_days[stores] - policy.lead_days[warehouse], table[stores]])
+    _, firsts, way = np.unique(
+        np.ravel_multi_index(tuple(ways), ways.max(axis=1) + 1), return_index=True, return_inverse=True
+    )
+    to_warehouse, on_the_road, to_store = ways[:, firsts, None]
+    received = next_day[to_warehouse, np.maximum(np.arange(last + 1) - on_the_road, 0)]
+    table[stores] = len(next_day) + way
+    return np.vstack([next_day, next_day[to_store, np.minimum(received + on_the_road, last)]])

@@ -1,0 +1,58 @@
+"""The stock that will pass its shelf life before it sells. The oldest is taken to sell first.
+
+Goods that come on one day can be sold for `shelf_life_days` days after it.
+"""
+
+import numpy as np
+
+from replen_actors.planning.compiling import bare
+from replen_actors.planning.inventory.receipts import received_by_age
+from replen_actors.planning.inventory.stock_figures import StockFigures
+from replen_actors.planning.policy.projection import Demand, Lines
+
+
+def expiring(
+    figures: StockFigures, stock: np.ndarray, lines: Lines, demand: Demand, life_days: np.ndarray, last_day: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The SKU, the day and the quantity of all that expires up to each SKU's `last_day`."""
+    skus, work_day = np.flatnonzero(life_days), figures.rules.work_day
+    starts = np.concatenate([[0], np.cumsum(life_days[skus])])
+    received = received_by_age(figures.posted_entries, figures.skus, work_day, skus, starts)
+    # Where the ledger does not show when the stock came, it counts as fresh.
+    is_unknown = (figures.stock_known_from > work_day - life_days) | figures.counts.is_listed
+    received[starts[1:] - life_days[skus]] += (stock * is_unknown)[skus]
+    out_starts = np.concatenate([[0], np.cumsum(last_day[skus] + 1)])
+    wasted = np.zeros(out_starts[-1], np.int64)
+    _waste(stock, lines, demand, skus, starts, received, out_starts, wasted)
+    at = np.flatnonzero(wasted)
+    place = np.searchsorted(out_starts, at, "right") - 1
+    return skus[place], at - out_starts[place], wasted[at]
+
+
+@bare
+def _waste(
+    stock: np.ndarray,
+    lines: Lines,
+    demand: Demand,
+    skus: np.ndarray,
+    starts: np.ndarray,
+    received: np.ndarray,
+    out_starts: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for place, sku in enumerate(skus):
+        life, older = starts[place + 1] - starts[place], stock[sku]
+        for age in range(life):  # the stock is made of the latest receipts
+            received[starts[place] + age] = min(received[starts[place] + age], older)
+            older -= received[starts[place] + age]
+        # These are running totals: all that has reached its last day, and all that has been taken or thrown away.
+        due, wasted = older, 0
+        for day in range(out_starts[place + 1] - out_starts[place]):
+            taken = int(demand.rate[sku] * demand.curve[demand.start[sku] + day] + 0.5)
+            if 0 < day <= life:
+                due += received[starts[place] + life - day]
+            for line in range(lines.first[sku], lines.first[sku + 1]):
+                due += max(lines.quantity[line], 0) * (lines.day[line] + life == day)
+                taken -= min(lines.quantity[line], 0) * (0 < lines.day[line] <= day)
+            out[out_starts[place] + day] = max(due - wasted - taken * (day > 0), 0)
+            wasted += out[out_starts[place] + day]
