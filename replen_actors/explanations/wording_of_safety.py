@@ -53,7 +53,7 @@ def _of_warehouse(safety: ExplainedSafety, percent: str) -> Iterator[Row]:
         yield _limit(safety)
     yield step(f"Rounded up to a multiple of {number(safety['multiple'])}, the largest pack", safety["rounded"])
     if more := safety["stock"] - safety["rounded"]:
-        yield step(f"Plus what the mean is above the projected demand of {number(safety['projected_demand'])}", more)
+        yield step("Plus packs that no single store is sure to order, at most half a pack each", more)
 
 
 def _within(percent: str) -> str:

@@ -8,25 +8,20 @@ from replen_actors.store import item_ranges
 from replen_actors.store.index import combine, workload_of
 from replen_actors.store.item_ranges import Share
 from replen_actors.store.manifest import Manifest
+from replen_actors.tables.schemas import ORDERS
 
 CHUNKS_PER_LINKED_JOB = 8
 """With this many, a linked job that is done early can take over chunks from another, so all end together."""
-_DESCRIBING = (
-    "items",
-    "item_units_of_measure",
-    "sales_adjustments",
-    "closed_days",
-    "locations",
-    "location_groups",
-    "promotions",
-    "planned_demand",
-    "events",
-)
+_DESCRIBING = ("items", "item_units_of_measure", "sales_adjustments", "promotions", "planned_demand")
 """Tables that only describe SKUs. An item that is in no other table has nothing to calculate."""
 
 
 def all_items(context: Context, inputs: Mapping[str, Manifest], also: str = "", matching: str = "") -> Share:
-    counted = [manifest for name, manifest in inputs.items() if name not in _DESCRIBING or name == also]
+    counted = [
+        manifest
+        for name, manifest in inputs.items()
+        if (name not in _DESCRIBING and ORDERS[name][0] == "item_no") or name == also
+    ]
     work = combine([workload_of(context.catalog.store, files) for each in counted for files in each.sorted_sets])
     return item_ranges.narrow(work, matching)
 

@@ -22,6 +22,7 @@ from replen_actors.base.arrays import (
     sort_rows,
     whole,
 )
+from replen_actors.base.keys import ids_among
 from replen_actors.tables.results import RESULTS, ReasonCode
 
 ORDER = ("source", "location_code", "due_date")
@@ -130,17 +131,21 @@ def finish(draft: pa.Table, changes: pa.Table) -> pa.Table:
     cost, rest = product(quantity, numbers(draft["unit_cost"]), SCALE)
     cost = np.where(outcome > 0, cost + (2 * rest >= SCALE), numbers(draft["cost"]))
 
-    reasons, codes = whole(draft["reason"]), whole(draft["reason_code"])
+    reasons = whole(draft["reason"])
     used, reason = np.unique(numbers(reasons) * len(Outcome) + outcome, return_inverse=True)
     texts = [_worded(reasons.dictionary[each // len(Outcome)].as_py(), each % len(Outcome)) for each in used.tolist()]
-    names = codes.dictionary.to_pylist()
-    code = np.where(outcome == Outcome.WAITS, names.index(ReasonCode.BELOW_VENDOR_MINIMUM), numbers(codes))
+    names = [each.value for each in ReasonCode]
+    code = np.where(
+        outcome == Outcome.WAITS,
+        names.index(ReasonCode.BELOW_VENDOR_MINIMUM),
+        ids_among(draft["reason_code"], pa.array(names)),
+    )
     code[(added > 0) & (added == quantity)] = names.index(ReasonCode.PULLED_FORWARD)
     new = {
         "quantity": from_numbers(quantity, QUANTITY),
         "cost": from_numbers(cost, QUANTITY, flags(draft["cost"].is_valid())),
         "reason": coded(reason, pa.array(texts, pa.string())),
-        "reason_code": coded(code, codes.dictionary),
+        "reason_code": coded(code, pa.array(names)),
         "pulled_forward": from_numbers(added, QUANTITY),
     }
     schema = RESULTS["proposals"]

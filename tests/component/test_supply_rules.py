@@ -218,9 +218,9 @@ def test_a_circle_of_likes_and_a_range_that_ends_first_are_refused():
 
 def test_the_first_delivery_is_ordered_once_and_its_warehouse_buys_it():
     rows = [{"item_no": "A", "location_code": "S2", "initial_quantity": 20, "transfer_multiple": 6}]
-    ledger = [*shelf(stock=9000), entry("WH", -9, "Purchase", 6)]
+    ledger = shelf(stock=9000)
     found = propose(ledger, terms(7, 2, replenish_from="WH"), parameters=rows)
-    assert (found["S2"]["need"], found["WH"]["quantity"]) == (24, 18)
+    assert (found["S2"]["need"], found["WH"]["quantity"]) == (24, 24)
     assert propose(ledger, terms(7, 2), parameters=rows)["S2"]["reason_code"] == "first_delivery"
     assert not propose(ledger, terms(7, 2), parameters=rows, **line("purchase", 20, 2, "S2"))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from replen_actors.planning.network.sharing import Claimants, days_of_supply, share_out
+from replen_actors.planning.network.tiers import tiers_of
 from replen_actors.planning.policy.ordering import plan_orders
 from replen_actors.planning.policy.projection import Deliveries, Demand, Lines, Policy
 
@@ -12,6 +13,7 @@ DAYS, UNIT = 200, 100_000
 
 def policy_of(count, **values):
     usual = {"can_order": True, "by_levels": False, "is_warehouse": False, "shares_cover": False, "can_ship": True}
+    usual |= {"is_cross_dock": False, "replaces_sales": False}
     usual |= {"multiple": 1, "warehouse": -1}
     return Policy(**{name: np.full(count, (usual | values).get(name, 0)) for name in Policy._fields})
 
@@ -26,7 +28,9 @@ def plan(stock, lines, by_day, policy, is_open=None):
     deliveries = Deliveries(np.zeros(count, np.int64), open_days[np.searchsorted(open_days, np.arange(open_days[-1]))])
     demand = Demand(np.full(count, float(UNIT)), np.arange(count) * curves.shape[1], curves.ravel())
     amounts = ("reorder_point", "maximum", "multiple", "round_up_from")
-    policy = policy._replace(**{name: getattr(policy, name) * UNIT for name in amounts})
+    policy = policy._replace(
+        tier=tiers_of(policy.warehouse), **{name: getattr(policy, name) * UNIT for name in amounts}
+    )
     return plan_orders(np.array(stock) * UNIT, dated, demand, deliveries, policy)
 
 

@@ -32,8 +32,8 @@ def as_open_lines(tables, proposals):
     return tables | {"purchase_lines": purchases, "transfer_lines": transfers}
 
 
-def test_a_warehouse_that_is_supplied_by_another_is_refused():
-    with pytest.raises(InputError, match="cannot be supplied by another"):
+def test_warehouses_that_supply_each_other_are_refused():
+    with pytest.raises(InputError, match="W is supplied by X is supplied by W, in a circle"):
         propose({"S": 0}, {"replenish_from": "W"}, parameters=[{"location_code": "W", "replenish_from": "X"}])
 
 

@@ -86,7 +86,13 @@ def safety_by_night(
 
 
 def pooled_safety(
-    demand: Demand, policy: Policy, variation: Variation, steps: Steps, given: np.ndarray, warehouses: np.ndarray
+    demand: Demand,
+    policy: Policy,
+    variation: Variation,
+    steps: Steps,
+    given: np.ndarray,
+    with_orders: Demand,
+    warehouses: np.ndarray,
 ) -> SafetySteps:
     """It answers for all the shelves behind it that have a service level. Nothing is known of how the others vary."""
     count, can_order = len(given), policy.can_order
@@ -105,7 +111,9 @@ def pooled_safety(
         sellers, through, pack, room = (each[goes_on] for each in (sellers, through, pack, room))
         pack, room = np.maximum(pack, policy.multiple[through]), room + per_store[through]
     columns = (np.concatenate(each) for each in zip(*found, strict=True))
-    return safety.for_warehouses(demand, variation, policy.service_level, steps.next_delivery_day, *columns)
+    foreseen = np.zeros(count)
+    foreseen[warehouses] = safety.demand_until(with_orders, warehouses, steps.next_delivery_day[warehouses])
+    return safety.for_warehouses(demand, variation, policy.service_level, steps.next_delivery_day, foreseen, *columns)
 
 
 def has_target(policy: Policy) -> np.ndarray:

@@ -113,11 +113,10 @@ def plan_orders(
         _add_claims(policy, ahead, lacking, supplied, stocking, claims)
         with_orders = with_store_orders(with_orders, ahead, steps, policy, reach, stocking)
         if variation and len(own := stocking[policy.service_level[stocking] > 0]):
-            for kept, values in zip(margins, pooled_safety(demand, policy, variation, steps, given, own), strict=True):
+            for kept, values in zip(
+                margins, pooled_safety(demand, policy, variation, steps, given, with_orders, own), strict=True
+            ):
                 kept[own] = values[own]
-            # Slow stores are each unlikely to order, so together they order more than looking ahead for each one shows.
-            planned = safety.demand_until(with_orders, own, steps.next_delivery_day[own])
-            margins.stock[own] += np.maximum(margins.mean[own] - planned, 0)
         warehouses = np.flatnonzero(is_ordering)
         projection.find_needs(
             stock - sent, lines, with_orders, deliveries, policy, claims, margins.stock, warehouses, steps

@@ -149,6 +149,7 @@ def for_warehouses(
     variation: Variation,
     service_level: np.ndarray,
     following: np.ndarray,
+    foreseen: np.ndarray,
     sellers: np.ndarray,
     supplier: np.ndarray,
     pack: np.ndarray,
@@ -183,7 +184,12 @@ def for_warehouses(
     later = pooled(span_of(demand, variation, sellers, days, days + AFTERWARDS_DAYS), from_packs)
     limit = _limit(high - together.mean, together.mean, later, following, smallest, level)
     safety = np.ceil(np.minimum(high - together.mean, limit).clip(0) / largest) * largest
-    return SafetySteps(together.mean, np.sqrt(together.variance), high, limit, largest, safety, safety.astype(np.int64))
+    # Slow stores are each unlikely to order a pack, so together they order more than is `foreseen` for each one.
+    unforeseen = (together.mean - foreseen).clip(
+        0, np.bincount(supplier, share * np.minimum(span.mean, pack / 2), count)
+    )
+    stock = (safety + unforeseen).astype(np.int64)
+    return SafetySteps(together.mean, np.sqrt(together.variance), high, limit, largest, safety, stock)
 
 
 def demand_until(demand: Demand, skus: np.ndarray, day: np.ndarray | int) -> np.ndarray:
