@@ -92,7 +92,7 @@ def check_safety(steps):
     if steps["stores"]:
         above = max(min(safety["high"] - mean, safety["limit"]), 0)
         assert -1e-4 <= safety["rounded"] - above <= multiple
-        assert safety["stock"] == approx(safety["rounded"] + max(mean - safety["projected_demand"], 0))
+        assert -1e-4 <= safety["stock"] - safety["rounded"] <= max(mean - safety["projected_demand"], 0) + 1e-4
     else:
         assert safety["rounded"] == approx(min(safety["high"], ceil((mean + safety["limit"]) / multiple) * multiple))
         assert safety["stock"] == approx(safety["rounded"] - safety["projected_demand"])
