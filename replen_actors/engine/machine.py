@@ -132,7 +132,8 @@ class RunMachine:
     def _begin(self, event: m.Planned) -> None:
         self.stage = stage = event.stage
         self._unfinished = set(range(len(stage.chunks))) - event.finished
-        for linked in self.linked if stage.starts_afresh else ():
+        # A run may go through its items in several stages, and each counts them from the start.
+        for linked in self.linked if stage.starts_afresh or stage.filters else ():
             linked.items_total = linked.items_done = linked.rows_done = 0
         if stage.filters:
             self._items_are_shared = True

@@ -210,3 +210,7 @@ def test_a_job_may_list_only_one_table(shop, table):
     for items in ("", "B"):
         assert shop.run(items=items)["status"] == "finished"
         assert len(expected) == 6 and replen_actors.read(table, shop.path).equals(expected)
+
+
+def test_an_item_is_counted_once_although_the_forecast_takes_two_stages(shop):
+    assert sum(linked["items_done"] for linked in shop.run()["linked_jobs"]) == 3

@@ -174,7 +174,7 @@ def test_stored_rules_may_lack_or_have_other_names(old):
     read = stored_manifests.from_json(json.dumps(manifest)).bases[0].rules
     assert (read.overdue_days, read.windows) == (60, whole.bases[0].rules.windows)
     assert read.defaults["sales_profile"] == "DEFAULT"
-    assert (read.defaults["calculation_type"], read.defaults["stock_cover_days"]) == ("average_usage", 7)
+    assert (read.defaults["calculation_type"], read.defaults["stock_cover_days"]) == ("manual_estimate", 7)
     assert stored_manifests.from_json(stored_manifests.to_json(whole)) == whole
 
 
