@@ -26,6 +26,8 @@ UNSOLD_DAYS = 56
 """After this many days in stock with no sale at all in the last year, a SKU borrows no level."""
 PHANTOM_SURPRISE = 10
 """Stock that has not sold is reported once the chance of that is under e to the minus this, or 1 in 22,000."""
+FLOOR_SURPRISE = 9
+"""The same for sales that keep stopping at one figure of stock."""
 _LEAST_LEVEL = 0.01
 """What a SKU borrows if nothing has ever sold."""
 
@@ -148,13 +150,16 @@ class Forecast:
 
     @cached_property
     def is_phantom(self) -> np.ndarray:
-        """The SKUs whose books show stock, but which have sold nothing for too long to believe that."""
-        history, has_stock = self.sales.history, self.sales.stock.figures["inventory"] > 0
+        """The SKUs whose books show stock that has not sold for too long to believe that it is there."""
+        history, inventory = self.sales.history, self.sales.stock.figures["inventory"]
         own, until = self.sums[sums.ORDINARY], self.sales.posted_until
         last_sale = np.append(history.day[: history.first_sale[-1]], 0)[history.first_sale[1:] - 1]
         # The silence is that of the ordinary days. If a promoted day has sold since, only the part after it counts.
         share = (until - last_sale) / np.maximum(until - own[sums.LAST_SALE], 1)
-        return has_stock & (own[sums.SILENCE] * share >= PHANTOM_SURPRISE)
+        is_stuck = (
+            (own[sums.STUCK] >= FLOOR_SURPRISE) & (inventory >= own[sums.STUCK_AT]) & (last_sale == own[sums.LAST_SALE])
+        )
+        return (inventory > 0) & (is_stuck | (own[sums.SILENCE] * share >= PHANTOM_SURPRISE))
 
     def by_day(self, skus: np.ndarray, first_day: int, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each of these SKUs' expected demand from `first_day` on, one SKU after another, and each day's lift or -1.

@@ -34,6 +34,8 @@ class History(NamedTuple):
     """In the SKU's own `unit`."""
     is_sold_out: np.ndarray
     """Whether the day's sales took all there was, so that more may have been wanted."""
+    left: np.ndarray
+    """The stock in the books after the day's sales, in units of 0.00001."""
     first_run: np.ndarray
     run_start: np.ndarray
     run_stop: np.ndarray
@@ -68,6 +70,7 @@ def history_of(
         np.empty(rows, np.int32),
         np.empty(rows),
         np.empty(rows, bool),
+        np.empty(rows, np.int64),
         np.zeros(count + 1, np.int64),
         np.empty(rows + count, np.int32),
         np.empty(rows + count, np.int32),
@@ -109,6 +112,7 @@ def _net_return(out: History, first: int, count: int, day: int, returned: float)
     kept = oldest
     for sale in range(oldest, count):
         out.day[kept], out.sold[kept], out.is_sold_out[kept] = out.day[sale], out.sold[sale], out.is_sold_out[sale]
+        out.left[kept] = out.left[sale]
         kept += out.sold[sale] > 0
     return kept
 
@@ -153,7 +157,7 @@ def _read(entries: Entries, skus: Skus, first_day: int, last_day: np.ndarray, am
                 runs = _add_run(out, first_run, runs, start, day + could_sell)
                 if demand < 0:
                     sales = _net_return(out, first_sale, sales, day, float(-demand))
-                out.day[sales], out.sold[sales] = day, demand
+                out.day[sales], out.sold[sales], out.left[sales] = day, demand, on_shelf - sold
                 out.is_sold_out[sales] = demand == sold and sold == on_shelf and not is_always_in_stock
                 sales += (demand > 0) & could_sell
             sells_on_arrival |= received > 0 and sold > max(stock, 0)

@@ -110,8 +110,9 @@ def levels_of(
     own = sums[column.ORDINARY]
     dispersion, drift = _spread(own, of_item, DISPERSION.usual, DRIFT)
     sold, due = _sold_and_due(own, max(HALF_LIVES))
-    lent = _borrowed_days(usual, of_item(due))
-    borrowed = (of_item(sold * unit) / unit + lent * usual) / (of_item(due * size) + lent) * size
+    shown = 1 - np.exp(-due / BORROWED_DAYS)  # a SKU's first day or two say little about its item
+    lent = _borrowed_days(usual, of_item(due * shown))
+    borrowed = (of_item(sold * shown * unit) / unit + lent * usual) / (of_item(due * shown * size) + lent) * size
     borrowed = np.where(has_like := like > 0, like, borrowed)
     lent_by_like = has_like * LIKE_DAYS * np.exp(-own[column.DAYS_IN_STOCK] / (2 * LIKE_DAYS))
     lent = _borrowed_days(borrowed, due) + lent_by_like

@@ -28,7 +28,7 @@ _WEEKS = LEVEL_DAYS // 7
 ORDINARY, PROMOTED = range(2)
 # The columns of the level sums, after the sales and the days for each half-life.
 SCATTER, SCATTER_SALES, MISSES, MISSES_BY_CHANCE, MISSES_SCALE = range(10, 15)
-SILENCE, LAST_SALE, DAYS_IN_STOCK, DAYS_SOLD_OUT, LEVEL_SUMS = range(15, 20)
+SILENCE, LAST_SALE, DAYS_IN_STOCK, DAYS_SOLD_OUT, STUCK, STUCK_AT, LEVEL_SUMS = range(15, 22)
 
 
 class CellMap(NamedTuple):
@@ -83,9 +83,10 @@ class Year(NamedTuple):
     week_squares: np.ndarray
     gaps: np.ndarray
     sold: np.ndarray
+    left: np.ndarray
     sale_day: np.ndarray
     is_sold_out: np.ndarray
-    """These four go by day with sales."""
+    """These five go by day with sales."""
 
 
 def empty_year() -> Year:
@@ -288,10 +289,32 @@ def _add_up_due(year: Year) -> None:
 
 
 @internal
-def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int) -> float:
+def _find_floor(year: Year, count: int, surprise_of_a_day: float, out: np.ndarray) -> None:
+    """Look for a stock figure at which the latest sales keep stopping, as they do if that much is missing.
+
+    Each delivery then sells, so there is no long gap. A stop at the same figure is a surprise, and so is a gap after
+    it.
+    """
+    floor = surprise = sold_then = 0.0
+    for place in range(max(count - 3 * RECENT_SALES, 0), count):
+        left = year.left[place]
+        if left < floor or surprise <= 0:
+            floor, surprise, sold_then = left, 0.0, year.sold[place]
+        if left == floor and floor > 0:
+            # A SKU that always sells the same comes back to the same figure anyway.
+            if year.sold[place] != sold_then:
+                surprise += log(1 + sqrt(year.sold[place]))
+            surprise += year.gaps[place + 1] * surprise_of_a_day - 1.3  # an ordinary gap is a surprise of 1
+        else:
+            surprise -= 0.3
+    out[STUCK], out[STUCK_AT] = surprise, floor
+
+
+@internal
+def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int, out: np.ndarray) -> None:
     """Lower what is due in each gap between sales that is too long to be chance, as the shelf was most likely empty.
 
-    Returns the surprise of the gap since the last sale, unless a count has ended it.
+    `SILENCE` gets the surprise of the gap since the last sale, unless a count has ended it.
     """
     sale_day, gaps, start = year.sale_day, year.gaps, 0
     sale_day[count] = LEVEL_DAYS
@@ -306,6 +329,7 @@ def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int) ->
             total += min(gaps[place], longest)
         usual = total / count
 
+    _find_floor(year, count, _surprise(1.0, usual, one_day), out)
     start, has_changed = 0, False
     for place in range(count + 1):
         gap = gaps[place]
@@ -318,7 +342,8 @@ def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int) ->
         usual, start = usual + (gap - usual) / RECENT_SALES, sale_day[place] + 1
     if has_changed:
         _add_up_due(year)
-    return surprise * (written_off <= sale_day[count - 1])
+    out[SILENCE] = surprise * (written_off <= sale_day[count - 1])
+    out[STUCK] *= written_off <= sale_day[count - 1]
 
 
 @internal
@@ -374,7 +399,7 @@ def _add_up_year(history: History, sku: int, first_day: int, year: Year, memory:
         first -= 1
     for sale in range(np.uint64(first), np.uint64(history.first_sale[sku + 1])):
         day = history.day[sale] - first_day
-        year.sale_day[count], year.sold[count] = day, history.sold[sale]
+        year.sale_day[count], year.sold[count], year.left[count] = day, history.sold[sale], history.left[sale]
         year.is_sold_out[count], counts = history.is_sold_out[sale], year.factors[day] > 0
         count, sold_out = count + counts, sold_out + (counts & history.is_sold_out[sale])
     for day in range(LEVEL_DAYS):
@@ -384,7 +409,7 @@ def _add_up_year(history: History, sku: int, first_day: int, year: Year, memory:
     if count:
         _add_up_due(year)
         out[LAST_SALE] = year.sale_day[count - 1] + first_day
-        out[SILENCE] = _weigh_gaps(year, count, days_in_stock, history.written_off[sku] - first_day)
+        _weigh_gaps(year, count, days_in_stock, history.written_off[sku] - first_day, out)
         if sold_out:
             _restore_lost_sales(year, count, history.lumpiness[sku])
         for day in range(LEVEL_DAYS):
