@@ -79,7 +79,7 @@ def _write_delta_logs(catalog: Catalog) -> None:
     with database.read() as connection:
         latest = connection.execute(LATEST).first()
     versions = {
-        table: delta.commit(store, database.id, table, manifest, latest.id, latest.run_id, lambda: None)
+        table: delta.commit(store, table, manifest, latest.id, latest.run_id, lambda: None)
         for table, manifest in catalog.current().items()
         if latest
     }

@@ -173,10 +173,7 @@ class Catalog:
     def _complete(self, lease: Lease, number: int, run_id: str, changed: Mapping[str, Manifest]) -> None:
         from replen_actors.store.delta import commit
 
-        store, store_id = self.store, self.database.id
-        versions = {
-            name: commit(store, store_id, name, each, number, run_id, lease.check) for name, each in changed.items()
-        }
+        versions = {name: commit(self.store, name, each, number, run_id, lease.check) for name, each in changed.items()}
         with lease.write() as connection:
             latest = connection.execute(LATEST).first()
             done = publications.update().where(publications.c.id == number)

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from contextlib import suppress
 
 import pyarrow as pa
 import tenacity
@@ -20,11 +20,21 @@ from replen_actors.tables.schemas import ORDERS, SCHEMAS
 
 logger = logging.getLogger(__name__)
 _APPLICATION = "replen"
+_handles: dict[tuple[Storage, str], tuple[DeltaTable, str, str]] = {}
+"""By store and table: a handle, and the name and stamp of the log's entry that this process last wrote through it."""
 
 
-@lru_cache(maxsize=64)
-def _handle(store: Storage, table: str, store_id: str) -> DeltaTable:
-    """Open or create the Delta table. It is cached, because catching up on a log is quicker than reading it anew."""
+def _open(store: Storage, table: str) -> DeltaTable:
+    """Open or create the Delta table. Catching up on a log is quicker than reading it anew, so handles are kept.
+
+    Another process may have replaced the log since, as a restore does. The handle is then of no use.
+    """
+    if kept := _handles.pop((store, table), None):
+        delta, entry, stamp = kept
+        with suppress(FileNotFoundError):
+            if store.stamp(entry) == stamp:
+                delta.update_incremental()
+                return delta
     return DeltaTable.create(
         f"{store.uri}/{table}",
         plain_schema(SCHEMAS[table]),
@@ -37,7 +47,6 @@ def _handle(store: Storage, table: str, store_id: str) -> DeltaTable:
 
 def commit(
     store: Storage,
-    store_id: str,
     table: str,
     manifest: Manifest,
     publication: int,
@@ -53,14 +62,15 @@ def commit(
         before_sleep=lambda state: logger.warning("The Delta commit of %s failed, and is tried again", table),
     )
     def commit_once() -> int:
-        delta = _caught_up(store, table, store_id)
+        delta = _caught_up(store, table)
         # The lease is checked after the log was read, and Delta itself never retries the commit. A master that
         # froze here and lost its lease therefore collides with its successor's commit.
         check_lease()
         if delta.transaction_version(_APPLICATION) == publication:
             return delta.version()
         version = _write(delta, manifest, publication, run_id)
-        _sync(store, table, version)
+        store.sync(entry := _log_entry(table, version))
+        _handles[store, table] = delta, entry, store.stamp(entry)
         return version
 
     try:
@@ -78,25 +88,21 @@ def remove_logs(store: Storage) -> None:
     for table in SCHEMAS:
         for name in store.list(f"{table}/_delta_log"):
             store.delete(f"{table}/_delta_log/{name}")
-    _handle.cache_clear()
 
 
-def _caught_up(store: Storage, table: str, store_id: str) -> DeltaTable:
+def _caught_up(store: Storage, table: str) -> DeltaTable:
     """The table at its latest version, with every column that it has today."""
-    if not store.exists(f"{table}/_delta_log"):
-        _handle.cache_clear()
-    delta = _handle(store, table, store_id)
-    delta.update_incremental()
+    delta = _open(store, table)
     known = {field.name for field in delta.schema().fields}
     # Readers of the log fill an added column with nulls for the files that lack it.
     if added := [field.with_nullable(True) for field in plain_schema(SCHEMAS[table]) if field.name not in known]:
         delta.alter.add_columns(Schema.from_arrow(pa.schema(added)).fields)
-        _sync(store, table, delta.version())
+        store.sync(_log_entry(table, delta.version()))
     return delta
 
 
-def _sync(store: Storage, table: str, version: int) -> None:
-    store.sync(f"{table}/_delta_log/{version:020}.json")
+def _log_entry(table: str, version: int) -> str:
+    return f"{table}/_delta_log/{version:020}.json"
 
 
 def _write(delta: DeltaTable, manifest: Manifest, publication: int, run_id: str) -> int:

@@ -5,6 +5,7 @@ import shutil
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow.parquet as pq
 import pytest
@@ -20,6 +21,7 @@ from replen_actors.queue.runs import get_run
 from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import RunOptions
 from replen_actors.state.database import Database
+from replen_actors.store import delta
 from tests.support import in_process
 from tests.support.small_store import WORK_DATE, current_files, flip, night, orders, write_input
 
@@ -175,3 +177,19 @@ def test_the_store_of_release_0_1_0_is_backed_up_with_its_activities(tmp_path, n
     with state_of(new) as database, database.write() as connection:
         highest = connection.scalar(sa.text("SELECT max(id) FROM activities"))
         assert connection.scalar(sa.text("SELECT nextval(pg_get_serial_sequence('activities', 'id'))")) > highest
+
+
+@pytest.mark.parametrize("nights_elsewhere", [0, 4])
+def test_a_live_process_commits_to_a_store_that_another_has_restored(chain, tmp_path, replen, nights_elsewhere):
+    replen(chain, "backup", tmp_path / "backup")
+    night(chain)
+    night(chain)
+    with patch.object(delta, "_handles", {}):  # another process has handles of its own
+        replen(chain, "restore", tmp_path / "backup", "--replace")
+        for _ in range(nights_elsewhere):
+            night(chain)
+    order_more(chain)
+    night(chain)
+    table = DeltaTable(chain / "store/proposals")
+    assert table.version() == 2 + nights_elsewhere
+    assert pq.read_table(table.file_uris())["quantity"].to_pylist() == [row["quantity"] for row in orders(chain)]
