@@ -110,7 +110,9 @@ class Cleaner:
                 return self._convert(raw, row_numbers)
             except InputError:
                 pass
-            self._refuse_deleted_entries(raw, row_numbers)
+            if "systemId" in self.matches:
+                ids, items = (raw[self.matches[name]] for name in ("systemId", "item_no"))
+                refuse_deleted_entries(ids, items, lambda index: self.place(int(row_numbers[index])))
         is_data = data_rows(self.table, raw, self.matches, self.says_total, self.may_end_in_total)
         raw, row_numbers = raw.filter(is_data), row_numbers[is_data]
         if self.table is PARAMETERS and self.may_end_in_total and ends_in_unlabelled_total(raw, self.matches):
@@ -123,16 +125,6 @@ class Cleaner:
     def says_total(self, name: str, text: pa.Array, ids: np.ndarray) -> np.ndarray:
         """Which cells of column `name` read like the label of a total. `text` and `ids` are from `cells_of`."""
         return are_labels(text).take(ids)
-
-    def _refuse_deleted_entries(self, raw: pa.Table, row_numbers: np.ndarray) -> None:
-        """The ledger is loaded file by file, so a row in one cannot take back an entry in another."""
-        if "systemId" in self.matches:
-            has_id, has_item = (_is_filled(raw[self.matches[name]]) for name in ("systemId", "item_no"))
-            for row in row_numbers[has_id & ~has_item][:1]:
-                raise InputError(
-                    f"{self.place(int(row))} deletes a ledger entry, as date compression does. "
-                    "Replace the ledger's deltas by bc2adls's consolidated data, or by a new full export."
-                )
 
     def _refuse_blank_types(self, raw: pa.Table, columns: Mapping[str, pa.Array], row_numbers: np.ndarray) -> None:
         """Refuse rows that would not count as sales or as open lines only because the export lost their type."""
@@ -208,6 +200,15 @@ def clean_rows(table: InputTable, raw: pa.Table, source: str, first_row: int) ->
     cleaner = Cleaner(table, source, Reading())
     cleaner.begin(raw.column_names, raw.column)
     return cleaner.clean(raw, np.arange(first_row, first_row + len(raw)))
+
+
+def refuse_deleted_entries(ids: pa.ChunkedArray, items: pa.ChunkedArray, place: Callable[[int], str]) -> None:
+    """The ledger is loaded piece by piece, so a bc2adls row with an id and no item cannot take back an entry."""
+    for index in np.flatnonzero(_is_filled(ids) & ~_is_filled(items))[:1]:
+        raise InputError(
+            f"{place(index)} deletes a ledger entry, as date compression does. "
+            "Replace the ledger's deltas by bc2adls's consolidated data, or by a new full export."
+        )
 
 
 def _is_filled(column: pa.ChunkedArray) -> np.ndarray:

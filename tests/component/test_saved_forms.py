@@ -86,7 +86,7 @@ def entries(place, values):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
 def test_small_files_are_read_in_their_own_encoding(tmp_path, encoding):
     chance, path = random.Random(1), tmp_path / "items.csv"
-    words = ["KÖLN", "Tea™", "Mug 5€", "Café", "Ø", "É", "ÅRHUS", "„x“", "20°", "ÿ", "plain"]
+    words = ["KÖLN", "Tea™", "Mug 5€", "Café", "Ø", "É", "ÅRHUS", "„x“", "20°", "ÿ", "plain", "NESCAFÉ®", "„Fuß“"]
     for _ in range(60):
         texts = chance.choices(words, k=chance.randint(1, 3))
         lines = ["No.,Description", *(f"KÖLN{number},{text}" for number, text in enumerate(texts))]
@@ -103,6 +103,19 @@ def test_the_only_special_letter_may_come_late_and_across_two_blocks(tmp_path, m
         lines = ["No.,Description", *(f"{number},x" for number in range(shift // 4)), f"A,{'x' * (shift % 4)}{text}"]
         (tmp_path / "items.csv").write_bytes("\n".join(lines).encode(encoding))
         assert read(tmp_path / "items.csv", "items")[-1]["description"].lstrip("x") == text
+
+
+@pytest.mark.parametrize("code", ["KÖLN", "ŁÓDŹ", "КИЕВ", "東京"])
+@pytest.mark.parametrize("rows_between", [0, 30])
+def test_a_stray_byte_never_makes_utf8_read_as_other_letters(tmp_path, monkeypatch, code, rows_between):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 64)
+    path, between = tmp_path / "items.csv", [b"%d,x," % number for number in range(rows_between)]
+    for step in (1, -1):
+        rows = [f"{code},x,".encode(), *between, b"A,Caf\xe9,"][::step]
+        path.write_bytes(b"\n".join([b"No.,Description,Remark", *rows]))
+        assert "not text in one encoding throughout" in refusal(read, path, "items")
+        path.write_bytes(b"\n".join([b"No.,Remark,Description", *rows]))
+        assert code in [row["item_no"] for row in read(path, "items")]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "cp850"])
@@ -266,7 +279,9 @@ def test_a_deletion_may_have_zeros_and_needs_no_time(through):
     assert found == [3]
 
 
-def test_a_delta_that_deletes_a_ledger_entry_is_refused(through):
+@pytest.mark.parametrize("form", ["csv", "parquet", "csv by subjob", "parquet by subjob"])
+def test_a_delta_that_deletes_a_ledger_entry_is_refused(through, form):
     rows = [["A", "S1", "2026-09-01", "Sale", -1, "a"], [None, None, None, None, None, "a"]]
-    message = refusal(through, "csv", LEDGER, [*ENTRY, DELTA[-1]], rows, columns="item_no")
-    assert "row 3 deletes a ledger entry" in message
+    message = refusal(through, form, LEDGER, [*ENTRY, DELTA[-1]], rows, columns="item_no")
+    assert "deletes a ledger entry" in message and f"0.{form.split()[0]}" in message
+    assert through(form, LEDGER, [*ENTRY, DELTA[-1]], rows[:1], columns="item_no") == ["A"]

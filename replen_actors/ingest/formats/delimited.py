@@ -1,10 +1,13 @@
 """Reads CSV and other delimited text as a stream, after finding its delimiter and header."""
 
+import codecs
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from csv import reader as split_cells
+from functools import partial
+from itertools import chain, filterfalse
 
 import numpy as np
 import pyarrow as pa
@@ -20,31 +23,34 @@ from replen_actors.ingest.totals import TOTAL
 _BLOCK_BYTES = 8 << 20
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
-_ENCODINGS = ("utf-8", "windows-1252", "utf-16le", "utf-16be")
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+"""Matches a byte that is not UTF-8, as Python's `surrogateescape` decodes it."""
+_SIGN_OF_UTF8 = re.compile("[\xa0-\u017f\u2010-\u2122\ufeff]|[^\0-\x7f\udc80-\udcff]{2}")
+"""Matches a European letter or sign, or a word in another script.
+
+Not every valid character will do: the end of "NESCAFÉ®" in Windows-1252 is by chance a phonetic letter in UTF-8.
+"""
 _END = "\x1e"
 """Appended to the file as a last line. If it is never read as a line, a quote was left open."""
 
 
-def _encoding(open_bytes: Callable[[], pa.NativeFile], name: str) -> str:
-    """The encoding that a byte order mark names; or else UTF-8 if the text is valid as that; or else Windows-1252."""
+def _encoding(open_bytes: Callable[[], pa.NativeFile]) -> str:
+    """UTF-16 by its byte order mark. Otherwise UTF-8, unless the file is not valid as that and has no sign of it."""
     with open_bytes() as source:
-        # A file may be larger than memory, and ASCII says nothing, so this takes the first block that has more.
-        while (block := source.read(_BLOCK_BYTES)).isascii():
-            if not block:
-                return _ENCODINGS[0]
-        while not block[-2:].isascii() and (rest_of_character := source.read(2)):
-            block += rest_of_character
-    from bs4.dammit import UnicodeDammit
-
-    text = UnicodeDammit(block, user_encodings=_ENCODINGS[:2])
-    if text.original_encoding not in _ENCODINGS or text.contains_replacement_characters:
-        raise _not_text(name)
-    return text.original_encoding
+        if (mark := source.read(2)) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "utf-16"
+        blocks, has_stray_bytes = chain([mark], iter(partial(source.read, _BLOCK_BYTES), b"")), False
+        for text in filterfalse(str.isascii, codecs.iterdecode(blocks, "utf-8", "surrogateescape")):
+            if _SIGN_OF_UTF8.search(text):
+                return "utf-8"
+            has_stray_bytes = has_stray_bytes or bool(_STRAY_BYTE.search(text))
+    return "windows-1252" if has_stray_bytes else "utf-8"
 
 
 def _not_text(name: str) -> InputError:
     return InputError(
-        f"{name} is not text in UTF-8, Windows-1252, or UTF-16 with a byte order mark. Save it as CSV in UTF-8."
+        f"{name} is not text in one encoding throughout: UTF-8, Windows-1252, or UTF-16 with a byte order mark. "
+        "Save it as CSV in UTF-8."
     )
 
 
@@ -88,7 +94,16 @@ def _drained_on_exit(reader: csv.CSVStreamingReader, source: _WithEndMarker) -> 
 
 
 def read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
-    name, encoding = cleaner.source, _encoding(open_bytes, cleaner.source)
+    try:
+        yield from _read(open_bytes, cleaner)
+    except (UnicodeError, pa.ArrowInvalid) as error:
+        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+            raise _not_text(cleaner.source) from None
+        raise
+
+
+def _read(open_bytes: Callable[[], pa.NativeFile], cleaner: Cleaner) -> Batches:
+    name, encoding = cleaner.source, _encoding(open_bytes)
 
     def open_utf8() -> pa.NativeFile:
         return pa.transcoding_input_stream(open_bytes(), encoding, "utf_8")

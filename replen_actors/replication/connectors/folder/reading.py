@@ -12,13 +12,14 @@ from replen_actors.base.arrays import value_type
 from replen_actors.base.storage import Storage
 from replen_actors.errors import InputError, ReplenError, did_you_mean
 from replen_actors.ingest import files
+from replen_actors.ingest.cleaning import refuse_deleted_entries
 from replen_actors.ingest.files import InputFile
-from replen_actors.ingest.names import table_named
+from replen_actors.ingest.names import count_known, system_field, table_named
 from replen_actors.replication.connectors.folder.columns import TypeFinder, narrowest, shared
 from replen_actors.replication.connectors.folder.places import TablePlace, split_ending
 from replen_actors.replication.ports import find_name
 from replen_actors.settings.reading import Reading
-from replen_actors.tables.inputs import TABLES, InputTable
+from replen_actors.tables.inputs import LEDGER, TABLES, InputTable
 
 _BATCH_ROWS = 1 << 18
 Columns = dict[str, tuple[pa.DataType, ...]]
@@ -51,12 +52,23 @@ class FileTable:
         for file, columns in self._files:
             headers = {_same(header, self.schema.names, columns): header for header in columns}
             types = {header: self.schema.field(name).type for name, header in headers.items()}
+            wanted, watched = [headers[name] for name in schema.names if name in headers], self._id_and_item(columns)
             with files.refusing_damaged(file.source):
-                for rows in self._batches(file, types, [headers[name] for name in schema.names if name in headers]):
+                for rows in self._batches(file, types, list(dict.fromkeys(wanted + watched))):
+                    if watched:
+                        _refuse_deleted_entries(file, *rows.select(watched).columns)
                     found = (rows[headers[n]] if n in headers else pa.nulls(len(rows)) for n in schema.names)
                     yield pa.table(list(found), schema.names).cast(schema)
             if not file.is_unchanged_in(self.storage):
                 raise ReplenError(f"{file.name} changed while it was read.")
+
+    def _id_and_item(self, columns: Columns) -> list[str]:
+        """In a ledger from bc2adls, the two headers that show a deleted entry, which a subjob may not ask for."""
+        if self._known is not LEDGER or not (system_id := system_field(list(columns), "systemId")):
+            return []
+        only_item = replace(LEDGER, columns=tuple(each for each in LEDGER.columns if each.name == "item_no"))
+        item = next((header for header in columns if count_known(only_item, [header], self.reading)), None)
+        return [system_id, item] if item else []
 
     def _batches(self, file: InputFile, types: dict[str, pa.DataType], wanted: list[str]) -> Iterator[pa.Table]:
         outdated, first = files.outdated_in(self.storage, file), 1
@@ -127,6 +139,10 @@ class FileTable:
             return {f.name: (value_type(f.type),) for f in schema}
         finder = TypeFinder(self._known, file.source, self.reading, {}, ())
         return finder.survey(files.raw_batches(self.storage, file, None, finder))
+
+
+def _refuse_deleted_entries(file: InputFile, ids: pa.ChunkedArray, items: pa.ChunkedArray) -> None:
+    refuse_deleted_entries(ids, items, lambda index: f"{file.source}: the row with the systemId {ids[index]}")
 
 
 def _is_parquet(file: InputFile) -> bool:
