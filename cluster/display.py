@@ -9,7 +9,7 @@ from typing import Any
 
 from replen_actors.reports import run_summary
 from replen_actors.state.records import Run, is_over
-from replen_actors.state.statuses import Cause, Status
+from replen_actors.state.statuses import INPUT_CAUSES, Status
 
 _LOG_EVERY_SEC = 2
 
@@ -17,7 +17,7 @@ _LOG_EVERY_SEC = 2
 def exit_status(run: Run) -> int:
     if not is_over(run) or run["status"] == Status.FINISHED:
         return 0
-    return 2 if run["cause"] == Cause.BAD_INPUT else 1
+    return 2 if run["cause"] in INPUT_CAUSES else 1
 
 
 def _activity(run: Run) -> str:

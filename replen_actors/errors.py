@@ -11,6 +11,10 @@ class InputError(ReplenError, ValueError):
     """Bad input or settings. Trying again cannot help, so it is never retried."""
 
 
+class DoubtfulInput(InputError):
+    """The input looks like an accident. A person can accept it, and run again."""
+
+
 class NotFound(InputError):
     """What was asked for by name does not exist."""
 

@@ -18,6 +18,7 @@ from replen_actors.base.tasks import Task
 from replen_actors.engine import messages as m
 from replen_actors.errors import InputError
 from replen_actors.jobs.user_code import forget_user_code
+from replen_actors.state.statuses import Cause
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class LinkedJobActor:
             return None
         if unseen := _first_unseen(briefing.must_see):
             why = f"Node {socket.gethostname()} cannot see {unseen}. Every node needs it at that path, or use s3://."
-            return m.Failed(briefing.assignment, why, bad_input=True)
+            return m.Failed(briefing.assignment, why, Cause.BAD_INPUT)
         if not self._briefing or self._briefing.run_id != briefing.run_id:
             forget_user_code()
         self._released.set()

@@ -9,7 +9,7 @@ from replen_actors.engine import messages as m
 from replen_actors.settings.jobs import DistributedJob, LinkedJobSettings
 from replen_actors.state.outcome import Outcome, storable
 from replen_actors.state.records import LinkedJobReport
-from replen_actors.state.statuses import Cause, Status
+from replen_actors.state.statuses import Status
 from replen_actors.state.timeline import Timeline
 
 FIRST_DELAY_SEC, LONGEST_DELAY_SEC = 0.25, 30
@@ -69,6 +69,8 @@ class RunMachine:
         self._unfinished: set[int] = set()
         self._shared: deque[int] = deque()
         self._items_are_shared = False
+        self._plan_has_failed = False
+        """Whether the run ended between two stages, as when a guard stops it. No linked job is to blame then."""
         self._out: list[m.Instruction] = []
         is_even = len({spec.weight for spec in linked_jobs}) == 1 and not job.disable_balancing
         self._top_picking = is_even if job.top_picking is None else job.top_picking
@@ -90,6 +92,7 @@ class RunMachine:
             case m.Planned():
                 self._begin(event)
             case m.Ended(outcome):
+                self._plan_has_failed = outcome.status == Status.ERROR and not self._unfinished
                 self._end(outcome, now)
             case m.Tick(check_timeouts):
                 if check_timeouts:
@@ -121,11 +124,11 @@ class RunMachine:
                     self._out.append(m.NextStage())
             case m.Failed(assignment, damage=damage) if damage and linked.chunk is not None:
                 self._hear_from(linked, m.ChunkDone(assignment, linked.chunk, damage), now)
-            case m.Failed(_, why, bad_input, disk_full=disk_full):
-                if bad_input or disk_full:
+            case m.Failed(_, why, cause):
+                if cause:
                     linked.chunk = None  # nothing is wrong with the actor, so it is not killed
                     self.timeline.end(linked.spec.id, Status.ERROR, now)
-                    self._end(Outcome(Status.ERROR, why, Cause.BAD_INPUT if bad_input else Cause.DISK_FULL), now)
+                    self._end(Outcome(Status.ERROR, why, cause), now)
                 else:
                     self._retry(linked, Status.ERROR, storable(why), now)
 
@@ -251,7 +254,9 @@ class RunMachine:
         self.outcome = outcome
 
     def _has_finished(self, linked: LinkedJobState) -> bool:
-        """Whether the linked job has finished its whole range of items."""
+        """Whether the linked job has finished its whole range of items, or all that a failed plan gave it."""
+        if self._plan_has_failed and linked.assignments:
+            return True
         return (
             self._items_are_shared
             and linked.items_done == linked.items_total
@@ -262,6 +267,8 @@ class RunMachine:
     def _message(self, linked: LinkedJobState) -> str:
         if linked.trouble and linked.assignment is None and linked.pending:
             return linked.trouble
+        if self._plan_has_failed and not self._has_finished(linked):
+            return "not started"
         if self._items_are_shared and self._job.works_on_items:
             return f"{linked.items_done + linked.items_in_chunk:,} of {linked.items_total:,} items"
         if linked.chunk is not None and not self.stage.filters:
@@ -278,7 +285,7 @@ class RunMachine:
             if self._has_finished(linked):
                 return Status.FINISHED
             if self.outcome:
-                return self.outcome.status
+                return Status.CANCELLED if self._plan_has_failed else self.outcome.status
             return Status.WAITING if linked.started_at is None else Status.RUNNING
 
         return [

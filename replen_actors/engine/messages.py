@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from replen_actors.base.tasks import Stage
-from replen_actors.errors import DamagedFile, DiskFull, InputError, StartOver, describe
-from replen_actors.state.outcome import Outcome
-from replen_actors.state.statuses import Status
+from replen_actors.errors import DamagedFile, StartOver, describe
+from replen_actors.state.outcome import Outcome, cause_of
+from replen_actors.state.statuses import Cause, Status
 
 NODE_LABEL = "ray.io/node-id"
 
@@ -66,12 +66,10 @@ class Failed:
 
     assignment: Assignment
     why: str
-    bad_input: bool = False
-    """The run ends, and the input is to blame."""
+    cause: Cause | None = None
+    """The run ends, with this cause."""
     starts_over: bool = False
     """A new master takes the run."""
-    disk_full: bool = False
-    """The run ends."""
     damage: DamagedFile | None = None
     """The chunk counts as done, and the plan is told once its stage is over."""
 
@@ -80,9 +78,8 @@ class Failed:
         return cls(
             assignment,
             describe(error),
-            bad_input=isinstance(error, InputError),
+            cause=cause_of(error),
             starts_over=isinstance(error, StartOver),
-            disk_full=isinstance(error, DiskFull),
             damage=error if isinstance(error, DamagedFile) else None,
         )
 

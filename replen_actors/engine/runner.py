@@ -19,16 +19,16 @@ from replen_actors.engine import messages as m
 from replen_actors.engine.after_run import tidy_up
 from replen_actors.engine.context import Context, linked_jobs_of
 from replen_actors.engine.machine import RunMachine
-from replen_actors.errors import DamagedFile, DamagedState, DiskFull, InputError, ReplenError, StartOver, describe
+from replen_actors.errors import DamagedFile, DamagedState, ReplenError, StartOver, describe
 from replen_actors.queue import slots
 from replen_actors.queue.manager import START_SEC, Claim
 from replen_actors.settings.jobs import LinkedJobSettings
 from replen_actors.settings.users import BUILT_IN
 from replen_actors.state.database import Database, DatabaseDown
 from replen_actors.state.lease import LeaseLost
-from replen_actors.state.outcome import Outcome, storable
+from replen_actors.state.outcome import Outcome, cause_of, storable
 from replen_actors.state.records import Attempt, Report
-from replen_actors.state.statuses import Cause, Status
+from replen_actors.state.statuses import INPUT_CAUSES, Cause, Status
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.clean_up import forget_old_runs
 
@@ -112,9 +112,7 @@ class Runner:
             except Exception as error:
                 if not isinstance(error, ReplenError):
                     logger.exception("The master met an unexpected error")
-                cause = Cause.BAD_INPUT if isinstance(error, InputError) else None
-                cause = Cause.DISK_FULL if isinstance(error, DiskFull) else cause
-                self._handle(m.Ended(Outcome(Status.ERROR, describe(error), cause)), time.time())
+                self._handle(m.Ended(Outcome(Status.ERROR, describe(error), cause_of(error))), time.time())
             self._finish()
         finally:
             self._over.set()
@@ -252,7 +250,7 @@ class Runner:
         outcome = self._machine.outcome
         assert outcome
         self._pool.settle()
-        if outcome.status == Status.FINISHED or outcome.cause in (Cause.BAD_INPUT, Cause.DISK_FULL):
+        if outcome.status == Status.FINISHED or outcome.cause in (*INPUT_CAUSES, Cause.DISK_FULL):
             self._lease.forget_chunks()
         else:
             self._record()

@@ -10,7 +10,7 @@ from typing import Any
 
 from replen_actors.base.tasks import Chunk, Plan, Stage, Task
 from replen_actors.engine.context import Context
-from replen_actors.errors import InputError, ReplenError
+from replen_actors.errors import DoubtfulInput, InputError, ReplenError
 from replen_actors.replication import tasks
 from replen_actors.replication.block_transfer import Block
 from replen_actors.replication.checkpoint import LOWEST, Checkpoint
@@ -214,7 +214,7 @@ class _Subjob:
         moved: list[tasks.Moved] = yield self._stage(
             "moving", [tasks.Move(work, step, self._checkpoint) for step in steps], blocks
         )
-        refusal = next((each.refusal for each in moved if each.refusal), None)
+        refused = next((each for each in moved if each.refusal), None)
         moved = list(takewhile(lambda each: not each.refusal, moved))
         for step, each in zip(steps, moved, strict=False):
             self._checkpoint = each.committed or step.checkpoint_after(self._checkpoint, each.empty)
@@ -228,8 +228,8 @@ class _Subjob:
         elif not self._committer:
             yield from self._mark_as_sent([self._checkpoint.token])
         self._report("is under way")
-        if refusal:
-            raise InputError(refusal)
+        if refused:
+            raise (DoubtfulInput if refused.can_be_accepted else InputError)(refused.refusal)
 
     def _mark_as_sent(self, tokens: Sequence[str]) -> Plan[None]:
         """Mark the source rows of these blocks, which the target now holds for good."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from replen_actors.base.tasks import Progress
-from replen_actors.errors import DamagedFile, InputError, ReplenError, describe
+from replen_actors.errors import DamagedFile, DoubtfulInput, InputError, ReplenError, describe
 
 _folders: set[str] = set()
 _stamps: dict[str, tuple[int, ...]] = {}
@@ -92,3 +92,5 @@ class CallFunction:
                 function(*([] if self.items is None else [list(self.items)]), **self.args)
         except DamagedFile as error:  # the run no longer holds the store, so it must not set about a repair
             raise ReplenError(str(error)) from None
+        except DoubtfulInput as error:  # the function's own call of calculate() would not hear of an acceptance
+            raise InputError(str(error)) from None

@@ -10,9 +10,6 @@ from replen_actors.state.database import Database
 from replen_actors.state.schema import IS_NO_STEP, runs
 from replen_actors.state.statuses import Cause
 
-OPTION = "--allow-shrink"
-"""Every refusal that a person may overrule names this option, whether a guard, a subjob or a Python job made it."""
-
 
 def can_accept(database: Database, run_id: str) -> bool:
     with database.read() as connection:
@@ -34,7 +31,7 @@ def accept(database: Database, folder: Folder, run_id: str, now: float, user: st
 def _run_to_repeat(connection: sa.Connection, run_id: str) -> sa.Row | None:
     """The stopped run, or for a step its whole journal. After a later run of the job, what it found is out of date."""
     run = connection.execute(sa.select(runs).where(runs.c.id == run_id)).first()
-    if run is None or run.cause != Cause.BAD_INPUT or OPTION not in run.error or run.options.get("allow_shrink"):
+    if run is None or run.cause != Cause.DOUBTFUL_INPUT or run.options.get("allow_shrink"):
         return None
     while run.journal_id:
         run = connection.execute(sa.select(runs).where(runs.c.id == run.journal_id)).one()

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import pyarrow as pa
 
-from replen_actors.errors import DamagedFile, DiskFull, InputError, ReplenError, StartOver, describe
+from replen_actors.errors import DamagedFile, DiskFull, DoubtfulInput, InputError, ReplenError, StartOver, describe
 from replen_actors.replication.connectors.folder import FileFolder
 from replen_actors.replication.connectors.odata import ODataService
 from replen_actors.replication.connectors.sql import SqlDatabase
@@ -66,6 +66,6 @@ def naming(subjob: str, secrets: Sequence[str]) -> Iterator[None]:
         for secret in sorted(secrets, key=len, reverse=True):
             message = message.replace(secret, "***")
         kind: type[ReplenError] = InputError if isinstance(error, InputError | pa.ArrowInvalid) else ReplenError
-        kind = StartOver if isinstance(error, StartOver) else kind
+        kind = type(error) if isinstance(error, StartOver | DoubtfulInput) else kind
         name = f"Subjob {subjob}: "
         raise kind(name + message.removeprefix(name)[:2000]) from None

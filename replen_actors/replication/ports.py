@@ -10,7 +10,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from replen_actors.errors import InputError, did_you_mean
+from replen_actors.errors import DoubtfulInput, InputError, did_you_mean
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.store.manifest import Span
 from replen_actors.tables.inputs import simplify
@@ -190,8 +190,8 @@ def shown_key(key: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {repr(value) if isinstance(value, str) else value}" for name, value in key.items())
 
 
-def would_empty(table: str) -> InputError:
-    return InputError(
+def would_empty(table: str) -> DoubtfulInput:
+    return DoubtfulInput(
         f"this would empty {table}, so nothing was changed. If that is meant, run with --allow-shrink, "
         "or set may_be_empty = true."
     )

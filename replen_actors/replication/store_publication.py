@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from replen_actors.engine.context import Context
-from replen_actors.errors import InputError
-from replen_actors.planning.guards.findings import DoubtfulInput, Finding, Verdicts
+from replen_actors.errors import DoubtfulInput, InputError
+from replen_actors.planning.guards.findings import Finding, Verdicts
 from replen_actors.planning.guards.table_sizes import shrunk_ledger, shrunk_tables
 from replen_actors.store.manifest import Manifest
 from replen_actors.store.ownership import yet_to_run

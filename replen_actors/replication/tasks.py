@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 
 from replen_actors.base.tasks import Progress
-from replen_actors.errors import InputError, ReplenError
+from replen_actors.errors import DoubtfulInput, InputError, ReplenError
 from replen_actors.replication.block_transfer import Block, BlockTransfer, reconciles_by_block, unsent_rows
 from replen_actors.replication.checkpoint import Checkpoint
 from replen_actors.replication.connections import naming
@@ -113,6 +113,8 @@ class Moved:
     """The checkpoint, if an earlier try had committed the block."""
     refusal: str | None = None
     """Why the block's rows cannot be used. This is not raised, so that earlier blocks are still committed."""
+    can_be_accepted: bool = False
+    """Whether a person can overrule the refusal."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Move:
         try:
             return self._move(progress)
         except InputError as error:
-            return Moved(refusal=str(error))
+            return Moved(refusal=str(error), can_be_accepted=isinstance(error, DoubtfulInput))
 
     def _move(self, progress: Progress) -> Moved:
         work = self.work

@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass
 
+from replen_actors.errors import DiskFull, DoubtfulInput, InputError
 from replen_actors.state.statuses import Cause, Status
 
 
 def storable(text: str) -> str:
     """Escape the characters that a database or a JSON reader refuses: NUL, and half of a surrogate pair."""
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
+def cause_of(error: BaseException) -> Cause | None:
+    """The cause of an error that trying again cannot help, or None for any other."""
+    causes = {DoubtfulInput: Cause.DOUBTFUL_INPUT, InputError: Cause.BAD_INPUT, DiskFull: Cause.DISK_FULL}
+    return next((cause for kind, cause in causes.items() if isinstance(error, kind)), None)
 
 
 @dataclass(frozen=True)

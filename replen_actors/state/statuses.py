@@ -23,8 +23,11 @@ class Cause(StrEnum):
     """Why a run failed, where that decides its exit status or whether the next run reuses its chunks."""
 
     BAD_INPUT = "bad_input"
+    DOUBTFUL_INPUT = "doubtful_input"
+    """A guard stopped the run, and a person can accept the input."""
     DISK_FULL = "disk_full"
     INTERRUPTED = "interrupted"
 
 
+INPUT_CAUSES = (Cause.BAD_INPUT, Cause.DOUBTFUL_INPUT)
 ENDINGS = (Status.FINISHED, Status.ERROR, Status.TIMED_OUT, Status.CANCELLED)

@@ -12,9 +12,10 @@ import pytest
 from cluster.demo import write_demo
 from replen_actors.auth import tokens
 from replen_actors.auth.users import BUILT_IN, add_user, remove_user
+from replen_actors.errors import DoubtfulInput
 from replen_actors.jobs.activities.claims import note_trouble
 from replen_actors.jobs.activities.schema import results, tallies
-from replen_actors.planning.guards.findings import DoubtfulInput, Finding, Verdicts
+from replen_actors.planning.guards.findings import Finding, Verdicts
 from replen_actors.queue import manager
 from replen_actors.queue.entries import list_entries
 from replen_actors.queue.runs import get_run, list_runs, timeline
@@ -116,15 +117,15 @@ def test_a_run_with_the_clock_a_year_ahead_does_not_stay_the_latest(tmp_path, da
 
 
 def test_only_the_latest_run_that_a_guard_stopped_can_be_accepted_and_once(site, tmp_path):
-    def ended(error, job="nightly", **options):
-        run_id = manager.enqueue(site.database, site.service.folder(), job, RunOptions(**options), time.time())
+    def ended(error, cause="doubtful_input", **options):
+        run_id = manager.enqueue(site.database, site.service.folder(), "nightly", RunOptions(**options), time.time())
         with site.database.write() as connection:
-            end_run(connection, run_id, Outcome("error", error, "bad_input"), time.time())
+            end_run(connection, run_id, Outcome("error", error, cause), time.time())
         return f"/console/runs/{run_id}"
 
     with pytest.raises(DoubtfulInput) as doubt:
         Verdicts([], (), True, "--allow-shrink").settle([Finding("A file is missing.", stops=True)])
-    for page in (ended(str(doubt.value)), ended("A date cannot be read.")):
+    for page in (ended(str(doubt.value)), ended("The date '--allow-shrink' cannot be read.", "bad_input")):
         assert f"{page}/accept" not in site.client.get(page).text
         assert site.post(f"{page}/accept").status_code == 400
     page, (ann, _) = ended(str(doubt.value), work_date="2026-03-01", items="1..5"), signed_in(site, "ann")

@@ -149,7 +149,7 @@ def test_the_guards_still_stop_an_accident_while_a_file_is_rebuilt(chain):
     next((chain / "store" / LEDGER.name).glob("*.parquet")).unlink()
     (chain / "input/purchase_lines.csv").unlink()
     run = in_process.run(chain, work_date=WORK_DATE)
-    assert run["cause"] == "bad_input" and "purchase_lines" in run["error"]
+    assert run["cause"] == "doubtful_input" and "purchase_lines" in run["error"]
 
 
 def test_a_run_of_some_items_cannot_mend_a_result_and_says_what_does(chain):

@@ -11,12 +11,15 @@ from tests.support.simulator.chain import DAY, STORES, Chain
 from tests.support.simulator.stored_nights import StoredChain
 
 LEDGER = "item_ledger_entries"
+QUICK_NIGHTS = {"keep_days": 0, "jobs": {"nightly": {"tables": ["item_quantities", "proposals"]}}}
+"""All nights run on one real day, so the store would keep every one. The guards need only these two tables."""
 
 
 @pytest.mark.parametrize("nights", [45, pytest.param(365, marks=pytest.mark.slow)])
 def test_ordinary_nights_raise_no_stop(tmp_path, nights):
     """There are holidays, closed Sundays and stock-outs, and a tenth of the orders are late, cut or cancelled."""
-    stored, warnings = StoredChain(tmp_path, Chain(seed=1, items=12, steady=False), mishap_share=0.1), []
+    chain, warnings = Chain(seed=1, items=12, steady=False), []
+    stored = StoredChain(tmp_path, chain, mishap_share=0.1, settings=QUICK_NIGHTS)
     for _ in range(nights):
         stored.trade()
         stored.export()

@@ -133,6 +133,13 @@ def test_some_accidents_show_with_no_night_to_compare_with(new_shop, name):
         assert any(message in warning for warning in new_shop.calculate(allow_shrink=True).warnings)
 
 
+def test_a_location_for_returns_needs_accepting_only_once(shop):
+    add(shop, LEDGER, *[entry("Sale", "1", ago(2), location="RETURNS")] * 12)
+    shop.stops("at RETURNS have the sign of a return")
+    add(shop, LEDGER, *[entry("Sale", "1", location="RETURNS")] * 12)
+    assert not any("sign of a return" in warning for warning in shop.passes())
+
+
 def test_a_stop_lasts_until_the_file_is_back(shop):
     before, lines = shop.proposals(), read(shop, "purchase_lines.csv")
     shop.file("purchase_lines.csv").unlink()

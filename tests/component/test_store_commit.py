@@ -101,7 +101,7 @@ class Chain:
 
     def error(self, job="pull", **options):
         done = run(self.path, job, **options | ({"work_date": DAY} if job == "nightly" else {}))
-        assert done["cause"] == "bad_input", done["error"]
+        assert done["cause"] == ("doubtful_input" if "--allow-shrink" in done["error"] else "bad_input"), done["error"]
         return done["error"]
 
     def manifests(self):

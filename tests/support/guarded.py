@@ -94,7 +94,9 @@ class Shop:
 
     def stops(self, message):
         """As `refuses`. Then --allow-shrink accepts the input, with the same message as a warning."""
-        assert "--allow-shrink" in self.refuses(message)["error"]
+        stopped = self.refuses(message)
+        assert "--allow-shrink" in stopped["error"] and stopped["cause"] == "doubtful_input"
+        assert "error" not in [each["status"] for each in stopped["linked_jobs"]]
         run = self.run(allow_shrink=True)
         assert run["status"] == "finished", run["error"]
         assert any(re.search(message, warning) for warning in run["warnings"])

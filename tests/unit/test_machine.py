@@ -110,8 +110,18 @@ def test_the_delay_grows_and_attempts_run_out():
 def test_bad_input_is_not_retried():
     machine = machine_of({})
     (sent,) = started(machine, ranges(2))
-    machine.handle(m.Failed(sent.assignment, "row 3", bad_input=True), 1)
+    machine.handle(m.Failed(sent.assignment, "row 3", "bad_input"), 1)
     assert machine.outcome == Outcome("error", "row 3", "bad_input")
+
+
+def test_a_stop_between_two_stages_is_blamed_on_no_linked_job():
+    machine = machine_of({}, {})
+    (sent,) = started(machine, Stage("checking keys", (Chunk(None),)))
+    finish(machine, sent)
+    logged, _ = machine.handle(m.Ended(Outcome("error", "A file is missing.", "doubtful_input")), 2)
+    assert (logged.status, logged.message) == ("finished", "done")
+    shown = [(each["status"], each["message"]) for each in machine.describe(2)]
+    assert shown == [("finished", "done"), ("cancelled", "not started")]
 
 
 class AnyOrderOfEvents(RuleBasedStateMachine):

@@ -19,7 +19,7 @@ from replen_actors.settings.folder import Folder
 from replen_actors.settings.jobs import CalculateJob, RunOptions
 from replen_actors.state.database import Database
 from replen_actors.state.schema import runs
-from replen_actors.state.statuses import Cause, Status
+from replen_actors.state.statuses import INPUT_CAUSES, Cause, Status
 
 _MERGE_AT_MOST = 10_000
 _OURS = activities.c.kind == RECALCULATE
@@ -64,7 +64,7 @@ def is_settled(database: Database, max_attempts: int, now: float) -> bool:
         return False
     with transaction(database) as sql:
         held = [ActivityClaim.of(row) for row in sql.connection.execute(_RUNNING.where(activities.c.worker == run_id))]
-        may_retry = status in (Status.ERROR, Status.TIMED_OUT) and cause != Cause.BAD_INPUT
+        may_retry = status in (Status.ERROR, Status.TIMED_OUT) and cause not in INPUT_CAUSES
         failure = None if status == Status.FINISHED else f"Run {run_id}: {error or status}"
         over = [claim for claim in held if not may_retry or claim.attempt >= max_attempts]
         claims.end(sql, over, Ending(json.dumps({"run_id": run_id}), failure), now)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from replen_actors.errors import InputError
+from replen_actors.errors import DoubtfulInput
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,6 @@ class Finding:
     """Whether it would change the orders materially. Otherwise it is a warning."""
     key: str = ""
     """It names a state that lasts, such as a gap in the ledger. Once accepted, that does not stop the next night."""
-
-
-class DoubtfulInput(InputError):
-    """The input looks like an accident. A person can accept it, and run again."""
 
 
 @dataclass

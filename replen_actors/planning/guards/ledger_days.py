@@ -21,6 +21,7 @@ GAP_DAYS = 3
 """One or two days without sales are a holiday. This many are more likely a missing file."""
 POSITIVE_SHARE = 0.8
 FAR_AHEAD_DAYS = 60
+_OTHER_SIGN = "export them with the other sign: a sale is negative in a ledger, and positive in sales_history."
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,24 @@ def _days_without(sales: np.ndarray, usual: np.ndarray) -> list[np.ndarray]:
 
 
 def positive_sales(days: pa.Table) -> Iterator[Finding]:
-    """Sales are negative in a ledger. Returns are not, but they are never nearly all of a day's."""
+    """Sales are negative in a ledger. Returns are not, but they are never nearly all of a shop's."""
+    sales, returns, codes = numbers(days["sales"]), numbers(days["returns"]), ranked(days["location_code"])
+    place = numbers(codes)
+    returned, sold = np.bincount(place, returns), np.bincount(place, sales)
+    only_returns = (returned > POSITIVE_SHARE * sold) & (returns.sum() <= POSITIVE_SHARE * sales.sum())
+    # Such a location may be where a chain takes its returns. That lasts, so it needs accepting only once.
+    for each in np.flatnonzero(only_returns & (returned >= MIN_ENTRIES // 2)):
+        code = codes.dictionary[each].as_py() or "(blank)"
+        yield Finding(
+            f"Nearly all Sale entries at {code} have the sign of a return. Unless it is a location for returns, "
+            f"{_OTHER_SIGN}",
+            stops=True,
+            key=f"only returns at {code}",
+        )
+    yield from _days_of_returns(days.filter(~only_returns[place]))
+
+
+def _days_of_returns(days: pa.Table) -> Iterator[Finding]:
     sales, returns = numbers(days["sales"]), numbers(days["returns"])
     day = np.unique(numbers(days["day"]), return_inverse=True)[1]
     is_flipped = np.zeros(len(days), bool)
@@ -115,7 +133,7 @@ def positive_sales(days: pa.Table) -> Iterator[Finding]:
         dates = numbers(days["day"])[is_flipped]
         yield Finding(
             f"{count:,} Sale entries, dated {_span(dates)}, have the sign of a return, and would cancel sales. "
-            "Export them with the other sign: a sale is negative in a ledger, and positive in sales_history.",
+            f"To mend that, {_OTHER_SIGN}",
             stops=True,
             key=f"positive sales until {day_from_number(dates.max())}",
         )

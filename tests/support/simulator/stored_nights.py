@@ -14,9 +14,9 @@ from tests.support.simulator.tables import Export
 class StoredChain:
     """Call `trade`, `export`, `shop.run` and `order` for each night."""
 
-    def __init__(self, path, chain, mishap_share):
+    def __init__(self, path, chain, mishap_share, settings=None):
         self.chain, self.erp = chain, Erp(chain, mishap_share)
-        self.shop = Shop(path, FIRST_NIGHT - DAY)
+        self.shop = Shop(path, FIRST_NIGHT - DAY, settings)
         self._books, self._exported = Export(self.erp), {}
 
     def trade(self):
