@@ -1,6 +1,7 @@
 """The guards in the simulator, on a real store: ordinary nights pass, and damaged input never passes in silence."""
 
 import re
+import time
 from decimal import Decimal
 from random import Random
 
@@ -12,18 +13,19 @@ from tests.support.simulator.stored_nights import StoredChain
 
 LEDGER = "item_ledger_entries"
 QUICK_NIGHTS = {"keep_days": 0, "jobs": {"nightly": {"tables": ["item_quantities", "proposals"]}}}
-"""All nights run on one real day, so the store would keep every one. The guards need only these two tables."""
+"""The guards need only the last night, and these two of its tables."""
 
 
-@pytest.mark.parametrize("nights", [45, pytest.param(365, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("nights", [45, pytest.param(365, marks=[pytest.mark.slow, pytest.mark.timeout(600)])])
 def test_ordinary_nights_raise_no_stop(tmp_path, nights):
     """There are holidays, closed Sundays and stock-outs, and a tenth of the orders are late, cut or cancelled."""
     chain, warnings = Chain(seed=1, items=12, steady=False), []
     stored = StoredChain(tmp_path, chain, mishap_share=0.1, settings=QUICK_NIGHTS)
-    for _ in range(nights):
+    for night in range(nights):
         stored.trade()
         stored.export()
-        run = stored.shop.run()
+        # Clean-up sees the days pass. Otherwise the store would keep every night, and each would cost more.
+        run = stored.shop.run(clock=lambda days=night: time.time() + days * DAY.total_seconds())
         assert run["status"] == "finished", (stored.shop.day, run["error"])
         assert not any(row["reason_code"] == "held" for row in stored.order().values())
         warnings += run["warnings"]
