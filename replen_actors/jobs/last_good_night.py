@@ -8,7 +8,7 @@ import pyarrow as pa
 from replen_actors.base.arrays import whole
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.checks.unknown_codes import TYPED
-from replen_actors.planning.night import InputOverview, LastGoodNight
+from replen_actors.planning.night import ORDERING_TERMS, InputOverview, LastGoodNight
 from replen_actors.planning.stock_list import NAMING_THE_SHOP
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.files import read_file, read_rows
@@ -64,7 +64,7 @@ def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bo
     if sizes.rows.get(STOCK_ON_HAND.name):
         tables |= {name: read(name, "location_code") for name in NAMING_THE_SHOP}
         tables[STOCK_ON_HAND.name] = read(STOCK_ON_HAND.name, "location_code", "date")
-    tables["parameters"] = read("parameters", "location_code", "calculation_type")
+    tables["parameters"] = read("parameters", "location_code", "calculation_type", *ORDERING_TERMS)
     if not checks_codes:
         return replace(sizes, tables=tables)
     traded_at = [

@@ -1,8 +1,9 @@
 """Runs the planning pipeline in this process, on threads and with no store."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -65,7 +66,28 @@ def run_night(
     return tables, results.summary
 
 
-def calculate_in_memory(tables: Mapping[str, Any], night: Night) -> tuple[dict[str, pa.Table], Summary, list[str]]:
+class _WithLateForecasts(Mapping[str, pa.Table]):
+    """Result tables whose `forecasts` no order needed. It is calculated if somebody reads it."""
+
+    def __init__(self, tables: dict[str, pa.Table], given: MemoryInput, night: Night) -> None:
+        only = replace(night, tables=("forecasts",))
+        self._tables, self._forecasts = tables, cache(lambda: run_night(given, given.overview(), only, [])[0])
+
+    def __getitem__(self, name: str) -> pa.Table:
+        return (self._forecasts() if name == "forecasts" else self._tables)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, pa.Table]]]:
+        return dict, (dict(self),)
+
+
+def calculate_in_memory(tables: Mapping[str, Any], night: Night) -> tuple[Mapping[str, pa.Table], Summary, list[str]]:
     """From frames, Arrow tables or paths to the result tables, their summary and warnings."""
     given, warnings = read_input(tables, night.settings.reading), list[str]()
-    return *run_night(given, given.overview(), night, warnings), warnings
+    results, summary = run_night(given, given.overview(), night, warnings)
+    return results if results["forecasts"] else _WithLateForecasts(results, given, night), summary, warnings

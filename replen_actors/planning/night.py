@@ -37,6 +37,9 @@ from replen_actors.settings.folder import Settings
 from replen_actors.tables.inputs import SALES_HISTORY, STOCK_ON_HAND, TABLES
 from replen_actors.tables.results import RESULTS
 
+ORDERING_TERMS = ("service_level_percent", "stock_cover_days", "warehouse_cover_days")
+"""Without one of these, nothing orders by the forecast."""
+
 
 @dataclass(frozen=True)
 class InputOverview:
@@ -140,7 +143,9 @@ def plan_night(
 
     # Lines that a changed [calculation.documents] leaves out would look lost, so SKUs are then not compared.
     since = last.last_posting_day if last and _limits(last.rules) == _limits(rules) else None
-    if not rules.pooled and _uses_forecast(overview, night):
+    if not _uses_forecast(overview, night):
+        rules = replace(rules, pooled="", skips_forecast=True)
+    elif not rules.pooled:
         rules = yield from plan_pooling(whole_site() if whole_site else site, rules)
     results = yield from plan_calculation(site, rules, night.tables, since)
 
@@ -149,7 +154,8 @@ def plan_night(
     if lost.at_start:
         findings += judge_stock(evidence)
     has_kept_its_stock = evidence["stock moved"].out_of > 0 and evidence["stock moved"].count == 0
-    verdicts.settle(shrunk + findings if may_be_rolling and not has_kept_its_stock else findings)
+    shrink_is_unexplained = may_be_rolling and not has_kept_its_stock
+    verdicts.settle(shrunk + findings if shrink_is_unexplained else findings)
     return Passed(results, tuple(sorted(verdicts.lasting)), is_current)
 
 
@@ -186,15 +192,21 @@ def rules_of(overview: InputOverview, night: Night, warnings: list[str]) -> Rule
 
 
 def _uses_forecast(overview: InputOverview, night: Night) -> bool:
-    if {"proposals", "forecasts"}.isdisjoint(night.tables):
-        return False
-    rows = overview.tables["parameters"]
-    is_named = bool(rows) and is_any(rows["calculation_type"], "forecast").any()
-    return bool(is_named) or night.settings.defaults.calculation_type == "forecast"
+    """The forecast takes most of a night, so it is made only if something orders by it, or if it is all that is
+    wanted."""
+    rows, defaults = overview.tables["parameters"], night.settings.defaults
+    is_named = defaults.calculation_type == "forecast" or bool(
+        rows and is_any(rows["calculation_type"], "forecast").any()
+    )
+    if "proposals" not in night.tables:
+        return is_named and "forecasts" in night.tables
+    return is_named and any(
+        getattr(defaults, name) is not None or (rows and rows[name].null_count < len(rows)) for name in ORDERING_TERMS
+    )
 
 
 def _limits(rules: Rules) -> dict[str, bool]:
-    """The kinds of open line that do not all count, each with whether some of them do."""
+    """For each kind of open line that a setting filters: True if it is limited to some dates, False if excluded."""
     return {kind: window is not None for kind, window in rules.windows.items() if window != ALWAYS}
 
 

@@ -47,6 +47,8 @@ class Rules:
     """
     pooled: str = ""
     """What the pipeline's pooling steps learned from all items, as `pooled.py` packs it."""
+    skips_forecast: bool = False
+    """Whether no forecast is made, as nothing orders by it."""
     events: Events = field(default_factory=Events)
     unposted_days: int = 0
     """How many days up to the work date have no sales in the ledger yet, as in a run just after midnight."""

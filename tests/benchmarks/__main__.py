@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 
 import replen_actors
 from tests.benchmarks import peer
-from tests.benchmarks.ledgers import LAST_DAY, Shape, write_ledger, write_optional_tables
+from tests.benchmarks.ledgers import LAST_DAY, Shape, write_ledger, write_optional_tables, write_supply_tables
 from tests.support.processes import Folder
 
 SEED_DAY = LAST_DAY - timedelta(3650)
@@ -38,8 +38,18 @@ SHAPES = {
     "one-item": Shape(items=1, stores=500, busyness=290, line_per_sale=True),
     "all-tables": MAIN,
     "10x": Shape(items=200_000),
+    "forecast": Shape(days=730),
+    "supply-chain": Shape(days=730),
 }
-NO_PEER = ("all-tables", "10x")  # the peer knows only the ledger, and needs over 20 GiB at ten times the size
+SETTINGS = {
+    "all-tables": 'defaults.calculation_type = "average_usage"',
+    **dict.fromkeys(("forecast", "supply-chain"), "defaults = { service_level_percent = 95, lead_time_days = 3 }"),
+}
+NO_PEER = (
+    "all-tables",
+    "10x",
+    "supply-chain",
+)  # the peer knows only the ledger, and needs over 20 GiB at ten times the size
 BARE_RAY = """
 import ray
 ray.init(include_dashboard=False, object_store_memory=80 << 20)
@@ -122,7 +132,9 @@ class Bench:
         history, nights = self.files(SHAPES[name])
         self.start_over()
         self.add(history)
-        other_rows = write_optional_tables(self.folder.input, MAIN) if name == "all-tables" else 0
+        self.folder.settings(SETTINGS.get(name, ""))
+        write_tables = {"all-tables": write_optional_tables, "supply-chain": write_supply_tables}.get(name)
+        other_rows = write_tables(self.folder.input, MAIN) if write_tables else 0
         os.sync()
         self.peak_gib()
         first, first_run = self.run(nights[0][1] - timedelta(1))

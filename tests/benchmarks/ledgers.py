@@ -167,3 +167,49 @@ def write_optional_tables(folder, shape):
     for name, columns in tables.items():
         write(folder / f"{name}.parquet", [pa.table(columns)])
     return sum(len(pa.table(columns)) for columns in tables.values())
+
+
+def write_supply_tables(folder, shape):
+    """Two tiers of warehouses, 200 vendors with days and minimums, and rules for a fifth of the items."""
+    random = np.random.default_rng(7)
+    items, _, stores = codes(shape)
+    names, stores, today = items.dictionary, stores.to_pylist(), np.datetime64(LAST_DAY)
+    count, vendors = len(names), [f"V{number}" for number in range(200)]
+    rule = random.integers(0, 25, count)
+
+    def where(number, values):
+        return pa.array(np.broadcast_to(values, count), mask=rule != number)
+
+    rows = {
+        "item_no": names,
+        "shelf_life_days": where(0, 7),
+        "minimum_order_quantity": where(1, 24),
+        "range_to": where(2, today + random.integers(-30, 60, count)),
+        "cross_dock": where(3, True),
+        "safety_stock": where(4, 2),
+        "like_item": names.take(pa.array(np.arange(count) // 2, mask=np.arange(count) % 200 != 199)),
+    }
+    tables = {
+        "items": {
+            "item_no": names,
+            "vendor_no": random.choice(vendors, count),
+            "unit_cost": random.integers(1, 20, count),
+        },
+        "vendors": {
+            "vendor_no": vendors,
+            "lead_time_days": random.integers(2, 8, 200),
+            "order_weekdays": random.choice(["Mon-Sun", "Mon Thu", "Tue-Thu"], 200),
+            "minimum_order_value": random.integers(1, 30, 200) * 100,
+        },
+        "locations": {
+            "location_code": ["WH", "HUB", *stores],
+            "replenish_from": ["", "WH", *(("WH", "HUB", "VENDOR")[place % 3] for place in range(len(stores)))],
+        },
+        "location_groups": {"location_group": ["NORTH"] * len(stores[::2]), "location_code": stores[::2]},
+        "parameters/items": rows,
+        "parameters/groups": {"location_group": ["NORTH"], "transfer_delivery_weekdays": ["Tue Fri"]},
+    }
+    (folder / "parameters").mkdir()
+    for name, columns in tables.items():
+        write(folder / f"{name}.parquet", [pa.table(columns)])
+    return sum(len(pa.table(columns)) for columns in tables.values())

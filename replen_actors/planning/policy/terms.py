@@ -72,6 +72,7 @@ def terms_of(stock: StockFigures) -> Terms:
     follows_forecast, replaces_sales = np.array(
         [(each.follows_forecast, each.replaces_sales) for each in all_methods()]
     )[method].T.copy()
+    follows_forecast &= not stock.rules.skips_forecast
     is_blocked = np.where(is_transfer, values.flag("block_transfer"), values.flag("block_purchase"))
     is_purchasing_blocked = (
         np.append(flags(stock.tables["items"]["purchasing_blocked"]), False)[chosen.item_row] & ~is_transfer
