@@ -11,6 +11,7 @@ from replen_actors.base.codes import as_code
 from replen_actors.base.storage import Storage
 from replen_actors.errors import DamagedFile, NotFound
 from replen_actors.explanations import forecast, sales, steps, stock
+from replen_actors.explanations.likes import like_of
 from replen_actors.explanations.parameters import FOR_FIGURES, FOR_PROPOSALS, parameters
 from replen_actors.explanations.published import PublishedItem, alike, of_sku
 from replen_actors.explanations.records import (
@@ -24,6 +25,7 @@ from replen_actors.explanations.records import (
     WhyMissing,
 )
 from replen_actors.explanations.values import MAX_LISTED, iso, plain_rows
+from replen_actors.explanations.vendor_minimum import proposals_with_decision
 from replen_actors.planning.assortment import SKIPS
 from replen_actors.planning.workings import Workings
 from replen_actors.settings.folder import Folder
@@ -31,12 +33,15 @@ from replen_actors.state.database import Database
 from replen_actors.store.catalog import Catalog
 from replen_actors.store.manifest import Basis
 
-_ROWS: dict[str, Callable[[Workings], pa.Table]] = {
+_TABLES = ("item_quantities", "proposals", "out_of_stock", "forecasts")
+"""The first of these that is published gives the SKU's figures."""
+_FIGURES: dict[str, Callable[[Workings], pa.Table]] = {
     "item_quantities": Workings.item_quantities,
-    "proposals": Workings.proposals,
     "out_of_stock": Workings.out_of_stock,
     "forecasts": Workings.forecasts,
 }
+_ADDED_LATER = ("safety_stock", "pulled_forward")
+"""Rows that release 0.1.0 published have no value in these columns."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,7 @@ def _empty(item: str, variant: str, location: str, missing: MissingFigures | Non
         "item_quantities": None,
         "sales": None,
         "forecast": None,
+        "like": None,
         "planned_demand": [],
         "stock": None,
         "proposal": None,
@@ -99,7 +105,7 @@ def _empty(item: str, variant: str, location: str, missing: MissingFigures | Non
 
 def _fill_in(answer: Explanation, item: PublishedItem, with_history: bool) -> Explanation:
     key = answer["variant_code"], answer["location_code"]
-    redone = {table: each for table in _ROWS if (each := _redo(item, table, key, answer["warnings"]))}
+    redone = {table: each for table in _TABLES if (each := _redo(item, table, key, answer["warnings"]))}
     if not redone:
         return answer | {"missing": {"why": WhyMissing.NOT_CALCULATED if item.results else WhyMissing.NOTHING_RUN}}
     main = next(iter(redone.values()))
@@ -121,17 +127,19 @@ def _fill_in(answer: Explanation, item: PublishedItem, with_history: bool) -> Ex
         answer["item_quantities"] = next(iter(main.published), None)
     if (ordered := redone.get("proposals")) and ordered.sku is not None:
         answer["parameters"] += parameters(ordered.work, ordered.sku, FOR_PROPOSALS)
+        row = next(iter(ordered.published), None)
         answer["proposal"] = {
             "run": ordered.run,
-            "row": next(iter(ordered.published), None),
-            "why_none": steps.why_none(ordered.work, ordered.sku),
-            "steps": steps.steps(ordered.work, ordered.sku),
+            "row": row,
+            "why_none": None if row and row["pulled_forward"] else steps.why_none(ordered.work, ordered.sku),
+            "steps": steps.steps(ordered.work, ordered.sku, row),
         }
     # The order must add up, so its own run's forecast is shown even if another run has published a later one.
     published = redone.get("forecasts")
     if (ahead := ordered or published) and ahead.sku is not None:
         row = next(iter(published.published), None) if published and published.run == ahead.run else None
         answer["forecast"] = forecast.forecast_of(ahead.work, ahead.sku, ahead.run, row)
+        answer["like"] = like_of(ahead.work, ahead.sku)
         answer["planned_demand"] = forecast.planned_days(ahead.work, ahead.sku, answer["forecast"])
     return answer
 
@@ -144,7 +152,8 @@ def _redo(item: PublishedItem, table: str, key: tuple[str, str], warnings: list[
 
     def with_basis(basis: Basis) -> _Redone:
         work = item.workings(basis)
-        places, made = of_sku(work.chosen.skus, *key), _ROWS[table](work)
+        places, row = of_sku(work.chosen.skus, *key), next(iter(published), None)
+        made = proposals_with_decision(work, key, row) if table == "proposals" else _FIGURES[table](work)
         again = plain_rows(made.take(of_sku(made, *key)))
         return _Redone(basis, work, int(places[0]) if len(places) else None, published, _compare(published, again))
 
@@ -167,7 +176,7 @@ def _compare(published: list[TableRow], again: list[TableRow]) -> list[ColumnDif
         ColumnDifference(column=name, published=value, here=other[name])
         for row, other in zip(published, again, strict=True)
         for name, value in row.items()
-        if value != other[name]
+        if value != other[name] and not (value is None and name in _ADDED_LATER)
     ][:MAX_LISTED]
 
 

@@ -40,6 +40,7 @@ def forecast_of(work: Workings, sku: int, run: ExplainedRun, row: TableRow | Non
         "row": row,
         "level": _level(work, work.forecast, sku),
         "is_dormant": bool(work.forecast.is_dormant[sku] and not work.chosen.is_warehouse[sku]),
+        "has_left_range": bool(work.chosen.has_left_range[sku]),
         "is_phantom": bool(work.forecast.is_phantom[sku]),
         "unposted": _unposted(work, sku, days[:unposted]) if unposted else None,
         "days": days[unposted:],
@@ -92,6 +93,13 @@ def promotions(work: Workings, sku: int) -> list[ExplainedPromotion]:
     ]
 
 
+def in_range(work: Workings, sku: int, days: np.ndarray) -> np.ndarray:
+    """Which of these days, counted from the work date, keep their demand. The range cuts none before the work date."""
+    first, left = work.terms.policy.first_day[sku], work.terms.days_left[sku]
+    has_ended = (days > left) & (left > 0 or work.chosen.has_left_range[sku])
+    return ~has_ended & ((days >= first) | (days < 0) | (first <= 1))
+
+
 def _horizon(work: Workings, sku: int) -> int:
     return int(work.orders.steps.horizon[sku]) if work.terms.policy.can_order[sku] else 0
 
@@ -137,6 +145,8 @@ def _days(work: Workings, forecast: Forecast, sku: int) -> Iterator[ForecastDay]
     unposted, ahead = int(forecast.sales.unposted_days[sku]), max(*SPANS, _horizon(work, sku))
     first, count, skus = work.rules.work_day + 1 - unposted, unposted + ahead, np.array([sku])
     expected, lifts = forecast.by_day(skus, first, np.array([0, count]))
+    is_in_range = in_range(work, sku, np.arange(count) + 1 - unposted)
+    expected = expected * is_in_range
     # The curve that ordering used has the unposted days only as one sum.
     demand, planned = expected.copy(), planned_demand(work)
     is_unposted = (planned.sku == sku) & (planned.day > -unposted) & (planned.day <= 0)
@@ -153,6 +163,7 @@ def _days(work: Workings, forecast: Forecast, sku: int) -> Iterator[ForecastDay]
         yield {
             "date": date,
             "is_open": bool(shapes.is_open[location, day]),
+            "is_in_range": bool(is_in_range[day]),
             "level": rounded_units(levels[day]),
             "weekday": float(shapes.weekday[sku, shapes.day_weekday[day]]),
             "season": float(shapes.season[item, shapes.day_week[day]]),

@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from replen_actors.explanations.records import ParameterOrigin, TableRow
 from replen_actors.explanations.values import plain_rows, units
+from replen_actors.planning.location_groups import GROUP
 from replen_actors.planning.methods import all_methods
+from replen_actors.planning.parameters import OF_VENDOR
 from replen_actors.planning.workings import Workings
 from replen_actors.settings.calculation import CALCULATION_TYPES, Defaults
 from replen_actors.tables.inputs import PARAMETER_VALUES, SCOPE
@@ -31,7 +33,11 @@ def _origin(work: Workings, sku: int, name: str) -> ParameterOrigin:
     values, is_local = work.chosen.values, _is_local(work, sku, name)
     if (place := values.deciding_rows(name, work.chosen.is_warehouse if is_local else None)[sku]) >= 0:
         row = plain_rows(values.rows.slice(place, 1))[0]
+        if vendor := row[OF_VENDOR]:
+            return found(row[name], "vendors", row) | {"scope": {"vendor_no": vendor}}
         scope = {column: row[column] for column in (*SCOPE, "active_from", "active_to") if row[column]}
+        if GROUP in scope:  # the planner wrote the group, and not this one of its locations
+            del scope["location_code"]
         return found(row[name], "parameters", row) | {"scope": scope}
     default = work.rules.defaults.get(name)
     if is_local and (default is not None or values.deciding_rows(name)[sku] >= 0):

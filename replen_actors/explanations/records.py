@@ -40,6 +40,10 @@ class WhyNoOrder(StrEnum):
     NO_ESTIMATE = auto()
     NO_LEVELS = auto()
     NOT_ORDER_DAY = auto()
+    BEFORE_RANGE = auto()
+    RANGE_ENDS_FIRST = auto()
+    AFTER_RANGE = auto()
+    AWAITS_FIRST_DELIVERY = auto()
     ALREADY_ORDERED = auto()
     NO_NEED = auto()
 
@@ -173,10 +177,14 @@ class ExplainedLevel(TypedDict):
 
 
 class ForecastDay(TypedDict):
-    """`expected` is the level times the four factors, or 0 on a closed day. `demand` has the planned demand applied."""
+    """`expected` is the level times the four factors, or 0 on a day that is closed or outside the range.
+
+    `demand` has the planned demand applied.
+    """
 
     date: str
     is_open: bool
+    is_in_range: bool
     level: float
     weekday: float
     season: float
@@ -216,10 +224,33 @@ class ExplainedForecast(TypedDict):
     row: TableRow | None
     level: ExplainedLevel
     is_dormant: bool
+    has_left_range: bool
     is_phantom: bool
     unposted: UnpostedDays | None
     days: list[ForecastDay]
     promotions: list[ExplainedPromotion]
+
+
+class BlendedSales(TypedDict):
+    """`daily_sales` is the mean of a SKU's own average and the borrowed one, by their days."""
+
+    own_daily_sales: float
+    own_days: int
+    borrowed_days: int
+    daily_sales: float
+
+
+class ExplainedLike(TypedDict):
+    """The SKU that lends its history. `borrowed` is `percent` of `its_daily_sales`, which are None at 0 percent."""
+
+    item_no: str
+    location_code: str | None
+    """None if the item is not kept there, so that its average location lends."""
+    its_daily_sales: float | None
+    percent: float
+    borrowed: float
+    blend: BlendedSales | None
+    """None for the forecast, whose level has `borrowed` as its `borrowed_level`."""
 
 
 class PlannedDay(TypedDict):
@@ -272,6 +303,7 @@ class ProjectedDays(DateSpan):
     lost: float
     receipts: float
     issues: float
+    expired: float
     stock: float
 
 
@@ -293,7 +325,9 @@ class SupplyingWarehouse(TypedDict):
     location_code: str
     skipped: str | None
     inventory: float
+    is_cross_dock: bool
     promised: float
+    expired: float
     can_give: float
     asked: float
     shares: StoreList | None
@@ -327,17 +361,44 @@ class ExplainedSafety(TypedDict):
     stock: float
 
 
+class ReplacedSales(TypedDict):
+    """What a SKU that replaces its sales has `sold` after the day `since`, and how much of that is `on_order`."""
+
+    since: str
+    sold: float
+    on_order: float
+
+
+class ExplainedVendorMinimum(TypedDict):
+    """The `value` that the vendor's order must reach, and what that did to this line."""
+
+    value: float
+    outcome: str
+    """A name of `vendor_minimums.Outcome`, in lower case."""
+    pulled_forward: float
+
+
 class OrderSteps(TypedDict):
     """Each figure from a SKU's stock to its order. `Steps` in planning describes those that it also has."""
 
     method: str
+    by_levels: bool
+    needs_one_of: list[str]
+    """The parameters of which its method needs one."""
+    is_cross_dock: bool
     lead_days: int
     cover_days: int
     overdue_days: int
     order_weekdays: str
     """The weekdays on which it does order, given those on which goods can arrive."""
+    why_not_tonight: WhyNoOrder | None
+    """What keeps it from ordering tonight, whatever its stock."""
     next_order_day: str | None
-    """None if it orders tonight."""
+    """The next day on which it may order. None if it orders tonight, or if its range ends first."""
+    range_from: str | None
+    range_to: str | None
+    """These two are None unless they are still to come."""
+    shelf_life_days: int | None
     is_delivery_put_off: bool
     """Whether the lead time ends on a day that is closed, or takes no deliveries."""
     delivery_day: str
@@ -345,6 +406,8 @@ class OrderSteps(TypedDict):
     horizon: str
     last_line_day: str
     open_days: int
+    days_outside_range: int
+    """Those of the `open_days` on which it does not sell."""
     daily_sales: float
     effective_inventory: float
     below_zero: float
@@ -358,12 +421,21 @@ class OrderSteps(TypedDict):
     """What a warehouse transfers to its stores tonight."""
     later_receipts: float
     later_issues: float
+    later_expired: float
     own_sales: float
     until_next_delivery: float
     """The demand from the delivery day to the next one."""
     safety: ExplainedSafety | None
+    replaced: ReplacedSales | None
+    first_quantity: float
+    kept_on_top: float
+    """The parameter `safety_stock`."""
     reorder_point: float
     maximum: float
+    sellable: float | None
+    sells_until: str | None
+    """The last day on which tonight's order can be sold. Both are None if nothing limits that."""
+    least_order: float
     multiple: float
     round_up_from: float
     projected: float
@@ -376,10 +448,12 @@ class OrderSteps(TypedDict):
     to_multiple: float
     to_reorder_point: float
     to_maximum: float
+    to_minimum: float
     rounded: float
     need: float
     held: str | None
     """Why nothing is ordered despite the need, if the line is held."""
+    vendor_minimum: ExplainedVendorMinimum | None
     quantity: float
     projection: list[ProjectedDays]
     warehouse: SupplyingWarehouse | None
@@ -424,6 +498,7 @@ class Explanation(TypedDict):
     item_quantities: TableRow | None
     sales: ExplainedSales | None
     forecast: ExplainedForecast | None
+    like: ExplainedLike | None
     planned_demand: list[PlannedDay]
     stock: ExplainedStock | None
     proposal: ExplainedProposal | None

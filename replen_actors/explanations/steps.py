@@ -6,22 +6,29 @@ from itertools import pairwise
 import numpy as np
 
 from replen_actors.base.weekdays import format_weekdays, weekday_of
+from replen_actors.explanations.forecast import in_range
+from replen_actors.explanations.order_days import next_order_night, order_nights, why_not_tonight
 from replen_actors.explanations.records import (
     ExplainedSafety,
     OrderSteps,
     ProjectedDays,
+    ReplacedSales,
     StoreList,
     SuppliedStores,
     SupplyingWarehouse,
+    TableRow,
     WhyNoOrder,
 )
 from replen_actors.explanations.values import MAX_LISTED, iso, units
+from replen_actors.explanations.vendor_minimum import vendor_minimum
 from replen_actors.planning.assortment import SKIPS
 from replen_actors.planning.guards.holds import HOLDS, NOT_HELD
+from replen_actors.planning.methods import all_methods
 from replen_actors.planning.network.sharing import days_of_supply
+from replen_actors.planning.network.tiers import gathered
 from replen_actors.planning.network.warehouses import coming_orders
 from replen_actors.planning.policy.ordering import claimants_of
-from replen_actors.planning.policy.projection import Demand, advance
+from replen_actors.planning.policy.projection import NO_LIMIT, Demand, advance
 from replen_actors.planning.policy.reasons import left_out_as_far, would_need
 from replen_actors.planning.policy.safety import demand_until, high_demand
 from replen_actors.planning.workings import Workings
@@ -38,6 +45,8 @@ def why_none(work: Workings, sku: int) -> WhyNoOrder | None:
         return WhyNoOrder.SKIPPED
     if not _location(work, sku):
         return WhyNoOrder.BLANK_LOCATION
+    if work.chosen.has_left_range[sku]:
+        return WhyNoOrder.AFTER_RANGE
     if terms.is_blocked[sku]:
         return WhyNoOrder.BLOCK_TRANSFER if terms.is_transfer[sku] else WhyNoOrder.BLOCK_PURCHASE
     if terms.is_purchasing_blocked[sku]:
@@ -49,8 +58,8 @@ def why_none(work: Workings, sku: int) -> WhyNoOrder | None:
         return None
     if terms.lacks_value[sku]:
         return WhyNoOrder.NO_LEVELS if terms.policy.by_levels[sku] else WhyNoOrder.NO_ESTIMATE
-    if _order_nights(work, sku)[0]:
-        return WhyNoOrder.NOT_ORDER_DAY
+    if obstacle := why_not_tonight(work, sku):
+        return obstacle
     arriving, _ = _due(work, sku, orders.steps.delivery_day[sku] - 1, orders.steps.last_line_day[sku])
     is_ordered = (
         orders.steps.wanted[sku] <= 0
@@ -59,7 +68,8 @@ def why_none(work: Workings, sku: int) -> WhyNoOrder | None:
     return WhyNoOrder.ALREADY_ORDERED if is_ordered else WhyNoOrder.NO_NEED
 
 
-def steps(work: Workings, sku: int) -> OrderSteps | None:
+def steps(work: Workings, sku: int, row: TableRow | None) -> OrderSteps | None:
+    """`row` is the SKU's published proposal."""
     policy = work.terms.policy
     if not policy.can_order[sku]:
         return None
@@ -67,20 +77,36 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
     delivery, horizon, last_line_day = figures.delivery_day[sku], figures.horizon[sku], figures.last_line_day[sku]
     receipts, issues = _due(work, sku, delivery, last_line_day)
     open_days_until = outlook.open_days.curve[outlook.open_days.start[sku] :]
-    nights = _order_nights(work, sku)
+    is_open = np.diff(open_days_until[delivery : horizon + 1])
+    nights, minimum = order_nights(work, sku), vendor_minimum(work, sku, row)
+    quantity = units(orders.quantity[sku])
+    if minimum:
+        quantity = 0 if minimum["outcome"] == "waits" else round(quantity + minimum["pulled_forward"], 5)
+    next_night = None if quantity else next_order_night(work, sku)
+    life, days_left = int(work.terms.life_days[sku]), work.terms.days_left[sku]
+    is_limited = figures.sellable[sku] < NO_LIMIT
+    sells_until = min(delivery + life if life else NO_LIMIT, days_left or NO_LIMIT)
     return {
         "method": CALCULATION_TYPES[work.terms.method[sku]],
+        "by_levels": bool(policy.by_levels[sku]),
+        "needs_one_of": list(all_methods()[work.terms.method[sku]].needs_one_of),
+        "is_cross_dock": bool(policy.is_cross_dock[sku]),
         "lead_days": int(policy.lead_days[sku]),
         "cover_days": int(policy.cover_days[sku]),
         "overdue_days": work.rules.overdue_days,
         "order_weekdays": format_weekdays(sum(1 << weekday_of(work.rules.work_day + night) for night in nights)),
-        "next_order_day": _date(work, nights[0]) if nights[0] else None,
+        "why_not_tonight": why_not_tonight(work, sku),
+        "next_order_day": _date(work, next_night) if next_night else None,
+        "range_from": _date(work, policy.first_day[sku]) if policy.first_day[sku] else None,
+        "range_to": _date(work, days_left) if days_left else None,
+        "shelf_life_days": life or None,
         "is_delivery_put_off": bool(delivery > policy.lead_days[sku]),
         "delivery_day": _date(work, delivery),
         "next_delivery_day": _date(work, figures.next_delivery_day[sku]),
         "horizon": _date(work, horizon),
         "last_line_day": _date(work, last_line_day),
-        "open_days": int(open_days_until[horizon] - open_days_until[delivery]),
+        "open_days": int(is_open.sum()),
+        "days_outside_range": int(is_open[~in_range(work, sku, np.arange(delivery, horizon) + 1)].sum()),
         "daily_sales": units(work.daily_sales[sku]),
         "effective_inventory": units(work.figures["effective_inventory"][sku]),
         "below_zero": units(min(work.figures["inventory"][sku], 0)),
@@ -92,11 +118,18 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
         "sent": units(orders.sent[sku]),
         "later_receipts": units(receipts),
         "later_issues": units(issues),
+        "later_expired": units(_expired(work, sku, delivery, last_line_day)),
         "own_sales": units(_demand_between(outlook.demand, sku, delivery, horizon)),
         "until_next_delivery": units(_until_next_delivery(work, sku)),
         "safety": _safety(work, sku),
+        "replaced": _replaced(work, sku) if policy.replaces_sales[sku] else None,
+        "first_quantity": units(policy.first_quantity[sku]),
+        "kept_on_top": units(policy.safety_stock[sku]),
         "reorder_point": units(policy.reorder_point[sku]),
         "maximum": units(policy.maximum[sku]),
+        "sellable": units(figures.sellable[sku]) if is_limited else None,
+        "sells_until": _date(work, sells_until) if is_limited else None,
+        "least_order": units(policy.least_order[sku]),
         "multiple": units(policy.multiple[sku]),
         "round_up_from": units(policy.round_up_from[sku]),
         "projected": units(figures.projected[sku]),
@@ -109,19 +142,24 @@ def steps(work: Workings, sku: int) -> OrderSteps | None:
         "to_multiple": units(figures.to_multiple[sku]),
         "to_reorder_point": units(figures.to_reorder_point[sku]),
         "to_maximum": units(figures.to_maximum[sku]),
+        "to_minimum": units(figures.to_minimum[sku]),
         "rounded": units(figures.rounded[sku]),
         "need": units(orders.need[sku]),
         "held": None if work.held.why[sku] == NOT_HELD else HOLDS[work.held.why[sku]],
-        "quantity": units(orders.quantity[sku]),
+        "vendor_minimum": minimum,
+        "quantity": quantity,
         "projection": list(_projection(work, sku)),
         "warehouse": _warehouse(work, sku) if policy.warehouse[sku] >= 0 else None,
         "stores": _stores(work, sku) if policy.is_warehouse[sku] else None,
     }
 
 
-def _order_nights(work: Workings, sku: int) -> list[int]:
-    """Those of the next seven nights on which the SKU orders. Tonight is 0."""
-    return [night for night in range(7) if not work.terms.policy.quiet_nights[sku] >> night & 1]
+def _replaced(work: Workings, sku: int) -> ReplacedSales:
+    return {
+        "since": iso(work.terms.last_order_day[sku]),
+        "sold": units(work.terms.policy.unreplaced[sku]),
+        "on_order": units(_due(work, sku, -1, work.orders.steps.last_line_day[sku])[0]),
+    }
 
 
 def _until_next_delivery(work: Workings, sku: int) -> int:
@@ -167,11 +205,16 @@ def _demand_between(demand: Demand, sku: int, after: int, until: int) -> int:
 
 
 def _due(work: Workings, sku: int, after: int, until: int) -> tuple[int, int]:
-    """The receipts and the issues from the evening of one day to that of another."""
+    """The receipts and the issues from the evening of one day to that of another. What expires is no issue."""
     lines = work.outlook.lines
     own = slice(lines.first[sku], lines.first[sku + 1])
     due = lines.quantity[own][(after < lines.day[own]) & (lines.day[own] <= until)]
-    return int(due[due > 0].sum()), -int(due[due < 0].sum())
+    return int(due[due > 0].sum()), -int(due[due < 0].sum()) - _expired(work, sku, after, until)
+
+
+def _expired(work: Workings, sku: int, after: int, until: int) -> int:
+    waste = work.outlook.waste
+    return int(waste.quantity[(waste.sku == sku) & (after < waste.day) & (waste.day <= until)].sum())
 
 
 def _projection(work: Workings, sku: int) -> Iterator[ProjectedDays]:
@@ -196,6 +239,7 @@ def _projection(work: Workings, sku: int) -> Iterator[ProjectedDays]:
             "lost": units(lost),
             "receipts": units(receipts),
             "issues": units(issues),
+            "expired": units(_expired(work, sku, after, until)),
             "stock": units(stock),
         }
 
@@ -218,8 +262,9 @@ def _warehouse(work: Workings, store: int) -> SupplyingWarehouse:
     """What this store's warehouse can give, and if that is too little, how it is shared."""
     orders, policy = work.orders, work.terms.policy
     sku, skip = policy.warehouse[store], work.chosen.skip[policy.warehouse[store]]
-    shares = None
-    if orders.need[store] and work.held.why[store] == NOT_HELD and orders.asked[sku] > orders.can_give[sku]:
+    shares, expired = None, _expired(work, sku, -1, orders.steps.last_line_day[sku])
+    is_short = orders.asked[sku] > orders.can_give[sku] and not policy.is_cross_dock[sku]
+    if orders.need[store] and work.held.why[store] == NOT_HELD and is_short:
         claimants = claimants_of(work.outlook.lines, orders.steps, policy)
         stores = np.flatnonzero((policy.warehouse == sku) & (orders.need > 0) & (work.held.why == NOT_HELD))
         stores = stores[np.lexsort((-orders.quantity[stores], stores != store))]
@@ -234,7 +279,9 @@ def _warehouse(work: Workings, store: int) -> SupplyingWarehouse:
         "location_code": _location(work, sku),
         "skipped": SKIPS[skip] if skip >= 0 else None,
         "inventory": units(work.figures["inventory"][sku]),
-        "promised": units(orders.promised[sku]),
+        "is_cross_dock": bool(policy.is_cross_dock[sku]),
+        "promised": units(orders.promised[sku] - expired),
+        "expired": units(expired),
         "can_give": units(orders.can_give[sku]),
         "asked": units(orders.asked[sku]),
         "shares": shares,
@@ -245,15 +292,17 @@ def _stores(work: Workings, sku: int) -> SuppliedStores:
     """What a warehouse's stores ask of it. Those that ask most come first."""
     orders, policy, ahead = work.orders, work.terms.policy, work.orders.store_orders
     stores = np.flatnonzero((policy.warehouse == sku) & policy.can_order & (work.held.why == NOT_HELD))
-    columns = {"daily_sales": work.daily_sales, "need": orders.need, "quantity": orders.quantity}
+    behind = gathered(np.add, work.daily_sales * policy.can_order, policy.warehouse, policy.tier)
+    columns = {"daily_sales": behind, "need": orders.need, "quantity": orders.quantity}
     if policy.shares_cover[sku]:
         horizon, ranking = orders.steps.horizon[sku], orders.lacking_cover
         sales, stock = np.zeros((2, len(ranking)), np.int64)
         for store in stores.tolist():
             last_day = max(horizon, orders.steps.last_line_day[store])
-            sales[store] = _demand_between(work.outlook.demand, store, -1, horizon)
+            sales[store] = _demand_between(orders.warehouse_demand, store, -1, horizon)
             stock[store] = work.outlook.stock[store] + np.subtract(*_due(work, store, -1, last_day))
-        columns |= {"sales": sales, "reorder_point": policy.reorder_point, "stock": stock}
+            stock[store] -= orders.sent[store] + _expired(work, store, -1, last_day)
+        columns |= {"sales": sales, "reorder_point": policy.reorder_point + policy.safety_stock, "stock": stock}
         columns |= {"multiple": policy.multiple, "coming_orders": coming_orders(ahead), "adds": ranking}
     else:
         ranking = ahead.over_cover

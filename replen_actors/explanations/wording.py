@@ -6,6 +6,7 @@ from replen_actors.explanations import records
 from replen_actors.explanations.blocks import Row, TextSection, TextTable, code, counted, dates, number, place
 from replen_actors.explanations.records import Explanation, WhyMissing, WhyNoOrder
 from replen_actors.explanations.wording_of_forecast import forecast_sections, outlook, planned_section
+from replen_actors.explanations.wording_of_likes import like_name, like_section
 from replen_actors.explanations.wording_of_steps import outcome, proposal_section
 
 _MISSING = {
@@ -48,6 +49,8 @@ _SCOPE = {
     "variant_code": "variant",
     "location_code": "location",
     "item_category_code": "category",
+    "location_group": "group",
+    "vendor_no": "vendor",
     "active_from": "from",
     "active_to": "until",
 }
@@ -70,9 +73,11 @@ def sections(answer: Explanation) -> list[TextSection]:
     found = [TextSection("", [*map(warning, answer["warnings"]), *summary(answer)])]
     sales, forecast = answer["sales"], answer["forecast"]
     if forecast:
-        found += forecast_sections(forecast)
+        found += forecast_sections(forecast, answer["like"])
     elif sales:
         found.append(_sales(sales))
+    if answer["like"]:
+        found.append(like_section(answer["like"]))
     if answer["planned_demand"]:
         found.append(planned_section(answer["planned_demand"]))
     if answer["stock"]:
@@ -93,6 +98,8 @@ def summary(answer: Explanation) -> list[str]:
     elif answer["sales"] and answer["stock"]:
         sold, stock = number(answer["sales"]["daily_sales"]), number(answer["stock"]["effective_inventory"])
         said.append(f"It sells {sold} a day, and its effective inventory is {stock}.")
+    if (like := answer["like"]) and (blend := like["blend"]) and blend["borrowed_days"]:
+        said.append(f"As it is like {like_name(like)}, it is expected to sell {number(blend['daily_sales'])} a day.")
     if answer["proposal"] and answer["proposal"]["why_none"] != WhyNoOrder.SKIPPED:
         said.append(outcome(answer["proposal"]))
     elif answer["sales"]:
@@ -237,7 +244,7 @@ def _parameter(given: records.ParameterOrigin) -> Row:
     value = given["value"]
     shown = str(value).lower() if isinstance(value, bool) else number(value) if isinstance(value, float) else value
     origin = _ORIGINS.get(given["from"]) or place(given["file"] or "", given["row"])
-    if given["from"] == "parameters":
+    if given["from"] in ("parameters", "vendors"):
         scope = ", ".join(f"{_SCOPE[name]} {each}" for name, each in given["scope"].items())
         origin += f" ({scope or 'all SKUs'})"
     return Row((given["name"], "not set" if value is None else str(shown), origin))

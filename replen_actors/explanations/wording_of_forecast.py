@@ -7,11 +7,13 @@ from replen_actors.explanations.blocks import Row, TextSection, TextTable, count
 from replen_actors.explanations.records import (
     ExplainedForecast,
     ExplainedLevel,
+    ExplainedLike,
     ExplainedPromotion,
     ForecastDay,
     PlannedDay,
     UnpostedDays,
 )
+from replen_actors.explanations.wording_of_likes import like_name
 
 _PLANNED = {"substitute": "Substitute", "additional": "Additional", "percent": "Percent"}
 
@@ -36,8 +38,8 @@ def outlook(forecast: ExplainedForecast, effective_inventory: float) -> str:
     return text
 
 
-def forecast_sections(forecast: ExplainedForecast) -> list[TextSection]:
-    level = TextSection("Level", _level(forecast))
+def forecast_sections(forecast: ExplainedForecast, like: ExplainedLike | None) -> list[TextSection]:
+    level = TextSection("Level", _level(forecast, like))
     return [level, _days(forecast)] if has_demand(forecast) else [level]
 
 
@@ -55,7 +57,7 @@ def planned_section(days: list[PlannedDay]) -> TextSection:
                 rows.append(Row((f"{name} ({place(row['source'], row['source_row'])})", "", change, ""), "detail"))
     rule = (
         "A substitute replaces the day's expected sales. Additions come next, and percentages last. Rows of one type "
-        "add up, and demand is never below 0."
+        "add up, and demand is never below 0. Outside the range it is 0."
     )
     return TextSection("Planned demand", [rule, TextTable(("Day", "Expected", "Planned", "Demand"), "<>>>", rows)])
 
@@ -65,13 +67,15 @@ def _fixed(value: float) -> str:
     return f"{value:,.3f}"
 
 
-def _level(forecast: ExplainedForecast) -> list[str | TextTable]:
+def _level(forecast: ExplainedForecast, like: ExplainedLike | None) -> list[str | TextTable]:
     level = forecast["level"]
     if not level["level"]:
         why = "it is dormant" if forecast["is_dormant"] else "it has sold nothing itself in the last year"
-        return [f"The level is 0, as {why}."]
+        return [f"The level is 0, as {'it has left the range' if forecast['has_left_range'] else why}."]
     intro = f"The level is what it sells on an average open day: {number(level['level'])}."
     borrowed = "what the item sells elsewhere, or else its category, for a location of this size"
+    if like and like["borrowed"]:
+        borrowed = f"{number(like['percent'])}% of what {like_name(like)} sells"
     if not level["days_in_stock"]:
         return [
             f"{intro} It has no ordinary days in stock yet, so it borrows {borrowed}.",
@@ -188,6 +192,8 @@ def _is_planned(day: ForecastDay) -> bool:
 def _notes(day: ForecastDay) -> Iterator[str]:
     if not day["is_open"]:
         yield "Closed"
+    if not day["is_in_range"]:
+        yield "Outside the range"
     if name := day["event_name"]:
         after = day["days_after_event"]
         yield f"{counted(abs(after), 'day')} {'after' if after > 0 else 'before'} {name}" if after else name

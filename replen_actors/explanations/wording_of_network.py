@@ -28,13 +28,17 @@ def store_blocks(steps: OrderSteps) -> list[str | TextTable]:
     """For a warehouse, what each of its stores asks of it."""
     if not (stores := steps["stores"]):
         return []
+    if steps["is_cross_dock"]:
+        rule = "As a cross-dock, it keeps nothing for its stores. It buys what they need tonight, and passes that on."
+        return [rule, _table(stores, {"daily_sales": "A day", "need": "Need", "quantity": "Gets"})]
     if stores["shares_cover"]:
         rule = (
             f"With warehouse_cover_days, warehouse and stores together last until {steps['horizon']}. A store lacks "
-            "its sales until then plus its reorder point, less its stock and lines, rounded up to its pack, less what "
+            "its sales until then plus its reorder point and safety_stock, less its stock and lines, rounded up to "
+            "its pack, less what "
             f"it gets tonight; or what it will still order before {steps['next_delivery_day']}, if that is more."
         )
-        columns = {"sales": "Sales", "reorder_point": "Reorder point", "stock": "Stock", "multiple": "Pack"}
+        columns = {"sales": "Sales", "reorder_point": "To keep", "stock": "Stock", "multiple": "Pack"}
         return [rule, _table(stores, columns | {"quantity": "Gets", "coming_orders": "Will order", "adds": "Lacks"})]
     rule = (
         "Each store's own rule is played forward, night by night, and a night's orders leave on the next day. Before "

@@ -29,6 +29,9 @@ _ORDERS = {
     "purchase": {"source": SheetColumn("Vendor", 14), **_ORDER},
     "transfer": {"source": SheetColumn("Warehouse", 16), **_ORDER},
 }
+_VENDOR_ITEM = {"vendor_item_no": SheetColumn("Vendor's item", 18)}
+ITEM_COLUMNS = ("description", "base_unit_of_measure", "vendor_no", "vendor_item_no")
+"""What the layouts need of the table `items`, besides its key."""
 _NOT_ORDERED = {
     "kind": SheetColumn("Kind", 11),
     "source": SheetColumn("From", 14),
@@ -51,7 +54,8 @@ def write_orders(proposals: pa.Table, items: pa.Table, sink: IO[bytes], sheet_ro
         start, sheets = 0, Counter(zip(orders["kind"].to_pylist(), orders["source"].to_pylist(), strict=True))
         for (kind, source), count in sheets.items():  # in the order of the sorted rows
             rows, start = orders.slice(start, count), start + count
-            add(f"From {source}" if kind == "transfer" else source or "No vendor", _ORDERS[kind], rows)
+            columns = _ORDERS[kind] | (_VENDOR_ITEM if any(rows["vendor_item_no"].to_pylist()) else {})
+            add(f"From {source}" if kind == "transfer" else source or "No vendor", columns, rows)
         if not orders:
             add("No orders", _ORDERS["purchase"], orders)
         if rest:
@@ -85,12 +89,16 @@ def write_requisition(proposals: pa.Table, items: pa.Table, sink: IO[bytes]) -> 
 
 
 def _lines(proposals: pa.Table, items: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """The rows that order something and those that do not, by source, with each item's description and unit."""
+    """The rows that order something and those that do not, by source, with their `ITEM_COLUMNS`."""
     order = ("kind", "source", "location_code", "item_no", "variant_code")
     rows = proposals.sort_by([(name, "ascending") for name in order])
-    for name in ("description", "base_unit_of_measure"):
+    for name in ITEM_COLUMNS:
         known = items[name].take(pc.index_in(rows["item_no"], items["item_no"])) if items else pa.repeat("", len(rows))
         rows = rows.append_column(name, known)
+    # An item's number at its usual vendor would name some other article at another.
+    is_usual = pc.or_(pc.equal(rows["vendor_no"], rows["source"]), pc.equal(rows["vendor_no"], ""))
+    numbers = pc.if_else(pc.and_(is_usual, pc.equal(rows["kind"], "purchase")), rows["vendor_item_no"], "")
+    rows = rows.drop_columns("vendor_item_no").append_column("vendor_item_no", numbers)
     is_order = pc.greater(rows["quantity"], 0)
     return rows.filter(is_order), rows.filter(pc.invert(is_order))
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from replen_actors.base.arrays import CODE, flags, is_any, numbers, ranked, whole
 from replen_actors.base.keys import ids_among
+from replen_actors.planning.vendor_minimums import NOTES
 from replen_actors.reports.publication_reader import PublicationReader, check_filters, matching, with_descriptions
 from replen_actors.reports.ranking import batches, page_span, pick, smallest
 from replen_actors.store.files import read_file
@@ -20,7 +21,7 @@ from replen_actors.tables.results import FOR_A_PERSON, ReasonCode
 from replen_actors.tables.schemas import schema_of
 
 Kind = Literal["", "purchase", "transfer"]
-Only = Literal["", "attention", "short", "by_hand"]
+Only = Literal["", "attention", "short", "by_hand", "vendor_minimum"]
 Column = Literal[
     "item_no",
     "description",
@@ -31,6 +32,7 @@ Column = Literal[
     "quantity",
     "need",
     "safety_stock",
+    "pulled_forward",
     "cost",
     "due_date",
     "reason",
@@ -48,7 +50,10 @@ class ProposalQuery:
     kind: Kind = ""
     sources: str = ""
     only: Only = ""
-    """`short` rows get less than they need, `by_hand` rows need a planner, and `attention` selects both."""
+    """`short` rows get less than they need, `by_hand` rows need a planner, and `attention` selects both.
+
+    `vendor_minimum` rows wait for such a minimum, were raised to reach it, or go out under it.
+    """
     sort: Column = "item_no"
     descending: bool = False
 
@@ -81,7 +86,11 @@ class Proposals:
                 wanted &= matching(rows[column], text)
         if query.kind:
             wanted &= is_any(rows["kind"], query.kind)
-        if query.only:
+        if query.only == "vendor_minimum":
+            reason = whole(rows["reason"])
+            is_noted = [any(note in text for note in NOTES.values()) for text in reason.dictionary.to_pylist()]
+            wanted &= np.array(is_noted, bool)[numbers(reason)]
+        elif query.only:
             short = is_any(rows["reason_code"], ReasonCode.WAREHOUSE_SHORT)
             by_hand = is_any(rows["reason_code"], *FOR_A_PERSON)
             wanted &= {"short": short, "by_hand": by_hand, "attention": short | by_hand}[query.only]

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import PositiveInt
 
 from replen_actors.errors import InputError, NotFound
-from replen_actors.exports.order_files import LAYOUTS
+from replen_actors.exports.order_files import ITEM_COLUMNS, LAYOUTS
 from replen_actors.queue.runs import get_run
 from replen_actors.reports.proposals import RELATED_TABLES, ProposalQuery, Proposals
 from replen_actors.reports.publication_reader import PublicationReader
@@ -59,5 +59,5 @@ def _download(published: PublicationReader, found: Proposals, layout: str) -> Re
             f"{found.totals.lines:,} lines are too many to wait for in Excel; the limit here is {EXCEL_ROWS:,}. "
             f"Filter them, or run `replen export proposals --to {layout}.xlsx --layout {layout}`."
         )
-    items = published.items("description", "base_unit_of_measure")
+    items = published.items(*ITEM_COLUMNS)
     return download(f"{layout}-{published.work_date}.xlsx", partial(LAYOUTS[layout], found.in_key_order(), items))

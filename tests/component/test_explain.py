@@ -58,38 +58,65 @@ def check_stock(told, row):
     assert [0, *(day["stock"] for day in told["history"]["days"])][-1] == stock["closing_stock"]
 
 
+def check_wanted(steps):
+    safety, stores = steps["safety"]["stock"] if steps["safety"] else 0, steps["stores"]
+    if stores:
+        assert exact(steps["own_sales"], *(store["adds"] for store in stores["listed"])) == exact(steps["demand"])
+        waiting = min(exact(stores["unfilled"], steps["lost"]), exact(stores["most_waiting"]))
+        assert waiting + exact(stores["until_next_delivery"], safety) == exact(steps["urgent"])
+    elif steps["safety"]:
+        assert exact(steps["until_next_delivery"], safety) == exact(steps["urgent"])
+    lacking = exact(steps["kept_on_top"], -steps["position"])
+    to_point, wanted = exact(steps["reorder_point"]) + lacking, exact(steps["wanted"])
+    if steps["first_quantity"]:
+        assert wanted == exact(steps["first_quantity"])
+    elif steps["by_levels"]:
+        assert wanted == max(to_point, exact(steps["maximum"], -steps["position"])) or (not wanted and to_point < 0)
+    elif replaced := steps["replaced"]:
+        assert wanted == max(to_point, exact(replaced["sold"], -replaced["on_order"]))
+    else:
+        has_cover = steps["cover_days"] or not steps["safety"] or (stores and stores["shares_cover"])
+        assert wanted == max(to_point, exact(max(steps["demand"] if has_cover else 0, steps["urgent"])) + lacking)
+    if wanted > Decimal("0.01") and not steps["first_quantity"]:
+        limits = [limit for limit in (steps["maximum"] or None, steps["sellable"]) if limit is not None]
+        assert exact(steps["capped"]) == min([wanted, *(max(exact(each, -steps["position"]), 0) for each in limits)])
+    assert steps["to_minimum"] in (steps["to_maximum"], steps["least_order"], 0)
+
+
 def check_proposal(told, row):
     proposal, given = told["proposal"], {each["name"]: each["value"] for each in told["parameters"]}
-    assert bool(proposal["why_none"]) == (not row or not row["need"])
+    assert bool(proposal["why_none"]) == (not row or not (row["need"] or row["quantity"]))
     if not (steps := proposal["steps"]):
         return
     corrections = (-steps[name] for name in ("below_zero", "overdue", "too_far"))
     assert exact(steps["effective_inventory"], steps["posted_later"], *corrections) == exact(steps["stock"])
     stock = exact(steps["on_hand"], -steps["sent"])
     for day in steps["projection"]:
-        stock += exact(-day["sales"], -day["store_orders"], day["lost"], day["receipts"], -day["issues"])
+        stock += exact(day["lost"], day["receipts"]) - exact(
+            *map(day.get, ("sales", "store_orders", "issues", "expired"))
+        )
         assert stock == exact(day["stock"])
     assert stock == exact(steps["projected"])
-    assert stock + exact(steps["later_receipts"], -steps["later_issues"]) == exact(steps["position"])
+    assert stock + exact(steps["later_receipts"], -steps["later_issues"], -steps["later_expired"]) == exact(
+        steps["position"]
+    )
     if steps["method"] != "forecast" and not told["planned_demand"]:
-        assert exact(steps["own_sales"]) == exact(steps["daily_sales"]) * steps["open_days"]
-    safety = steps["safety"]["stock"] if steps["safety"] else 0
+        days = steps["open_days"] - steps["days_outside_range"]
+        assert exact(steps["own_sales"]) == exact(steps["daily_sales"]) * days
     assert steps["method"] == given["calculation_type"] or steps["stores"]
-    assert (steps["reorder_point"], steps["maximum"]) == (given["reorder_point"] or 0, given["maximum_inventory"] or 0)
+    assert (steps["reorder_point"], steps["kept_on_top"]) == (given["reorder_point"] or 0, given["safety_stock"] or 0)
+    assert steps["maximum"] == (given["maximum_inventory"] or 0) or steps["is_cross_dock"]
     assert steps["multiple"] == (given["transfer_multiple" if steps["warehouse"] else "order_multiple"] or 1)
-    if stores := steps["stores"]:
-        assert exact(steps["own_sales"], *(store["adds"] for store in stores["listed"])) == exact(steps["demand"])
-        waiting = min(exact(stores["unfilled"], steps["lost"]), exact(stores["most_waiting"]))
-        assert waiting + exact(stores["until_next_delivery"], safety) == exact(steps["urgent"])
-    elif steps["safety"]:
-        assert exact(steps["until_next_delivery"], safety) == exact(steps["urgent"])
-    if steps["method"] != "stock_levels":
-        has_cover = steps["cover_days"] or not steps["safety"] or (stores and stores["shares_cover"])
-        target = max(steps["demand"] if has_cover else 0, steps["urgent"], steps["reorder_point"])
-        assert exact(target, -steps["position"]) == exact(steps["wanted"])
+    check_wanted(steps)
+    assert not (steps["why_not_tonight"] and steps["rounded"])
+    assert steps["why_not_tonight"] or steps["rounded"] >= steps["to_minimum"]
+    assert steps["quantity"] or steps["next_order_day"] or steps["range_to"]
     if row:
         assert (exact(steps["rounded"]), exact(steps["quantity"])) == (row["need"], row["quantity"])
-        assert exact(max(safety, 0)) == row["safety_stock"]
+        assert (
+            exact(max(steps["safety"]["stock"] if steps["safety"] else 0, 0), steps["kept_on_top"])
+            == row["safety_stock"]
+        )
         assert row["source"] == (given["replenish_from" if steps["warehouse"] else "vendor_no"] or "")
 
 

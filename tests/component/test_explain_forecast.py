@@ -63,7 +63,7 @@ def check_days(told, row):
     first = (unposted["days"] + forecast["days"])[0]
     assert first["level"] == approx(level["level"] * level["lately"], abs=1e-5)
     for day in unposted["days"] + forecast["days"]:
-        factors = day["weekday"] * day["season"] * day["event"] * day["promotion"] * day["is_open"]
+        factors = day["weekday"] * day["season"] * day["event"] * day["promotion"] * day["is_open"] * day["is_in_range"]
         assert day["expected"] == approx(day["level"] * factors, abs=1e-5 * (1 + factors))
         assert day["demand"] == approx(planned.get(day["date"], {}).get("demand", day["expected"]), abs=2e-5)
     to_come = max(sum(day["demand"] for day in unposted["days"]) - unposted["sold_not_posted"], 0)
@@ -100,7 +100,7 @@ def check_safety(steps):
 
 def check_all(path, *items):
     forecasts, proposals, catalog = rows_of(path, "forecasts"), rows_of(path, "proposals"), catalog_of(path)
-    assert forecasts
+    assert forecasts or proposals
     for key in sorted(key for key in {*forecasts, *proposals} if not items or key[0] in items):
         told = json.loads(json.dumps(explain(catalog, key[0], key[2], key[1]), allow_nan=False))
         assert not told["warnings"]
