@@ -23,6 +23,7 @@ from tests.support import in_process
 DUE = datetime(2026, 9, 21)
 HEADER = ("Item", "Variant", "Description", "Quantity", "Unit", "Deliver to", "Due date")
 ITEMS = pa.table({"item_no": ["0070"], "description": ["Tea"], "base_unit_of_measure": ["KG"]})
+ITEMS = ITEMS.append_column("vendor_no", [["USUAL"]]).append_column("vendor_item_no", [["T-7"]])
 NO_ITEMS = schema_of("items").empty_table()
 
 
@@ -94,6 +95,14 @@ def test_sheet_names_are_legal_and_unique():
 def test_text_stays_text(write, cell, text):
     found = load_workbook(written(write, [proposal("V", item_no=text)])).active[cell]
     assert (found.value, found.data_type, found.hyperlink) == (text, "s", None)
+
+
+def test_only_an_items_usual_vendor_gets_its_vendor_item_no():
+    book = load_workbook(written(write_orders, [proposal("USUAL"), proposal("OTHER")]))
+    assert [[row[-1] for row in book[name].values] for name in ("USUAL", "OTHER")] == [
+        ["Vendor's item", "T-7"],
+        ["Due date", DUE],
+    ]
 
 
 def test_a_full_sheet_goes_on_and_no_proposals_give_a_header():
