@@ -16,6 +16,8 @@ from replen_actors.tables.inputs import (
     SALES_HISTORY,
     STOCK_ON_HAND,
     TABLES,
+    VENDOR_TERMS,
+    VENDORS,
     Column,
     InputTable,
     simplify,
@@ -25,6 +27,7 @@ COMPANY = "$Company"
 """The header under which the bc2adls exporter names each row's company."""
 TABLE_NUMBERS = {
     14: "locations",
+    23: VENDORS.name,
     27: "items",
     32: LEDGER.name,
     37: "sales_lines",
@@ -100,7 +103,11 @@ def _refuse_misspelt(
 ) -> None:
     """Refuse a header that nearly names a hand-typed column. Those are optional, so a typo would go unnoticed."""
     typed = (column for column in table.columns if table in _HAND_KEPT or column.name == "replenish_from")
-    absent = {simplify(column.name): column.name for column in typed if column.name not in matches}
+    absent = {
+        simplify(column.name): column.name
+        for column in (VENDOR_TERMS if table is VENDORS else typed)
+        if column.name not in matches
+    }
     if table in (PROMOTIONS, EVENTS):  # their short headers, such as Uplift, get misspelt too
         others = (column for column in table.columns if column.name not in matches)
         absent |= {simplify(alias): column.name for column in others for alias in column.aliases[:1]}

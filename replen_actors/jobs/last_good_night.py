@@ -8,6 +8,7 @@ import pyarrow as pa
 from replen_actors.base.arrays import whole
 from replen_actors.base.storage import Storage
 from replen_actors.ingest.checks.unknown_codes import TYPED
+from replen_actors.ingest.checks.unused_vendors import NAMING_VENDORS, with_terms
 from replen_actors.planning.night import ORDERING_TERMS, InputOverview, LastGoodNight
 from replen_actors.planning.stock_list import NAMING_THE_SHOP
 from replen_actors.store.catalog import Catalog
@@ -81,6 +82,10 @@ def overview_of(store: Storage, inputs: Mapping[str, Manifest], checks_codes: bo
     for name, columns in TYPED.items():
         if name not in whole_tables:
             tables[name] = read(name, "location_code", *columns, *tables.get(name, pa.table({})).column_names, *_PLACE)
+    tables["vendors"] = read_rows(store, "vendors", inputs.get("vendors", Manifest()).files)
+    if with_terms(tables["vendors"]):
+        for name in NAMING_VENDORS:
+            tables[name] = read(name, "vendor_no", *tables.get(name, pa.table({})).column_names)
     return replace(sizes, tables=tables, known_codes=known)
 
 

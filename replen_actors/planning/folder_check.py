@@ -3,6 +3,7 @@
 It calculates the night in memory, between the same guards as a run, and drops the results.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -33,10 +34,12 @@ from replen_actors.planning.memory_input import MemoryInput, PackedLedger, sorte
 from replen_actors.planning.night import LastGoodNight, Night
 from replen_actors.planning.parameters import refuse_bad_rows
 from replen_actors.settings.folder import Folder
-from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, STOCK_ON_HAND, TABLES
+from replen_actors.tables.inputs import HISTORIES, LEDGER, PARAMETERS, STOCK_ON_HAND, TABLES, VENDOR_TERMS, VENDORS
 from replen_actors.tables.schemas import schema_of
 
 OVERDUE_DAYS = 60
+_LIKE_A_TERM = re.compile(r"lead|days|multiple|^min|^mo[qv]$", re.IGNORECASE)
+"""Tells the headers that may be meant as terms from the many others in an ERP's list of vendors."""
 _DUE = {"purchase_lines": "expected_receipt_date", "sales_lines": "shipment_date", "transfer_lines": "receipt_date"}
 
 
@@ -123,6 +126,11 @@ class FolderCheck:
             self.warnings.append(
                 f"{source}: these columns are no parameters, and have no effect: {', '.join(report.cleaner.unread)}. "
                 "`replen init` lists the parameters. Start a header with # to mark it as a note."
+            )
+        if name == VENDORS.name and (unread := list(filter(_LIKE_A_TERM.search, report.cleaner.unread))):
+            self.warnings.append(
+                f"{source}: these columns have no effect: {', '.join(unread)}. A vendor's terms are "
+                f"{', '.join(column.name for column in VENDOR_TERMS)}. Other values go in parameters."
             )
 
     def _try_night(self, last: LastGoodNight | None, figures: pa.Table | None) -> None:

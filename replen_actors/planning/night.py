@@ -22,6 +22,7 @@ from replen_actors.ingest.checks.ledger_dates import (
     unposted_days,
 )
 from replen_actors.ingest.checks.unknown_codes import unknown_codes
+from replen_actors.ingest.checks.unused_vendors import unused_vendors
 from replen_actors.ingest.sales_history import refuse_both_histories, refuse_sales_without_stock
 from replen_actors.planning.demand.events import events_of
 from replen_actors.planning.guards import ledger_days
@@ -49,7 +50,7 @@ class InputOverview:
     rows: Mapping[str, int]
     """By table. One that has neither a file nor a subjob is left out."""
     tables: Mapping[str, pa.Table] = field(default_factory=dict)
-    """At least `closed_days`, and the columns that `unknown_codes`, `stock_list_of` and `stock_list_findings` read."""
+    """At least `closed_days`, and the columns that the checks of codes and of the stock list read."""
     known_codes: Mapping[str, Sequence[pa.Array]] = field(default_factory=dict)
     """For `items` and `locations`, their codes and the ledger's. One that is left out is not checked against."""
     doubts: Sequence[Finding] = ()
@@ -181,6 +182,8 @@ def rules_of(overview: InputOverview, night: Night, warnings: list[str]) -> Rule
         known_codes.pop("locations", None)
     refuse_circles_of_likes(overview.tables["parameters"])
     warnings += unknown_codes(overview.tables, known_codes, settings.defaults.replenish_from)
+    if "items" in known_codes:
+        warnings += unused_vendors(overview.tables, settings.defaults.vendor_no)
     rules = Rules.resolve(settings, work_date, dates.reported_until, None if night.is_today else dates.latest_day)
     unposted = unposted_days(_trading_days(overview, stock_list), rules.work_day)
     rules = replace(rules, stock_list=stock_list, unposted_days=unposted)

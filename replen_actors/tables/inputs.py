@@ -251,6 +251,24 @@ PLANNED_DEMAND = InputTable(
 EVENTS = InputTable(
     "events", (_required("name", "text", "Event"), _required("date", "date"), _GROUP), order=("location_group",)
 )
+VENDOR_TERMS = (
+    Column("lead_time_days", "integer", may_be_negative=False),
+    Column("order_weekdays", "weekdays", aliases=("Order Days",)),
+    Column("delivery_weekdays", "weekdays", aliases=("Delivery Days",)),
+    Column("minimum_order_value", "quantity", may_be_negative=False, aliases=("Min. Order Value",)),
+)
+"""The columns of `vendors` that change orders. Planners type them, often into the ERP's own list."""
+VENDORS = InputTable(
+    "vendors",
+    (
+        _required("vendor_no", "code", "No.", "Vendor Code", "Vendor", "Supplier No.", "Supplier Code", "Supplier"),
+        Column("name", "text", aliases=("Vendor Name",)),
+        Column("email", "text"),
+        *VENDOR_TERMS,
+    ),
+    order=("vendor_no",),
+    key=("vendor_no",),
+)
 
 TABLES = {
     table.name: table
@@ -332,19 +350,7 @@ TABLES = {
             (replace(_GROUP, required=True, never_blank=True), replace(_SHOP_SKU[2], required=True, never_blank=True)),
             order=("location_code",),
         ),
-        InputTable(
-            "vendors",
-            (
-                _required("vendor_no", "code", "No.", "Vendor"),
-                Column("name", "text", aliases=("Vendor Name",)),
-                Column("email", "text"),
-                Column("lead_time_days", "integer", may_be_negative=False),
-                *_optional("weekdays", "order_weekdays", "delivery_weekdays"),
-                Column("minimum_order_value", "quantity", may_be_negative=False),
-            ),
-            order=("vendor_no",),
-            key=("vendor_no",),
-        ),
+        VENDORS,
         PARAMETERS,
         PROMOTIONS,
         PLANNED_DEMAND,

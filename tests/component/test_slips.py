@@ -26,6 +26,9 @@ def survey(path, **files):
         ("parameters", "Item No.", "Location", "location_code"),
         ("parameters", "Item No.", "Variant", "variant_code"),
         ("parameters", "Item No.", "Cover Days", "stock_cover_days"),
+        ("vendors", "No.", "Lead Time", "lead_time_days"),
+        ("vendors", "No.", "Delivry Weekdays", "delivery_weekdays"),
+        ("vendors", "No.", "Minimum order (EUR)", "minimum_order_value"),
         ("locations", "Code", "Replenish Form", "replenish_from"),
     ],
 )
@@ -39,6 +42,40 @@ def test_other_columns_of_parameters_are_named_unless_they_are_notes(tmp_path):
     (warning,) = found.warnings
     assert "have no effect: Vendor Name, Max." in warning
     assert not found.problems
+
+
+def test_business_centrals_vendor_list_loads_with_the_terms_typed_into_it(tmp_path):
+    own = (
+        "No.,Name,Name 2,Responsibility Center,Location Code,Post Code,Country/Region Code,Phone No.,Contact,E-Mail,"
+        "Purchaser Code,Vendor Posting Group,Pay-to Vendor No.,Payment Terms Code,Currency Code,Search Name,Blocked,"
+        "Last Date Modified,Shipment Method Code,Lead Time Calculation,Base Calendar Code,Balance (LCY),"
+        "Outstanding Orders (LCY),Priority,Address,City,Amount"
+    )
+    rows = (
+        f"{own},Order Days,Min Order Value\nV1{',x' * own.count(',')},weekdays,600\nLANDLORD{',' * own.count(',')},,\n"
+    )
+    found = survey(tmp_path, vendors=rows, items="No.,Vendor No.\nA,V1\n")
+    (warning,) = found.warnings
+    assert (
+        "have no effect: Lead Time Calculation. A vendor's terms are lead_time_days" in warning and not found.problems
+    )
+    assert not in_process.run(tmp_path, work_date=date(2026, 9, 18))["warnings"]
+    vendor = replen_actors.read("vendors", tmp_path).set_index("vendor_no").loc["V1"]
+    assert (vendor["order_weekdays"], vendor["minimum_order_value"]) == ("Mon Tue Wed Thu Fri", 600)
+
+
+def test_terms_of_a_vendor_that_no_item_uses_are_named(tmp_path):
+    (tmp_path / "replen.toml").write_text("defaults.vendor_no = 'ANY'")
+    found = survey(
+        tmp_path,
+        vendors="vendor_no,lead_time_days\nANY,1\n100,2\nOTHER,3\nLANDLORD,\n",
+        items="item_no,vendor_no\nA,0100\n",
+        parameters="item_no,location_code,vendor_no\nA,EAST,OTHER\n",
+    )
+    (warning,) = found.warnings
+    assert warning.startswith("vendors.csv, row 3: no item is bought from vendor '100'")
+    assert warning.endswith("Did you mean '0100'?")
+    assert in_process.run(tmp_path, work_date=date(2026, 9, 18))["warnings"] == [warning]
 
 
 def test_codes_that_exist_nowhere_are_named(tmp_path):

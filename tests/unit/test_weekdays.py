@@ -10,7 +10,8 @@ TYPED = {
     "Mon Thu": ["mon thu", "THU,MON", "Mo; Th", "Monday and Thursday", "Mon. & Thurs.", "Mondays/Thursdays"],
     WORKING_DAYS: ["Mon-Fri", "Monday to Friday", "mon \u2013 fri", "Mon..Fri", "Mon.-Fri.", "Mon-Wed, Thu-Fri"],
     "Mon Wed Fri": ["Mon-Wed-Fri", "Mon, Weds, Fri", " mon\u00a0wed\tfri "],
-    "Mon Tue Sat Sun": ["Sat-Tue"],
+    "Mon Tue Sat Sun": ["Sat-Tue", "Saturday through Tuesday", "Sat thru Tue", "weekends and every Mon, Tue"],
+    f"{WORKING_DAYS} Sat": ["Weekdays + Sat", "every weekday and Saturday"],
     f"{WORKING_DAYS} Sat Sun": ["daily", "Every day", "Mon-Sun"],
     "": ["", " "],
 }
@@ -21,7 +22,9 @@ def test_weekdays_as_typed(typed, meant):
     assert format_weekdays(parse_weekdays(typed)) == Defaults(order_weekdays=typed).order_weekdays == meant
 
 
-@pytest.mark.parametrize("typed", ["T", "M W F", "1,4", "Mon Thur5", "Montag", "Mon-", "-", ",", "not Sunday", "TRUE"])
+@pytest.mark.parametrize(
+    "typed", ["T", "M W F", "1,4", "Mon Thur5", "Montag", "Mon-", "-", ",", "not Sunday", "every other Mon", "TRUE"]
+)
 def test_what_is_not_clearly_a_weekday_is_refused(typed):
     with pytest.raises(ValueError, match="is not a weekday"):
         parse_weekdays(typed)
