@@ -5,10 +5,12 @@ from itertools import product
 
 import numpy as np
 
-WAREHOUSE, IN_TRANSIT = "CENTRAL", "TRUCK"
+WAREHOUSE, HUB, IN_TRANSIT = "CENTRAL", "NORTH", "TRUCK"
 STORES = ("Harbour", "Old Town", "Riverside", "Station", "Northgate", "Market", "Hillcrest", "Campus")
 STORE_CODES = tuple(f"S{number:02}" for number in range(1, len(STORES) + 1))
 DIRECT = STORE_CODES[-1]  # This store buys straight from the vendors, and is closed on Sundays.
+SUPPLIERS = dict.fromkeys((*STORE_CODES[:4], HUB), WAREHOUSE) | dict.fromkeys(STORE_CODES[4:-1], HUB)
+"""For each location that gets transfers, where they come from."""
 TRANSFER_DAYS = 1
 COLOURS = ("BLUE", "GREY", "WHITE")
 SIZES = {"PCS": 1, "KG": 1000}  # Stock is simulated in pieces or grams, so that it adds up exactly.
@@ -51,9 +53,9 @@ CATALOGUE = {
 
 @dataclass(frozen=True)
 class Terms:
-    """How a category is ordered. The chain's past keeps to the same terms as its parameters."""
+    """How a category is ordered. The chain's past keeps to these terms too, but for the vendor's minimum."""
 
-    lead_time_days: int = 5
+    lead_time_days: int = 4
     order_multiple: int = 12
     transfer_multiple: float = 1
     order_weekdays: str = "Mon Thu"
@@ -62,15 +64,21 @@ class Terms:
     """The days of average sales that its stores have ordered for until now."""
     christmas_lift: float = 1.3
     """How many times its usual demand it has just before Christmas."""
+    delivery_weekdays: str = "Mon Fri"
+    minimum_order_value: int | None = 100
 
 
 TERMS = dict.fromkeys(CATALOGUE, Terms()) | {
-    "DAIRY": Terms(2, 24, 6, "Mon-Sun", "Mon-Sun", past_cover_days=4, christmas_lift=1.6),
-    "PRODUCE": Terms(2, 10, 0.5, "Mon-Sun", "Mon-Sun", past_cover_days=4, christmas_lift=1.6),
+    "DAIRY": Terms(2, 24, 6, "Mon-Sun", "Mon-Sun", 4, 1.6, delivery_weekdays="Mon-Sat", minimum_order_value=None),
+    "PRODUCE": Terms(2, 10, 0.5, "Mon-Sun", "Mon-Sun", 4, 1.6, delivery_weekdays="Mon-Sun", minimum_order_value=None),
     "DRINKS": Terms(christmas_lift=2),
     "SNACKS": Terms(christmas_lift=2.5),
-    "KITCHEN": Terms(14, 6, transfer_weekdays="Tue Fri", past_cover_days=21, christmas_lift=2.5),
-    "TEXTILES": Terms(21, 10, transfer_weekdays="Tue Fri", past_cover_days=21, christmas_lift=2),
+    "KITCHEN": Terms(
+        14, 6, transfer_weekdays="Tue Fri", past_cover_days=21, christmas_lift=2.5, delivery_weekdays="Mon Thu"
+    ),
+    "TEXTILES": Terms(
+        21, 10, transfer_weekdays="Tue Fri", past_cover_days=21, christmas_lift=2, delivery_weekdays="Mon Thu"
+    ),
 }
 
 

@@ -12,24 +12,28 @@ import pyarrow.csv
 from cluster.demo import shoppers
 from cluster.demo.chain import (
     DIRECT,
+    DISCONTINUED,
+    HUB,
     IN_TRANSIT,
     STORE_CODES,
     STORES,
+    SUPPLIERS,
     TERMS,
     TRANSFER_DAYS,
+    VENDORS,
     WAREHOUSE,
     Product,
     make_products,
 )
-from cluster.demo.trading import IS_SUPPLIED, LOCATIONS, Books, trade
+from cluster.demo.trading import IS_SUPPLIED, LOCATIONS, ROUTES, Books, trade
 
 HISTORY_DAYS = 2 * 365
 CALENDAR_AHEAD_DAYS = 60
 MARKUP = 1.45
 SPOILED = ("Meadow Whole Milk", "Organic Butter", "Organic Yoghurt", "Loose Bananas", "Loose Pears")
 """The warehouse's cooler failed yesterday, and left it with half a day's sales of these."""
-OVERDUE_DAYS = {"Finest Coffee": 9, "Everyday Crisps": 9, "Meadow Whole Milk": 75}
-"""These have a purchase line that nobody has closed. The last is so old that it no longer counts."""
+OVERDUE = (("Finest Coffee", WAREHOUSE, 9), ("Everyday Crisps", WAREHOUSE, 9), (DISCONTINUED, DIRECT, 75))
+"""Purchase lines that nobody has closed, with their days overdue. The last is so old that it no longer counts."""
 
 SETTINGS = """\
 ## The sample chain's settings. `replen init` writes a file that shows the others.
@@ -58,6 +62,7 @@ def write_demo(folder: Path, work_date: date, history_days: int = HISTORY_DAYS, 
     tables = {
         "items": _items(products),
         "locations": _locations(),
+        "vendors": _vendors(),
         "parameters": _parameters(products),
         "promotions": (_promotion(each, products) for each in promotions),
         "closed_days": (
@@ -82,7 +87,7 @@ def write_demo(folder: Path, work_date: date, history_days: int = HISTORY_DAYS, 
 
 
 def _spoil_warehouse_stock(books: Books, days: list[date]) -> None:
-    promised = (books.due[len(days) :] * IS_SUPPLIED).sum(axis=(0, 2))
+    promised = books.due[len(days) :].sum(axis=0) @ ROUTES[:, -1]
     lost = np.zeros_like(books.stock)
     for n, each in enumerate(books.products):
         if each.description in SPOILED:
@@ -108,18 +113,29 @@ def _items(products: list[Product]) -> Iterator[Row]:
 
 def _locations() -> Iterator[Row]:
     yield {"location_code": WAREHOUSE, "name": "Central Warehouse", "replenish_from": ""}
+    yield {"location_code": HUB, "name": "Northern Hub", "replenish_from": SUPPLIERS[HUB]}
     yield {"location_code": IN_TRANSIT, "name": "On the road", "use_as_in_transit": True}
     for code, name in zip(STORE_CODES, STORES, strict=True):
-        yield {"location_code": code, "name": name, "replenish_from": "" if code == DIRECT else WAREHOUSE}
+        yield {"location_code": code, "name": name, "replenish_from": SUPPLIERS.get(code, "")}
+
+
+def _vendors() -> Iterator[Row]:
+    for category, terms in TERMS.items():
+        for vendor in VENDORS[category]:
+            yield {
+                "vendor_no": vendor,
+                "lead_time_days": terms.lead_time_days,
+                "order_weekdays": terms.order_weekdays,
+                "delivery_weekdays": terms.delivery_weekdays,
+                "minimum_order_value": terms.minimum_order_value,
+            }
 
 
 def _parameters(products: list[Product]) -> Iterator[Row]:
     for category, terms in TERMS.items():
         yield {
             "item_category_code": category,
-            "lead_time_days": terms.lead_time_days,
             "transfer_lead_time_days": TRANSFER_DAYS,
-            "order_weekdays": terms.order_weekdays,
             "transfer_order_weekdays": terms.transfer_weekdays,
             "order_multiple": terms.order_multiple,
             "transfer_multiple": terms.transfer_multiple,
@@ -160,9 +176,10 @@ def _order_line(number: str, product: Product, location: str, quantity: float) -
 
 def _purchase_lines(books: Books, days: list[date]) -> Iterator[Row]:
     overdue = [
-        (each, WAREHOUSE, 10.0 * each.terms.order_multiple, days[-1] - timedelta(OVERDUE_DAYS[each.description]))
+        (each, location, 10.0 * each.terms.order_multiple, days[-1] - timedelta(late))
+        for description, location, late in OVERDUE
         for each in books.products
-        if each.description in OVERDUE_DAYS
+        if each.description == description
     ]
     for n, (product, location, quantity, day) in enumerate([*overdue, *_on_order(books, days, ~IS_SUPPLIED)], 1):
         yield _order_line(f"PO-{n:04}", product, location, quantity) | {"expected_receipt_date": day}
@@ -170,7 +187,7 @@ def _purchase_lines(books: Books, days: list[date]) -> Iterator[Row]:
 
 def _transfer_lines(books: Books, days: list[date]) -> Iterator[Row]:
     for n, (product, store, quantity, day) in enumerate(_on_order(books, days, IS_SUPPLIED), 1):
-        route = {"transfer_from_code": WAREHOUSE, "transfer_to_code": store}
+        route = {"transfer_from_code": SUPPLIERS[store], "transfer_to_code": store}
         goods = {"outstanding_qty_base": quantity, "qty_in_transit_base": 0, "shipment_date": day, "receipt_date": day}
         yield {"document_no": f"TO-{n:04}", "line_no": 1} | _sku(product) | route | goods
 

@@ -7,15 +7,18 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from cluster.demo.chain import DIRECT, DISCONTINUED, STORE_CODES, TRANSFER_DAYS, WAREHOUSE, Product
+from cluster.demo.chain import DISCONTINUED, HUB, STORE_CODES, SUPPLIERS, TRANSFER_DAYS, WAREHOUSE, Product
 from cluster.demo.shoppers import is_open
-from replen_actors.base.weekdays import parse_weekdays
+from replen_actors.base.weekdays import EVERY_DAY, parse_weekdays
 
-LOCATIONS = (*STORE_CODES, WAREHOUSE)
-IS_SUPPLIED = np.array([code not in (DIRECT, WAREHOUSE) for code in LOCATIONS])
+LOCATIONS = (*STORE_CODES, HUB, WAREHOUSE)
+ROUTES = np.array([[SUPPLIERS.get(code) == supplier for supplier in LOCATIONS] for code in LOCATIONS], np.int64)
+"""1 where a row's location is supplied by a column's. So `quantities @ ROUTES` sums them up by supplier."""
+IS_SUPPLIED = np.array([code in SUPPLIERS for code in LOCATIONS])
 """Which locations get transfers. The others buy."""
 AVERAGE_DAYS = 56
-WAREHOUSE_COVER_DAYS = 14
+MORE_COVER_DAYS = {HUB: 3, WAREHOUSE: 14}
+"""What each warehouse holds beyond the cover of a store."""
 SPOILAGE = 0.002
 """The chance that a shelf loses one unit on a day."""
 
@@ -58,22 +61,23 @@ def trade(products: list[Product], days: list[date], demand: np.ndarray, rng: np
     def by_product(value: Callable[[Product], float]) -> np.ndarray:
         return np.array([[value(each)] for each in products], np.int64)
 
-    size, is_warehouse = by_product(lambda p: p.size), np.array(LOCATIONS) == WAREHOUSE
+    size, is_warehouse = by_product(lambda p: p.size), ROUTES.any(axis=0)
     lead = np.where(IS_SUPPLIED, TRANSFER_DAYS, by_product(lambda p: p.terms.lead_time_days))
     transfer_pack = by_product(lambda p: p.terms.transfer_multiple * p.size)
     pack = np.where(IS_SUPPLIED, transfer_pack, by_product(lambda p: p.terms.order_multiple) * size)
-    cover = by_product(lambda p: p.terms.past_cover_days) + WAREHOUSE_COVER_DAYS * is_warehouse
+    cover = by_product(lambda p: p.terms.past_cover_days) + [MORE_COVER_DAYS.get(code, 0) for code in LOCATIONS]
     transfer_days = by_product(lambda p: parse_weekdays(p.terms.transfer_weekdays))
     purchase_days = by_product(lambda p: parse_weekdays(p.terms.order_weekdays) * (p.description != DISCONTINUED))
     weekdays = np.where(IS_SUPPLIED, transfer_days, purchase_days)
+    delivery_days = np.where(IS_SUPPLIED, EVERY_DAY, by_product(lambda p: parse_weekdays(p.terms.delivery_weekdays)))
 
     def lacking(average: np.ndarray, position: np.ndarray) -> np.ndarray:
         """In whole packs. A shelf is meant to hold at least one unit."""
-        average = np.where(is_warehouse, (average * IS_SUPPLIED).sum(axis=1, keepdims=True), average)
+        average = average + average @ ROUTES + average @ ROUTES @ ROUTES
         wanted = np.maximum(average * (lead + cover), size) - position
         return np.maximum(np.ceil(wanted / pack), 0).astype(np.int64) * pack
 
-    demand = np.pad(demand, ((0, 0), (0, 0), (0, 1)))  # the warehouse has no customers
+    demand = np.pad(demand, ((0, 0), (0, 0), (0, 2)))  # the warehouses have no customers
     # The ledger opens on a chain that is already trading, so its first average is taken to be about right.
     recent = np.tile(demand[:AVERAGE_DAYS].mean(axis=0), (AVERAGE_DAYS, 1, 1))
     books = Books(products, np.zeros_like(pack), np.zeros((len(days) + lead.max() + 1, *pack.shape), np.int64))
@@ -85,19 +89,18 @@ def trade(products: list[Product], days: list[date], demand: np.ndarray, rng: np
         is_spoiled = (rng.random(pack.shape) < SPOILAGE) & is_trading & ~is_warehouse
         books.post(day, "Negative Adjmt.", -np.minimum(books.stock, size * is_spoiled))
 
-        arrived = books.due[n] * is_trading
+        arrived = books.due[n] * is_trading * (delivery_days >> day.weekday() & 1)
         books.due[n + 1] += books.due[n] - arrived
         books.post(day, "Purchase", arrived * ~IS_SUPPLIED)
-        books.post(day, "Transfer", _with_warehouse_side(arrived * IS_SUPPLIED))
+        books.post(day, "Transfer", -arrived @ ROUTES)
+        books.post(day, "Transfer", arrived * IS_SUPPLIED)
 
         coming = books.due[n + 1 : n + lead.max() + 2].sum(axis=0)
-        promised = (coming * IS_SUPPLIED).sum(axis=1, keepdims=True)
-        order = lacking(recent.mean(axis=0), books.stock + coming - promised * is_warehouse)
+        promised = coming @ ROUTES
+        order = lacking(recent.mean(axis=0), books.stock + coming - promised)
         order *= weekdays >> day.weekday() & 1
-        order *= ~IS_SUPPLIED | ((order * IS_SUPPLIED).cumsum(axis=1) <= books.stock[:, is_warehouse] - promised)
+        for warehouse in np.flatnonzero(is_warehouse):  # it fills its stores' orders in turn, while its stock lasts
+            stores = np.flatnonzero(ROUTES[:, warehouse])
+            order[:, stores] *= order[:, stores].cumsum(axis=1) <= (books.stock - promised)[:, [warehouse]]
         books.due[n + lead, *np.indices(pack.shape)] += order
     return books
-
-
-def _with_warehouse_side(transfers: np.ndarray) -> np.ndarray:
-    return np.column_stack([transfers[:, :-1], -transfers.sum(axis=1)])

@@ -9,6 +9,7 @@ import pytest
 
 from cluster.commands.starting import _show_backtest, _show_results
 from cluster.demo import write_demo
+from replen_actors.base.weekdays import parse_weekdays
 from replen_actors.exports.published import open_table
 from replen_actors.settings.folder import Folder
 from replen_actors.tables.inputs import TABLES
@@ -55,6 +56,10 @@ def test_the_demo_shows_every_kind_of_result_on_any_day(tmp_path, capsys, weekda
     assert {("purchase", "CENTRAL"), ("purchase", "S08"), ("transfer", "S01")} <= {
         (row["kind"], row["location_code"]) for row in proposals
     }
+    assert {("NORTH", "CENTRAL"), ("S05", "NORTH")} <= {(row["location_code"], row["source"]) for row in proposals}
+    vendors = pd.read_csv(tmp_path / "input/vendors.csv", index_col="vendor_no")["delivery_weekdays"]
+    for row in (each for each in proposals if each["kind"] == "purchase"):
+        assert parse_weekdays(vendors[row["source"]]) >> row["due_date"].weekday() & 1
     assert Counter(row["reason_code"] for row in proposals).most_common(1)[0][0] == "service_level"
     for words in ("overdue", "manual estimate", "reorder point", "decide by hand"):
         assert any(words in row["reason"] for row in proposals), words

@@ -207,7 +207,12 @@ def test_old_results_are_pushed_to_old_targets(old):
     assert [list(row) for row in pushed] == [list(row) for row in rows(old, "proposals")]
 
 
+def test_old_results_are_explained_without_a_warning(old):
+    told = replen_actors.explain("0070", "S1", dir=old)
+    assert (told["warnings"], told["proposal"]["steps"]["quantity"]) == ([], 11)
+
+
 def test_the_console_shows_old_results(old):
     with console(old) as served:
-        for page in ("proposals", "stock-outs", "item?item=0070&location=S1"):
+        for page in ("proposals", "proposals?sort=pulled_forward", "stock-outs", "item?item=0070&location=S1"):
             assert "0070" in served.client.get(f"/console/{page}").raise_for_status().text
