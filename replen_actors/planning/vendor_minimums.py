@@ -69,10 +69,12 @@ def decide(drafts: pa.Table, others: pa.Table) -> pa.Table:
     quantity, cost = numbers(rows["quantity"]), numbers(rows["unit_cost"]) / SCALE
     minimum = np.zeros(count)
     minimum[order] = numbers(rows["minimum"])
-    fixed = np.bincount(place[len(rows) :], numbers(others["cost"]) * flags(others["cost"].is_valid()), count)
-    fixed = fixed + total(numbers(rows["on_order"]) * cost)
-    lacking = np.where(total(quantity) > 0, minimum - fixed - total(quantity * cost) - 0.5, 0)
-    is_unknown = (lacking > 0) & (total((quantity > 0) & (cost == 0)) > 0)
+    others_value = numbers(others["cost"]) * flags(others["cost"].is_valid())
+    fixed = np.bincount(place[len(rows) :], others_value, count) + total(numbers(rows["on_order"]) * cost)
+    # The other items' lines count here too, so that a line which only fills up their order is kept.
+    is_line = np.append(quantity, numbers(others["quantity"])) > 0
+    lacking = np.where(np.bincount(place, is_line, count) > 0, minimum - fixed - total(quantity * cost) - 0.5, 0)
+    is_unknown = (lacking > 0) & (np.bincount(place, is_line & (np.append(cost, others_value) == 0), count) > 0)
     must_go = (total(numbers(rows["cannot_wait"])) > 0) | (fixed > 0)
     is_topped_up = (lacking > 0) & ~is_unknown & (must_go | (lacking <= minimum / 2))
 

@@ -149,6 +149,12 @@ def test_stock_that_will_expire_first_is_not_counted_on():
     assert "expire" in row["reason"]
 
 
+def test_sales_that_are_lost_before_a_delivery_do_not_save_it_from_expiring():
+    # It comes to an empty shelf and sells 30 by day 5. Tonight's order is for days 6 and 7.
+    row = propose(shelf(), terms(7, 4, shelf_life_days=3), **line("purchase", 50, 2))["S1"]
+    assert row["quantity"] == 20
+
+
 @pytest.mark.parametrize("method", ["average_usage", "forecast"])
 @pytest.mark.parametrize(
     ("dates", "ordered"),
@@ -164,6 +170,26 @@ def test_orders_start_and_taper_with_the_range(method, dates, ordered):
     rows = [{"item_no": "A"} | {name: on(days) for name, days in dates.items()}]
     found = propose(daily("S1", 10, stock=1), terms(7, 2, calculation_type=method), parameters=rows)
     assert [round(row["quantity"], -1) for row in found.values()] == [ordered] * bool(ordered)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"calculation_type": "forecast", "service_level_percent": 95},
+        {"warehouse_cover_days": 14},
+        {"minimum_order_quantity": 100},
+    ],
+)
+@pytest.mark.parametrize(("ends", "most"), [(4, 0), (7, 0), (9, 20)])
+def test_a_warehouse_buys_only_what_can_reach_a_shelf_and_sell_before_the_range_ends(values, ends, most):
+    defaults = terms(7, 6, transfer_lead_time_days=1, replenish_from="WH", **values)
+    found = propose(daily("S1", 10, stock=1), defaults, parameters=[{"item_no": "A", "range_to": on(ends)}])
+    assert quantities(found).get("WH", 0) == (0 if "minimum_order_quantity" in values else pytest.approx(most, abs=1))
+
+
+def test_a_warehouse_that_shares_its_cover_buys_nothing_long_before_the_range_starts():
+    defaults = terms(7, 6, replenish_from="WH", warehouse_cover_days=14, safety_stock=5)
+    assert not propose(shelf(), defaults, parameters=[{"item_no": "A", "range_from": on(60)}])
 
 
 def test_a_delisted_item_is_silent_in_every_tier():
@@ -234,16 +260,28 @@ def test_like_for_like_replaces_what_was_sold_since_the_last_order():
     assert not propose(ledger, defaults, **line("purchase", 8, 2))
 
 
-def test_like_for_like_keeps_the_stock_level_whatever_the_pack():
-    ledger, due, stock = [entry("S1", -1, "Purchase", 30)], {}, []
-    for day in range(40):
+@pytest.mark.parametrize(
+    ("values", "delay"),
+    [
+        ({"order_multiple": 6}, 0),
+        ({"minimum_order_quantity": 12}, 0),
+        ({"order_weekdays": "Thu", "delivery_weekdays": "Mon"}, 0),
+        ({"order_weekdays": "Thu"}, 1),
+        ({"order_weekdays": "Thu"}, -1),
+    ],
+)
+def test_like_for_like_keeps_the_stock_level_whatever_the_terms(values, delay):
+    ledger, due, stock = [entry("S1", -5 if "order_weekdays" in values else -1, "Purchase", 30)], {}, []
+    defaults = {"calculation_type": "like_for_like", "lead_time_days": 2} | values
+    for day in range(29):
         ledger.append(entry("S1", day, "Sale", -1 - day % 3))
         if day in due:
             ledger.append(entry("S1", day, "Purchase", due.pop(day)))
+        if day % 7 and "order_weekdays" in values:
+            continue
         lines = [line("purchase", quantity, at)["purchase_lines"][0] for at, quantity in due.items()]
-        defaults = {"calculation_type": "like_for_like", "lead_time_days": 2, "order_multiple": 6}
-        if ordered := quantities(propose(ledger, defaults, on(day), purchase_lines=lines)):
-            due[day + 2] = ordered["S1"]
+        for row in propose(ledger, defaults, on(day), purchase_lines=lines).values():
+            due[(row["due_date"] - TODAY).days + delay] = row["quantity"]
         stock.append(sum(row["quantity"] for row in ledger) + sum(due.values()))
     assert min(stock) >= 30 and max(stock) < 42
 
@@ -274,3 +312,29 @@ def test_an_order_of_unknown_value_goes_out_and_says_so():
     items, vendors = [{"item_no": "A", "vendor_no": "V1"}], [{"vendor_no": "V1", "minimum_order_value": Decimal(900)}]
     row = by_item(shelf(stock=60), terms(7, 0), items=items, vendors=vendors)["A"]
     assert row["quantity"] == 10 and "no unit_cost" in row["reason"]
+
+
+@pytest.mark.parametrize(("due", "counts"), [(1, True), (-2, False), (None, False)])
+def test_only_lines_for_the_same_day_count_towards_a_minimum(due, counts):
+    ledger = [*shelf(stock=70), *of_item("B", shelf(stock=80))]
+    lines = of_item("B", line("purchase", 500, due)["purchase_lines"])
+    vendors = [{"vendor_no": "V1", "minimum_order_value": 100}]
+    found = by_item(ledger, terms(7, 1), items=[*ITEM, *of_item("B", ITEM)], vendors=vendors, purchase_lines=lines)
+    assert found["A"]["quantity"] == 10 * counts
+
+
+@pytest.mark.parametrize("cost_of_a", [1, None])
+def test_a_run_of_any_one_item_leaves_an_order_as_it_was(cost_of_a, tmp_path):
+    tables = {
+        "item_ledger_entries": [*shelf(), *of_item("B", shelf(stock=80 if cost_of_a else 60))],
+        "items": [ITEM[0] | {"unit_cost": cost_of_a}, *of_item("B", ITEM)],
+        "vendors": [{"vendor_no": "V1", "minimum_order_value": 100}],
+    }
+    write_chain(tmp_path, tables, {"defaults": BY_AVERAGE | terms(7, 0)})
+    in_process.run(tmp_path, work_date=TODAY)
+    before = replen_actors.read("proposals", tmp_path)
+    assert list(before["quantity"]) == [90 if cost_of_a else 70, 10]
+    for item in "BA":
+        assert not in_process.run(tmp_path, items=item)["error"]
+        after = replen_actors.read("proposals", tmp_path)
+        assert all(list(after[name]) == list(before[name]) for name in ("quantity", "reason"))

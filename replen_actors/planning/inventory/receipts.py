@@ -26,17 +26,28 @@ def sold_since_order(
     work_day: int,
     among: np.ndarray,
     lead_days: np.ndarray,
-    multiple: np.ndarray,
+    quiet_nights: np.ndarray,
+    smallest: np.ndarray,
     not_before: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """By SKU, the night on which its last delivery was ordered, and its sales since then less its returns.
 
-    What a whole pack brought beyond the sales that it replaced is taken off. `is_delivery` goes by kind of entry. No
-    sale up to a SKU's day in `not_before` counts.
+    `smallest` is the least that it can order. What that brought beyond the sales that it replaced is taken off.
+    `is_delivery` goes by kind of entry. No sale up to a SKU's day in `not_before` counts.
     """
-    night, sold = not_before.copy(), np.zeros(len(multiple), np.int64)
+    night, sold = not_before.copy(), np.zeros(len(smallest), np.int64)
     _sold_since_order(
-        entries, skus, is_delivery, work_day, among, lead_days, multiple, entries.starts.copy(), night, sold
+        entries,
+        skus,
+        is_delivery,
+        work_day,
+        among,
+        lead_days,
+        quiet_nights,
+        smallest,
+        entries.starts.copy(),
+        night,
+        sold,
     )
     return night, sold
 
@@ -90,6 +101,16 @@ def _delivery_after(
     return found
 
 
+@internal
+def _order_night(quiet_nights: int, work_day: int, previous: int, latest: int, delivery: int) -> int:
+    """The last order night after the `previous` one and up to `latest`. If there is none, the delivery came early."""
+    found = previous
+    for night in range(previous + 1, delivery + 1):
+        if not quiet_nights >> (night - work_day) % 7 & 1 and (night <= latest or found == previous):
+            found = night
+    return found
+
+
 @bare
 def _sold_since_order(
     entries: Entries,
@@ -98,7 +119,8 @@ def _sold_since_order(
     work_day: int,
     among: np.ndarray,
     lead_days: np.ndarray,
-    multiple: np.ndarray,
+    quiet_nights: np.ndarray,
+    smallest: np.ndarray,
     cursors: np.ndarray,
     night: np.ndarray,
     out: np.ndarray,
@@ -107,11 +129,11 @@ def _sold_since_order(
         carried, is_first = 0, True
         day = _delivery_after(entries, skus, is_delivery, sku, night[sku] + lead_days[sku], cursors)
         while day <= work_day:
-            ordered_on = day - lead_days[sku]
+            ordered_on = _order_night(quiet_nights[sku], work_day, night[sku], day - lead_days[sku], day)
             carried += _between(entries, skus, entries.demand_sign, sku, night[sku], ordered_on)
             carried -= _between(entries, skus, is_delivery, sku, day - 1, day)
             # A larger difference was somebody's decision, and not the rounding of a pack.
-            carried *= abs(carried) < multiple[sku] and not is_first
+            carried *= abs(carried) < smallest[sku] and not is_first
             night[sku], is_first = ordered_on, False
             day = _delivery_after(entries, skus, is_delivery, sku, day, cursors)
         out[sku] = carried + _between(entries, skus, entries.demand_sign, sku, night[sku], work_day)

@@ -6,9 +6,19 @@ A warehouse that is supplied by another counts as one of that one's stores.
 import numpy as np
 
 from replen_actors.base.keys import spans_of
+from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.network.tiers import upwards
 from replen_actors.planning.policy import projection, safety
-from replen_actors.planning.policy.projection import Deliveries, Demand, Policy, Safety, Steps, StoreOrders
+from replen_actors.planning.policy.projection import (
+    AFTERWARDS_DAYS,
+    NO_LIMIT,
+    Deliveries,
+    Demand,
+    Policy,
+    Safety,
+    Steps,
+    StoreOrders,
+)
 from replen_actors.planning.policy.safety import SafetySteps, Variation
 
 
@@ -114,6 +124,31 @@ def pooled_safety(
     foreseen = np.zeros(count)
     foreseen[warehouses] = safety.demand_until(with_orders, warehouses, steps.next_delivery_day[warehouses])
     return safety.for_warehouses(demand, variation, policy.service_level, steps.next_delivery_day, foreseen, *columns)
+
+
+def sellable_in_range(demand: Demand, policy: Policy, steps: Steps, warehouses: np.ndarray) -> np.ndarray:
+    """What the shelves behind these warehouses can sell, from when tonight's order reaches them until their range ends.
+
+    It is `NO_LIMIT` for a warehouse that sells by itself, or that has a shelf with no end in sight.
+    """
+    count = len(policy.warehouse)
+    if not policy.last_day.any():
+        return np.full(len(warehouses), NO_LIMIT)
+    behind, arrival = np.full(count, -1), steps.delivery_day.copy()
+    behind[warehouses] = warehouses
+    for stores in reversed(list(upwards(policy.warehouse, policy.tier))):
+        stores = stores[policy.can_order[stores] & (behind[policy.warehouse[stores]] >= 0)]
+        behind[stores] = behind[policy.warehouse[stores]]
+        arrival[stores] = arrival[policy.warehouse[stores]] + policy.lead_days[stores]
+    skus = np.flatnonzero(behind >= 0)
+    owner, last_day = behind[skus], policy.last_day[skus]
+    ends = (last_day > 0) & (last_day <= steps.horizon[owner] + AFTERWARDS_DAYS)
+    until = np.where(ends, last_day, steps.horizon[owner])
+    sold = safety.demand_until(demand, skus, until) - safety.demand_until(demand, skus, arrival[skus].clip(0, until))
+    goes_on = np.bincount(owner, ~ends & (~policy.is_warehouse[skus] | (sold > 0)), count) > 0
+    sold = np.maximum(sold, policy.first_quantity[skus] * (arrival[skus] < last_day))
+    is_limited = (np.bincount(owner, ends, count) > 0) & ~goes_on
+    return np.where(is_limited, sums(owner, sold, count), NO_LIMIT)[warehouses]
 
 
 def has_target(policy: Policy) -> np.ndarray:

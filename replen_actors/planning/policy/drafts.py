@@ -9,7 +9,7 @@ from replen_actors.base.arrays import flags, numbers
 from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.network.tiers import gathered
-from replen_actors.planning.policy.ordering import Orders, skus_of
+from replen_actors.planning.policy.ordering import Orders
 from replen_actors.planning.policy.outlook import Outlook
 from replen_actors.planning.policy.projection import AFTERWARDS_DAYS, NO_LIMIT
 from replen_actors.planning.policy.safety import demand_until
@@ -26,7 +26,7 @@ class Facts(NamedTuple):
     """Its vendor's minimum order value. It is 0 if there is none, or if the SKU cannot be part of tonight's order."""
     unit_cost: np.ndarray
     on_order: np.ndarray
-    """What open lines bring on tonight's delivery day."""
+    """What open purchase lines are dated for tonight's delivery day."""
     cannot_wait: np.ndarray
     """1 if a shelf would run out before the next order's delivery."""
     spare: np.ndarray
@@ -40,7 +40,7 @@ class Facts(NamedTuple):
 
 
 def facts_of(stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders, is_held: np.ndarray) -> Facts:
-    policy, steps, lines, demand = terms.policy, orders.steps, outlook.lines, outlook.demand
+    policy, steps, demand = terms.policy, orders.steps, outlook.demand
     skus, costs = np.arange(len(orders.need)), stock.tables["items"]["unit_cost"]
     by_delivery = demand_until(demand, skus, steps.delivery_day)
     until_next = demand_until(orders.warehouse_demand, skus, steps.next_delivery_day)
@@ -63,12 +63,14 @@ def facts_of(stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders
     spare = filled - margin - policy.safety_stock - policy.reorder_point * policy.by_levels
     room = np.minimum(limit - filled, daily * MAX_PULLED_DAYS - spare + policy.multiple - 1)
     is_fixed = policy.is_cross_dock | policy.replaces_sales | (policy.first_quantity > 0) | (daily == 0)
-    owner = skus_of(lines)
-    arriving = np.maximum(lines.quantity, 0) * (lines.day == steps.delivery_day[owner])
+    on_order = np.zeros(len(skus), np.int64)
+    for lines in (each for each in stock.lines if each.column == "qty_on_purchase_order"):
+        is_due = lines.is_dated & (lines.day == stock.rules.work_day + steps.delivery_day[lines.sku])
+        on_order += sums(lines.sku, lines.quantity * is_due, len(skus))
     return Facts(
         terms.minimum_order_value * (policy.can_order & (steps.may_order > 0) & ~is_held),
         np.append(np.maximum(numbers(costs), 0) * flags(costs.is_valid()), 0)[stock.chosen.item_row],
-        sums(owner, arriving, len(skus)),
+        np.maximum(on_order, 0),
         (cannot_wait & (orders.need > 0)).astype(np.int64),
         spare,
         daily,

@@ -45,14 +45,18 @@ def _waste(
         for age in range(life):  # the stock is made of the latest receipts
             received[starts[place] + age] = min(received[starts[place] + age], older)
             older -= received[starts[place] + age]
-        # These are running totals: all that has reached its last day, and all that has been taken or thrown away.
-        due, wasted = older, 0
+        # These are running totals: all that has reached its last day, been thrown away, been asked for and been sold.
+        due, wasted, asked_before, sold = older, 0, 0, 0
         for day in range(out_starts[place + 1] - out_starts[place]):
-            taken = int(demand.rate[sku] * demand.curve[demand.start[sku] + day] + 0.5)
+            asked = int(demand.rate[sku] * demand.curve[demand.start[sku] + day] + 0.5)
+            left, issued = stock[sku] - wasted - sold, 0
             if 0 < day <= life:
                 due += received[starts[place] + life - day]
             for line in range(lines.first[sku], lines.first[sku + 1]):
                 due += max(lines.quantity[line], 0) * (lines.day[line] + life == day)
-                taken -= min(lines.quantity[line], 0) * (0 < lines.day[line] <= day)
-            out[out_starts[place] + day] = max(due - wasted - taken * (day > 0), 0)
+                issued -= min(lines.quantity[line], 0) * (0 < lines.day[line] <= day)
+                left += lines.quantity[line] * (lines.day[line] < day)
+            # A sale that finds no stock is lost, and so takes nothing from a later delivery.
+            sold, asked_before = sold + min(asked - asked_before, max(left, 0)), asked
+            out[out_starts[place] + day] = max(due - wasted - (sold + issued) * (day > 0), 0)
             wasted += out[out_starts[place] + day]

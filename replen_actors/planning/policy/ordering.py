@@ -18,10 +18,12 @@ from replen_actors.planning.network.warehouses import (
     reaches,
     room_for_store_orders,
     safety_by_night,
+    sellable_in_range,
     with_store_orders,
 )
 from replen_actors.planning.policy import projection, safety
 from replen_actors.planning.policy.projection import (
+    NO_LIMIT,
     Deliveries,
     Demand,
     Lines,
@@ -79,6 +81,7 @@ def plan_orders(
     count = len(stock)
     steps = Steps(*np.zeros((len(Steps._fields), count), np.int64))
     claims = StoreClaims(*np.zeros((len(StoreClaims._fields), count), np.int64))
+    claims.sellable[:] = NO_LIMIT
     margins = SafetySteps(*np.zeros((len(SafetySteps._fields), count), np.int64))
     # For a warehouse, and for a shelf with a target, this first pass only finds the days and the projected stock.
     skus = np.flatnonzero(policy.can_order | policy.is_warehouse)
@@ -111,6 +114,7 @@ def plan_orders(
             projection.lacking_cover(stock - sent, lines, with_orders, policy, steps, sharers, lacking)
             lacking[sharers] = np.maximum(lacking - given, coming_orders(ahead))[sharers]
         _add_claims(policy, ahead, lacking, supplied, stocking, claims)
+        claims.sellable[stocking] = sellable_in_range(demand, policy, steps, stocking)
         with_orders = with_store_orders(with_orders, ahead, steps, policy, reach, stocking)
         if variation and len(own := stocking[policy.service_level[stocking] > 0]):
             for kept, values in zip(

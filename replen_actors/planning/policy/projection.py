@@ -101,7 +101,7 @@ class Safety(NamedTuple):
 
 
 class StoreClaims(NamedTuple):
-    """By SKU, what its stores ask of it apart from their orders on later nights. It is 0 for all but warehouses."""
+    """By SKU, what a warehouse's stores ask of it apart from their orders on later nights."""
 
     unfilled: np.ndarray
     """The part of tonight's needs that it could not give."""
@@ -109,6 +109,8 @@ class StoreClaims(NamedTuple):
     """What they would be waiting for if it gave nothing more. Their lost sales are not owed, so this is the most."""
     shared_cover: np.ndarray
     """What they lack of the cover that they hold together with it."""
+    sellable: np.ndarray
+    """What they can still sell of its order before their range ends, or `NO_LIMIT`."""
 
 
 class Steps(NamedTuple):
@@ -327,7 +329,7 @@ def find_needs(
         out.horizon[sku], out.last_line_day[sku] = horizon, last_day
         out.projected[sku], out.lost[sku], out.position[sku] = projected, lost, projected + change
         out.demand[sku], out.safety[sku], out.urgent[sku] = covered, safety[sku], urgent
-        out.sellable[sku] = sellable = _sellable(policy, demand, sku, delivery, horizon)
+        out.sellable[sku] = sellable = min(_sellable(policy, demand, sku, delivery, horizon), claims.sellable[sku])
         out.may_order[sku] = _may_order(policy, sku, 0, delivery, following)
         residue = _residue(policy, demand, sku, horizon)
         sized = _size(policy, sku, projected + change, covered, urgent, sellable, residue, is_supplied)
@@ -467,4 +469,5 @@ def lacking_cover(
         expected = stock[sku] + _lines_ahead(lines, sku, -1, max(horizon, tonight.last_line_day[sku]))[0]
         lacking = _demand_until(demand, sku, horizon) + policy.reorder_point[sku] + policy.safety_stock[sku] - expected
         lacking -= _residue(policy, demand, sku, horizon)
+        lacking *= policy.first_day[sku] <= horizon + policy.lead_days[sku]
         out[sku] = -(-lacking // multiple) * multiple

@@ -69,7 +69,8 @@ def reasons(
 
     is_limited = (steps.capped < steps.wanted) | (steps.to_maximum < steps.to_reorder_point)
     will_not_sell = is_limited & (steps.sellable < np.where(policy.maximum > 0, policy.maximum, NO_LIMIT))
-    is_pack_too_big = will_not_sell & is_empty & (steps.capped > 0) & (steps.may_order > 0) & (policy.last_day == 0)
+    is_pack_too_big = will_not_sell & is_empty & (steps.capped > 0) & (steps.may_order > 0)
+    is_pack_too_big &= (policy.life_days > 0) & (policy.last_day == 0)
     wastes = np.zeros(len(has_need), bool)
     wastes[outlook.waste.sku] = True
 

@@ -109,7 +109,9 @@ def terms_of(stock: StockFigures) -> Terms:
     lead_days[docked] += lead_days[chosen.warehouse[docked]]
     multiple = by_kind("transfer_multiple", "order_multiple", 0)
     multiple[multiple == 0] = SCALE
-    last_order_day, unreplaced = _sales_to_replace(stock, replaces_sales, lead_days, multiple, quiet)
+    least_order = -(-values.number("minimum_order_quantity") // multiple) * multiple * ~is_transfer
+    smallest = np.maximum(least_order, multiple)
+    last_order_day, unreplaced = _sales_to_replace(stock, replaces_sales, lead_days, smallest, quiet)
 
     policy = Policy(
         can_order=is_free & ~lacks_cover,
@@ -133,7 +135,7 @@ def terms_of(stock: StockFigures) -> Terms:
         replaces_sales=replaces_sales,
         unreplaced=unreplaced,
         safety_stock=chosen.shelf_value("safety_stock"),
-        least_order=-(-values.number("minimum_order_quantity") // multiple) * multiple * ~is_transfer,
+        least_order=least_order,
         first_quantity=first_quantity,
         earliest_delivery=earliest_delivery,
         first_day=np.maximum(values.number("range_from") - work_day, 0) * ~is_warehouse,
@@ -176,7 +178,7 @@ def _first_deliveries(stock: StockFigures) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sales_to_replace(
-    stock: StockFigures, replaces_sales: np.ndarray, lead_days: np.ndarray, multiple: np.ndarray, quiet: np.ndarray
+    stock: StockFigures, replaces_sales: np.ndarray, lead_days: np.ndarray, smallest: np.ndarray, quiet: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where no deliveries are on record, the last order to have come is taken to be the latest that could have."""
     work_day, own = stock.rules.work_day, np.flatnonzero(replaces_sales)
@@ -187,7 +189,7 @@ def _sales_to_replace(
     back = np.maximum(lead_days[unknown], 1)[:, None] + np.arange(7)
     not_before[unknown] = work_day - back[:, 0] - np.argmin(quiet[unknown, None] >> -back % 7 & 1, axis=1)
     night, sold = sold_since_order(
-        stock.entries, stock.skus, stock.is_delivery, work_day, own, lead_days, multiple, not_before
+        stock.entries, stock.skus, stock.is_delivery, work_day, own, lead_days, quiet, smallest, not_before
     )
     return night, sold + stock.figures["qty_sold_not_posted"] * replaces_sales
 
