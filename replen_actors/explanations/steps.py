@@ -86,6 +86,8 @@ def steps(work: Workings, sku: int, row: TableRow | None) -> OrderSteps | None:
     life, days_left = int(work.terms.life_days[sku]), work.terms.days_left[sku]
     is_limited = figures.sellable[sku] < NO_LIMIT
     sells_until = min(delivery + life if life else NO_LIMIT, days_left or NO_LIMIT)
+    if policy.is_warehouse[sku]:  # only its shelves' range limits it
+        sells_until = gathered(np.maximum, policy.last_day, policy.warehouse, policy.tier)[sku]
     return {
         "method": CALCULATION_TYPES[work.terms.method[sku]],
         "by_levels": bool(policy.by_levels[sku]),

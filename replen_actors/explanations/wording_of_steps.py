@@ -280,6 +280,7 @@ def _is_limited_by_time(steps: OrderSteps) -> bool:
 def _limit(steps: OrderSteps) -> str:
     if _is_limited_by_time(steps):
         why = "its range ends" if steps["sells_until"] == steps["range_to"] else "it expires"
+        why = "its stores' range ends" if steps["stores"] else why
         return f"the {number(steps['sellable'] or 0)} that will sell until {why} on {steps['sells_until']}"
     return f"the maximum of {number(steps['maximum'])}"
 

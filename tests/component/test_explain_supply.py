@@ -40,6 +40,7 @@ CASES = {
     "WAITING": (shelf(stock=60), {"vendor_no": "HUGE"}),
     "DOCKED": (shelf(), {"replenish_from": "DOCK"}),
     "TIERED": ([*shelf(), entry("HUB", -9, "Purchase", 100)], {"replenish_from": "HUB"}),
+    "TAPERED": (shelf(), {"replenish_from": "LATE", "range_to": on(5)}),
     "GROUPED": (shelf("S2"), {}),
     "GUESSED": (shelf(stock=5), {"calculation_type": "manual_estimate"}),
 }
@@ -50,6 +51,7 @@ def shop(tmp_path_factory):
     rows = [{"item_no": item, "location_code": "S1"} | values for item, (_, values) in CASES.items() if values]
     rows += [{"location_group": "NORTH", "stock_cover_days": 3}, {"location_code": "HUB", "replenish_from": "DC"}]
     rows += [{"location_code": "DOCK", "cross_dock": True, "lead_time_days": 3}]
+    rows += [{"location_code": "LATE", "lead_time_days": 3, "safety_stock": 50}]
     due = line("purchase", 5, 3)["purchase_lines"]
     tables = {
         "item_ledger_entries": [row for item, (ledger, _) in CASES.items() for row in of_item(item, ledger)],
@@ -102,7 +104,7 @@ def test_the_steps_add_up_in_random_chains(tmp_path, seed):
     ("sku", "parts"),
     [
         ("TERMS S1", ["Its next order day is Fri 2026-10-02", "lead_time_days 2 vendors.csv, row 2 (vendor SLOW)"]),
-        ("GROUPED S2", ["stock_cover_days 3 parameters.csv, row 23 (group NORTH)"]),
+        ("GROUPED S2", ["stock_cover_days 3 parameters.csv, row 24 (group NORTH)"]),
         ("PALLET S1", ["multiple of 6 6 Raised to the minimum order quantity of 24 24 To order 24"]),
         ("FRESH S1", ["the 30 that will sell until it expires on 2026-10-04 30 To order 30"]),
         ("AGEING S1", ["Stock that expires unsold after that -30 Position 35"]),
@@ -120,6 +122,7 @@ def test_the_steps_add_up_in_random_chains(tmp_path, seed):
         ("WAITING S1", ["Need 10 To order: nothing, as the order waits 0", "next order day is Fri 2026-10-02"]),
         ("DOCKED S1", ["To order: all of it, as DOCK buys it tonight 70"]),
         ("DOCKED DOCK", ["Wanted: nothing left over, less projected 70", "As a cross-dock"]),
+        ("TAPERED LATE", ["the 20 that will sell until its stores' range ends on 2026-10-06"]),
         ("TIERED HUB", ["After tonight's transfers of 70", "DC can give 0"]),
         ("TIERED DC", ["HUB 10 "]),
     ],

@@ -113,7 +113,7 @@ def with_orders_entered(tables, rows):
     return tables | {"purchase_lines": purchases, "transfer_lines": transfers}
 
 
-@pytest.mark.parametrize("seed", [1, 8])
+@pytest.mark.parametrize("seed", [1, 8, 18, 24])
 def test_every_order_keeps_its_terms_and_is_placed_once_for_any_split(seed, monkeypatch):
     tables = chain(Random(seed))
     rows = proposals(tables)

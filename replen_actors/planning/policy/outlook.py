@@ -104,6 +104,9 @@ def outlook_of(figures: StockFigures, daily_sales: np.ndarray, terms: Terms, for
         # What lasts until the horizon has done its part. A warehouse's demand is not known yet, so it counts only
         # what has expired.
         until = (timing[1] - 1) * ~policy.is_warehouse
+        # With levels and no sales yet, all that is on order would seem to expire, and be ordered again.
+        delivery = deliveries.next_day[deliveries.start + policy.lead_days]
+        until = np.where(policy.by_levels & (demand.rate == 0), np.minimum(until, delivery), until)
         waste = Moves(*expiring(figures, stock, lines, demand, terms.life_days * (figures.chosen.skip < 0), until))
         lines = lines_of(
             Moves(*map(np.append, (sku, day, quantity), (waste.sku, waste.day, -waste.quantity))), len(skus)
