@@ -23,16 +23,22 @@ class PlainAverage:
             books.ask_for_count(slice(None))
         recent = slice(max(books.day + 1 - AVERAGE_DAYS, 0), books.day + 1)
         daily = books.sold[recent].sum(axis=0) / np.maximum(books.was_stocked[recent].sum(axis=0), 1)
-        target = market.with_stores(daily) * (market.skus["lead_days"].to_numpy() + self._cover_days)
+        cover = np.where(market.life_days, np.minimum(self._cover_days, market.life_days // 2), self._cover_days)
+        waiting_days = 7 // market.takes_deliveries.sum(axis=0) + 7 // market.takes_orders.sum(axis=0) - 2
+        days = market.skus["lead_days"].to_numpy() + waiting_days
+        days = days + days[market.source] * market.is_cross_docked + cover
+        target = market.with_stores(daily) * days
         is_listed = books.was_stocked[: books.day + 1].any(axis=0)
         need = np.maximum(target, is_listed) - books.stock - books.due[books.day :].sum(axis=0)
-        pieces = np.ceil(need.clip(0) / UNIT)
+        packs = np.ceil(need.clip(0) / market.pack)
 
         # A warehouse that is short cuts each store's order by the same share.
-        asked = market.with_stores(pieces) - pieces
-        free = books.stock - market.with_stores(books.unshipped[books.day :].sum(axis=0))
-        share = np.minimum(free // UNIT / np.maximum(asked, 1), 1)
-        return (pieces * np.where(market.source == VENDOR, 1, share[market.source])).astype(np.int64) * UNIT
+        asked = market.of_stores(packs * market.pack)
+        free = books.stock - market.of_stores(books.unshipped[books.day :].sum(axis=0))
+        share = np.where(market.is_cross_dock, 1, np.clip(free // UNIT / np.maximum(asked / UNIT, 1), 0, 1))
+        lacking = asked - free - books.due[books.day :].sum(axis=0)
+        packs = np.where(market.is_cross_dock, np.ceil(lacking.clip(0) / market.pack), packs)
+        return (packs * np.where(market.source == VENDOR, 1, share[market.source])).astype(np.int64) * market.pack
 
 
 class Replen:
@@ -47,7 +53,7 @@ class Replen:
         return replen_actors.calculate(**self.export.tables(), work_date=work_date, settings=self._settings)
 
     def order(self):
-        proposals = self.calculate().arrow["proposals"]
+        self.proposals = proposals = self.calculate().arrow["proposals"]
         self._books.ask_for_count(
             self.by_sku(proposals, pc.match_substring(proposals["reason"], "count its stock")) > 0
         )

@@ -44,13 +44,18 @@ LIFTS = {20: 1.8, 30: 2.6, 50: 4.5}
 
 def grocery_chain(seed):
     """Its SKUs also have a `line`, which is a key of `LINES`."""
-    random, dates = np.random.default_rng(seed), pd.date_range(FIRST_DATE, LAST_NIGHT)
-    items = _items(random)
-    skus = _skus(items)
+    random = np.random.default_rng(seed)
+    items = items_of(random, LINES)
+    return market_of(random, items, _skus(items), STORE_SIZES, LAST_NIGHT)
+
+
+def market_of(random, items, skus, store_sizes, last_night):
+    """Add the shoppers, the promotions and the mishaps."""
+    dates = pd.date_range(FIRST_DATE, last_night)
     closed = tuple(day for year in dates.year.unique() for day in (date(year, 12, 25), easter(year)))
     promotions, lifts = _promotions(random, items, len(dates))
     by_item = _seasons(items, dates) * lifts * shoppers.drift(random, len(dates), len(items))
-    mean = by_item[:, skus["item"]] * _usual_visits(random, skus) * ~np.isin(dates.date, closed)[:, None]
+    mean = by_item[:, skus["item"]] * _usual_visits(random, skus, store_sizes) * ~np.isin(dates.date, closed)[:, None]
     mean *= np.arange(len(dates))[:, None] > skus["listed_on"].to_numpy()
     return Market(
         FIRST_DATE,
@@ -67,7 +72,7 @@ def grocery_chain(seed):
     )
 
 
-def _items(random):
+def items_of(random, lines):
     rows = [
         {
             "item_no": f"{name.upper()}-{number}",
@@ -77,7 +82,7 @@ def _items(random):
             "is_direct": line.is_direct,
             "vendor_days": 1 if line.is_direct else random.choice([2, 3, 5, 7]),
         }
-        for name, line in LINES.items()
+        for name, line in lines.items()
         for number in range(line.items)
     ]
     return pd.DataFrame(rows).rename_axis("item").reset_index()
@@ -89,16 +94,20 @@ def _skus(items):
     is_bought = skus["is_direct"] | (skus["location_code"] == WAREHOUSE)
     warehouse = skus.index.to_series().groupby(skus["item"]).transform("first")
     transfer_days = np.where(skus["location_code"] == "S4", 2, 1)
-    is_new = [skus["line"] == "new", skus["location_code"] == NEW_STORE]
     return skus.assign(
         source=np.where(is_bought, VENDOR, warehouse),
         lead_days=np.where(is_bought, skus["vendor_days"], transfer_days),
-        listed_on=np.select(is_new, [(day - FIRST_DATE).days - 1 for day in (ITEMS_LAUNCH, STORE_OPENS)], 0),
+        listed_on=listing_days(skus, NEW_STORE),
     )
 
 
-def _usual_visits(random, skus):
-    size = skus["location_code"].map(STORE_SIZES).fillna(0)
+def listing_days(skus, new_store):
+    is_new = [skus["line"] == "new", skus["location_code"] == new_store]
+    return np.select(is_new, [(day - FIRST_DATE).days - 1 for day in (ITEMS_LAUNCH, STORE_OPENS)], 0)
+
+
+def _usual_visits(random, skus, store_sizes):
+    size = skus["location_code"].map(store_sizes).fillna(0)
     return (skus["visits"] * size).to_numpy() * random.lognormal(0, 0.25, len(skus))
 
 

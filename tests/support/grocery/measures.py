@@ -32,9 +32,15 @@ def fill_percent(record, days=True, skus=True, cells=True):
 
 
 def days_of_stock(record):
-    """Return the average stock, with that of the warehouse, in days of demand."""
+    """Return the average stock, with that of the warehouses, in days of demand."""
     days = judged_days(record.market)
     return record.stock[days].sum() / record.market.demand[days].sum()
+
+
+def waste_percent(record, skus=True):
+    """Return the share of the perishable goods that was thrown away, in any tier, of all that were sold or wasted."""
+    counts = np.ix_(judged_days(record.market), (record.market.life_days > 0) & np.asarray(skus))
+    return 100 * record.wasted[counts].sum() / (record.wasted + record.sold)[counts].sum()
 
 
 def weeks_of_stock(record, when, skus):

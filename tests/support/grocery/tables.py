@@ -10,14 +10,14 @@ from tests.support.grocery.market import UNIT, VENDOR
 
 class Export:
     def __init__(self, books, parameters):
-        """`parameters` names more columns of the market's SKUs that the planner has set."""
+        """`parameters` names more columns of the market's SKUs that the planner has set, if it has no such table."""
         self._books, market = books, books.market
         self._items, self._locations = (
             pa.array(pd.Categorical(market.skus[name])) for name in ("item_no", "location_code")
         )
         self._dates = pa.array(market.dates.date)
         self._ledger, self._exported = [], 0
-        fixed = market.tables | {"parameters": _parameters(market, parameters)}
+        fixed = {"parameters": _parameters(market, parameters)} | market.tables
         if market.closed_dates:
             fixed["closed_days"] = pd.DataFrame({"date": market.closed_dates})
         self._fixed = {name: pa.Table.from_pandas(rows, preserve_index=False) for name, rows in fixed.items()}
