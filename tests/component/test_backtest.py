@@ -165,6 +165,40 @@ def test_stores_get_only_what_their_warehouse_gives_up():
         assert 0.8 * held < policy["fill_rate_percent"] / 100 * report["demand"] <= held + 0.01
 
 
+def test_a_cross_dock_keeps_nothing_and_buys_all_that_its_stores_get():
+    tables, _ = traded_chain(items=3, days_of_stock=5, warehouse=True)
+    tables[LEDGER] = tables[LEDGER].query("item_no != 'I2'")
+    tables[LEDGER] = tables[LEDGER][~((tables[LEDGER].location_code == "WH") & tables[LEDGER].quantity.isin((50, 100)))]
+    bought = sent = 0
+    for night, own in played(tables, DEFAULTS | NETWORK | {"cross_dock": True, "order_weekdays": "Mon"}):
+        is_dock, stock = night.chosen.is_warehouse, own.stocks[FIRST_FORECAST]
+        bought += own.ordered[FIRST_FORECAST][is_dock].sum()
+        sent += own.ordered[FIRST_FORECAST][~is_dock].sum()
+        if day_from_number(night.day) > FROM + timedelta(7) and day_from_number(night.day).weekday() == 5:
+            assert stock.on_hand[is_dock].max() < 12 * SCALE
+    assert bought == pytest.approx(sent, abs=2 * 12 * SCALE) and sent > 100 * SCALE
+
+
+def test_no_goods_appear_on_their_way_through_a_hub():
+    tables, _ = traded_chain(items=2, days_of_stock=5, warehouse=True)
+    rows = {"location_code": ["WH", "DC"], "replenish_from": ["DC", "VENDOR"], "lead_time_days": [None, 60]}
+    tables["parameters"] = pd.DataFrame(rows)
+    tables[LEDGER] = tables[LEDGER].query("item_no == 'I0' and not (location_code == 'WH' and posting_date >= @FROM)")
+    tables[LEDGER] = tables[LEDGER].query("location_code != 'WH' or quantity != 50")
+    tables = with_entries(tables, ("I0", "DC", FROM - timedelta(9), "Purchase", 40))
+    held = tables[LEDGER].query("posting_date < @FROM").quantity.sum()
+    report = backtest(tables, DEFAULTS | NETWORK | {"transfer_multiple": 1})
+    for policy in report["policies"][1:]:
+        assert 0.8 * held < policy["fill_rate_percent"] / 100 * report["demand"] <= held + 0.01
+
+
+@pytest.mark.parametrize("location", ["WH", "S1"])
+def test_a_first_delivery_is_not_ordered_night_after_night(location):
+    tables, _ = traded_chain(items=2, days_of_stock=5)
+    first = {"parameters": pd.DataFrame({"location_code": [location], "initial_quantity": 500})}
+    assert backtest(tables | first, DEFAULTS | NETWORK)["policies"] == backtest(tables, DEFAULTS | NETWORK)["policies"]
+
+
 def test_a_bulk_sale_and_a_barcode_do_not_swamp_the_figures():
     tables, _ = traded_chain()
     day, clean = FROM + timedelta(5), backtest(tables)

@@ -81,7 +81,9 @@ class PastNight:
         """What the policy in this place orders, with its own stock and lines in place of the real ones."""
         work = self.by_average if place == AVERAGE else self.by_forecast
         policy, ahead = work.terms.policy, work.outlook
-        policy = policy._replace(can_order=policy.can_order & self.is_simulated)
+        # A SKU joins with its real first delivery. The ledger would never show a simulated one, so it would repeat.
+        no_first = np.zeros_like(policy.first_quantity)
+        policy = policy._replace(can_order=policy.can_order & self.is_simulated, first_quantity=no_first)
         # At the user's own level, the rows of `parameters` keep theirs.
         if place != AVERAGE and (level := self._trial.levels[place - FIRST_FORECAST]) != self._trial.own_level:
             policy = policy._replace(service_level=np.full_like(policy.service_level, level))

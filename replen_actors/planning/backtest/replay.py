@@ -145,8 +145,11 @@ class Simulation:
         coming, issued = self._expect_real_receipts(night, on_hand, days)
         # What stores are given comes out of their warehouse, unless it had left there before the first night.
         sent = _by_warehouse(night, coming if is_first else coming + on_hand * joins)
+        is_cross_dock = work.terms.policy.is_cross_dock
+        if is_first:
+            sent = np.minimum(sent, np.where(is_cross_dock, on_hand + coming, issued))
         for stock in self.stocks.values():
-            stock.take(np.minimum(sent, issued) if is_first else sent)
+            stock.send(sent, is_cross_dock, night.day + days)
             stock.receive(night.day)
 
     def _expect_real_receipts(self, night: PastNight, on_hand: np.ndarray, days: np.ndarray) -> np.ndarray:
@@ -169,8 +172,9 @@ class Simulation:
             self.ordered[place] = quantity = held.orders.quantity
             self._tally.order_lines[place] += quantity > 0
             self._tally.is_absurd |= held.why != NOT_HELD
-            stock.take(_by_warehouse(night, quantity))
-            stock.expect(quantity, night.day + held.orders.steps.delivery_day)
+            due = night.day + held.orders.steps.delivery_day
+            stock.send(_by_warehouse(night, quantity), night.by_forecast.terms.policy.is_cross_dock, due)
+            stock.expect(quantity, due)
             stock.receive(night.day)
 
     def totals(self) -> Figures:

@@ -12,7 +12,7 @@ class SimulatedStock:
     def __init__(self) -> None:
         self.on_hand = np.zeros(0, np.int64)
         self._due = np.zeros((3, 0), np.int64)
-        """The SKU, day and quantity of each line on order."""
+        """The SKU, day and quantity of each line on order. What a cross-dock has yet to pass on is negative."""
 
     def renumber(self, new_place: np.ndarray, count: int) -> None:
         """`new_place` says where each SKU is among tonight's `count`. It is -1 for one that has gone."""
@@ -35,10 +35,16 @@ class SimulatedStock:
         self.on_hand -= taken
         return wanted - taken
 
+    def send(self, quantity: np.ndarray, is_cross_dock: np.ndarray, delivery_day: np.ndarray) -> None:
+        """A warehouse's goods leave at once, and a cross-dock's on the day after its own delivery."""
+        self.take(quantity * ~is_cross_dock)
+        self.expect(-quantity * is_cross_dock, delivery_day + 1)
+
     def receive(self, today: int) -> None:
         if (has_come := self._due[1] <= today).any():
             sku, _, quantity = self._due.compress(has_come, axis=1)
             np.add.at(self.on_hand, sku, quantity)
+            np.maximum(self.on_hand, 0, out=self.on_hand)
             self._due = self._due.compress(~has_come, axis=1)
 
     def lines(self, today: int) -> Lines:
