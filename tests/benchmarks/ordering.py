@@ -1,6 +1,7 @@
 """Play `average_usage` against the forecast, night by night, and print the sales that each loses at equal stock.
 
 python -m tests.benchmarks.ordering           on the simulated grocery chain
+python -m tests.benchmarks.ordering --hub     on the one with a hub, vendors' terms and goods that expire
 python -m tests.benchmarks.ordering FOLDER    on real demand, as tests/support/grocery/recorded.py describes it
 """
 
@@ -13,6 +14,7 @@ import numpy as np
 from tests.support.grocery import measures
 from tests.support.grocery.chain import grocery_chain
 from tests.support.grocery.loop import play
+from tests.support.grocery.network import supply_chain
 from tests.support.grocery.recorded import recorded_market
 
 SETTING = {"average_usage": "stock_cover_days", "forecast": "service_level_percent"}
@@ -26,7 +28,8 @@ class Outcome(NamedTuple):
 def outcome_of(market, method, value, country):
     record = play(market, {"country": country, "defaults": {"calculation_type": method, SETTING[method]: value}})
     outcome = Outcome(measures.days_of_stock(record), 100 - measures.fill_percent(record))
-    print(f"| {method} | {SETTING[method]} = {value:g} | {outcome[0]:.1f} | {outcome[1]:.2f}% |", flush=True)
+    waste = f"{measures.waste_percent(record):.2f}%" if market.life_days.any() else ""
+    print(f"| {method} | {SETTING[method]} = {value:g} | {outcome[0]:.1f} | {outcome[1]:.2f}% | {waste} |", flush=True)
     return outcome
 
 
@@ -51,6 +54,7 @@ def print_at_equal_stock(average, forecast):
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--hub", action="store_true")
     parser.add_argument("--covers", nargs="+", type=int, default=[2, 4, 7, 14])
     parser.add_argument("--service-levels", nargs="+", type=float, default=[90, 95, 98, 99.5])
     parser.add_argument("--country", help="whose holidays the forecast knows; GB for the simulated chain")
@@ -63,10 +67,10 @@ def main(arguments=None):
     if options.folder:
         market, country = recorded_market(options.folder, options.nights, options.lead_days), options.country
     else:
-        market, country = grocery_chain(options.seed), options.country or "GB"
+        market, country = (supply_chain if options.hub else grocery_chain)(options.seed), options.country or "GB"
 
     print(f"{len(market.skus):,} SKUs, {market.days - market.first_night} nights after {market.first_night} days\n")
-    print("| Method | Setting | Days of stock | Demand lost |\n|---|---|--:|--:|")
+    print("| Method | Setting | Days of stock | Demand lost | Fresh goods wasted |\n|---|---|--:|--:|--:|")
     print_at_equal_stock(
         [outcome_of(market, "average_usage", cover, country) for cover in options.covers],
         [outcome_of(market, "forecast", level, country) for level in options.service_levels],

@@ -46,20 +46,20 @@ def grocery_chain(seed):
     """Its SKUs also have a `line`, which is a key of `LINES`."""
     random = np.random.default_rng(seed)
     items = items_of(random, LINES)
-    return market_of(random, items, _skus(items), STORE_SIZES, LAST_NIGHT)
+    return market_of(random, items, _skus(items), STORE_SIZES, pd.date_range(FIRST_DATE, LAST_NIGHT))
 
 
-def market_of(random, items, skus, store_sizes, last_night):
+def market_of(random, items, skus, store_sizes, dates):
     """Add the shoppers, the promotions and the mishaps."""
-    dates = pd.date_range(FIRST_DATE, last_night)
+    first_date = dates[0].date()
     closed = tuple(day for year in dates.year.unique() for day in (date(year, 12, 25), easter(year)))
-    promotions, lifts = _promotions(random, items, len(dates))
+    promotions, lifts = _promotions(random, items, first_date, len(dates))
     by_item = _seasons(items, dates) * lifts * shoppers.drift(random, len(dates), len(items))
     mean = by_item[:, skus["item"]] * _usual_visits(random, skus, store_sizes) * ~np.isin(dates.date, closed)[:, None]
     mean *= np.arange(len(dates))[:, None] > skus["listed_on"].to_numpy()
     return Market(
-        FIRST_DATE,
-        (FIRST_NIGHT - FIRST_DATE).days,
+        first_date,
+        (FIRST_NIGHT - first_date).days,
         skus,
         _baskets(random, shoppers.visits(random, mean), skus["line"].to_numpy()),
         closed,
@@ -97,13 +97,13 @@ def _skus(items):
     return skus.assign(
         source=np.where(is_bought, VENDOR, warehouse),
         lead_days=np.where(is_bought, skus["vendor_days"], transfer_days),
-        listed_on=listing_days(skus, NEW_STORE),
+        listed_on=listing_days(skus, NEW_STORE, FIRST_DATE),
     )
 
 
-def listing_days(skus, new_store):
+def listing_days(skus, new_store, first_date):
     is_new = [skus["line"] == "new", skus["location_code"] == new_store]
-    return np.select(is_new, [(day - FIRST_DATE).days - 1 for day in (ITEMS_LAUNCH, STORE_OPENS)], 0)
+    return np.select(is_new, [(day - first_date).days - 1 for day in (ITEMS_LAUNCH, STORE_OPENS)], 0)
 
 
 def _usual_visits(random, skus, store_sizes):
@@ -119,7 +119,7 @@ def _seasons(items, dates):
     return factors
 
 
-def _promotions(random, items, days):
+def _promotions(random, items, first_date, days):
     """Return the table of week-long promotions, and their true lifts by day and item, which nobody is told."""
     rows, lifts = [], np.ones((days, len(items)))
     for item in items[items["line"] == "promoted"].itertuples():
@@ -127,7 +127,7 @@ def _promotions(random, items, days):
         for start in np.cumsum(random.integers(35, 80, days // 35)).tolist():
             discount = random.choice(list(LIFTS))
             lifts[start : start + 7, item.item] = LIFTS[discount] * response * random.lognormal(0, 0.15)
-            rows.append((item.item_no, FIRST_DATE + timedelta(start), FIRST_DATE + timedelta(start + 6), discount))
+            rows.append((item.item_no, first_date + timedelta(start), first_date + timedelta(start + 6), discount))
     return pd.DataFrame(rows, columns=["item_no", "start_date", "end_date", "discount_percent"]), lifts
 
 

@@ -50,7 +50,9 @@ def play(market, settings, parameters=(), second_run_every=None):
         proposals.append(buyer.proposals.append_column("night", pa.repeat(night, len(buyer.proposals))))
         if second_run_every and night % second_run_every == 0:
             second_orders[night] = buyer.order()
-    return Record(market, books.sold, stock, missing, ordered, books.wasted, _as_frame(proposals, market), second_orders)
+    return Record(
+        market, books.sold, stock, missing, ordered, books.wasted, _as_frame(proposals, market), second_orders
+    )
 
 
 def _as_frame(proposals, market):

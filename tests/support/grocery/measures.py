@@ -49,6 +49,12 @@ def weeks_of_stock(record, when, skus):
     return 4 * record.stock[day, skus].sum() / record.market.demand[day + 1 : day + 29, skus].sum()
 
 
+def weeks_left(record, when, skus):
+    """Return a day's stock in weeks of what shoppers wanted in the four weeks up to it."""
+    day, skus = record.market.day_of(when), np.asarray(skus)
+    return 4 * record.stock[day, skus].sum() / record.market.demand[day - 27 : day + 1, skus].sum()
+
+
 def cycles_served_percent(record, skus, order_weekdays=range(7)):
     """Return the share of the spans from one delivery to the next in which no sale was lost."""
     market, skus = record.market, np.flatnonzero(skus)

@@ -1,10 +1,11 @@
 """A seeded grocer with a real supply chain: a warehouse, a hub, seven stores, and vendors who set their terms.
 
-It has the shoppers and the mishaps of `chain`. Nobody fills the shelves of its new store and its new items by hand.
+It has the shoppers and the mishaps of `chain`, after one year of history. Nobody fills the shelves of its new store and
+its new items by hand.
 """
 
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,9 @@ import pandas as pd
 
 from tests.support.grocery import chain
 from tests.support.grocery.chain import FIRST_NIGHT, ITEMS_LAUNCH, STORE_OPENS, WAREHOUSE, Line
-from tests.support.grocery.market import UNIT, VENDOR
+from tests.support.grocery.market import UNIT, VENDOR, Market
 
-NIGHTS = 150
+FIRST_DATE, NIGHTS = date(2024, 11, 10), 150
 HUB, NEW_STORE, REMOTE_STORE = "HUB", "S7", "S6"
 STORE_SIZES = {"S1": 1.6, "S2": 1.1, "S3": 0.8, "S4": 1.2, "S5": 0.9, REMOTE_STORE: 0.5, NEW_STORE: 1.0}
 NORTH = ("S4", "S5", REMOTE_STORE, NEW_STORE)
@@ -75,21 +76,45 @@ LINES = chain.LINES | {
 
 def supply_chain(seed):
     random = np.random.default_rng(seed)
-    items = chain.items_of(random, LINES)
-    items = items.join(pd.DataFrame(CATEGORIES.values(), CATEGORIES), on="item_category_code")
-    market = chain.market_of(random, items, _skus(items), STORE_SIZES, FIRST_NIGHT + timedelta(NIGHTS - 1))
+    items = _with_terms(chain.items_of(random, LINES))
+    dates = pd.date_range(FIRST_DATE, periods=(FIRST_NIGHT - FIRST_DATE).days + NIGHTS)
+    market = chain.market_of(random, items, _skus(items), STORE_SIZES, dates)
     market.demand[market.day_of(DELISTED) + 1 :, market.skus["line"] == "delisted"] = 0
+    tables = _tables(items, [*_network_rows(items), *_range_rows(items)])
+    return replace(market, tables=market.tables | tables, launches_by_hand=False)
+
+
+def steady_chain(rows_by_method, history_days, nights):
+    """The same locations and calendars, with no minimums, nothing that expires, and the same demand on every day.
+
+    Each method has an item that passes the hub and one that is cross-docked. Its SKUs also have their `method`.
+    """
+    rows = [(f"{method.upper()}-{code}", code, method) for method in rows_by_method for code in ("GROCERY", "MEAT")]
+    items = pd.DataFrame(rows, columns=["item_no", "item_category_code", "method"]).reset_index(names="item")
+    items = _with_terms(items).assign(life_days=0, line="")
+    skus = _skus(items).assign(listed_on=0)
+    daily = (5 * skus["location_code"].map(STORE_SIZES)).fillna(0).to_numpy().astype(np.int64) * UNIT
+    methods = [{"item_no": item, "calculation_type": method} | rows_by_method[method] for item, _, method in rows]
+    tables = _tables(items, [*_network_rows(items), *methods])
+    del tables["vendors"]["minimum_order_value"]
+    return Market(FIRST_DATE, history_days, skus, np.tile(daily, (history_days + nights, 1)), tables=tables)
+
+
+def _with_terms(items):
+    return items.join(pd.DataFrame(CATEGORIES.values(), CATEGORIES), on="item_category_code")
+
+
+def _tables(items, parameters):
     groups = {"NORTH": NORTH, "STORES": STORE_SIZES}
-    tables = {
+    return {
         "items": items[["item_no", "item_category_code", "vendor_no", "unit_cost"]],
         "vendors": pd.DataFrame(VENDORS.values()).assign(vendor_no=list(VENDORS)),
         "location_groups": pd.DataFrame(
             [(group, code) for group, codes in groups.items() for code in codes],
             columns=["location_group", "location_code"],
         ),
-        "parameters": _parameters(items),
+        "parameters": pd.DataFrame(parameters),
     }
-    return replace(market, tables=market.tables | tables, launches_by_hand=False)
 
 
 def _supplier(route, location):
@@ -113,23 +138,22 @@ def _skus(items):
         delivered_on=vendor["delivery_weekdays"].where(is_bought, location.map(TRANSFER_WEEKDAYS).fillna(DAILY)),
         pack=skus["vendor_pack"].where(is_bought, skus["transfer_pack"]) * UNIT,
         is_cross_dock=is_bought & (skus["route"] == CROSS_DOCKED),
-        listed_on=chain.listing_days(skus, NEW_STORE),
+        listed_on=chain.listing_days(skus, NEW_STORE, FIRST_DATE),
     )
 
 
-def _parameters(items):
-    """All that the planner sets. The likes' shares are guesses, from the size of a store and from nothing at all."""
+def _network_rows(items):
+    """The rows of `parameters` that say how goods reach the shelves."""
     rows = [
         {"replenish_from": WAREHOUSE, "transfer_lead_time_days": 1},
         {"location_group": "NORTH", "replenish_from": HUB},
         {"location_code": HUB, "transfer_lead_time_days": HUB_LEAD_DAYS},
         *({"location_code": code, "transfer_delivery_weekdays": days} for code, days in TRANSFER_WEEKDAYS.items()),
-        {"location_code": NEW_STORE, "like_location": "S2", "like_percent": 90, "range_from": STORE_OPENS},
     ]
-    for code, category in CATEGORIES.items():
+    for category in items.drop_duplicates("item_category_code").itertuples():
         rows.append(
             {
-                "item_category_code": code,
+                "item_category_code": category.item_category_code,
                 "order_multiple": category.vendor_pack,
                 "transfer_multiple": category.transfer_pack,
                 "shelf_life_days": category.life_days or None,
@@ -137,9 +161,15 @@ def _parameters(items):
                 "cross_dock": category.route == CROSS_DOCKED,
             }
         )
+    return rows
+
+
+def _range_rows(items):
+    """The planner knows the size of the new store, but has no idea how well the new items will sell."""
+    rows = [{"location_code": NEW_STORE, "like_location": "S2", "like_percent": 90, "range_from": STORE_OPENS}]
     for number, item in enumerate(items["item_no"][items["line"] == "new"]):
         like = {"like_item": f"STAPLE-{number}", "range_from": ITEMS_LAUNCH}
         rows.append({"item_no": item, "location_group": "STORES"} | like)
     for item in items["item_no"][items["line"] == "delisted"]:
         rows.append({"item_no": item, "range_to": DELISTED, "active_from": DELISTING_DECIDED})
-    return pd.DataFrame(rows)
+    return rows
