@@ -192,6 +192,12 @@ def test_a_warehouse_that_shares_its_cover_buys_nothing_long_before_the_range_st
     assert not propose(shelf(), defaults, parameters=[{"item_no": "A", "range_from": on(60)}])
 
 
+def test_a_new_fresh_item_is_filled_to_its_levels_in_time_for_its_range():
+    defaults = terms(7, 2, calculation_type="stock_levels", reorder_point=2, maximum_inventory=9, shelf_life_days=30)
+    rows = [{"item_no": "A", "location_code": "S2", "range_from": on(2)}]
+    assert quantities(propose(shelf(), defaults, parameters=rows))["S2"] == 9
+
+
 def test_a_delisted_item_is_silent_in_every_tier():
     defaults = terms(7, 2, replenish_from="WH")
     assert not propose(shelf(), defaults, parameters=[{"item_no": "A", "range_to": on(-3)}])

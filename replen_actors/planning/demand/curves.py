@@ -37,7 +37,7 @@ def curves_of(
     follows, first_in_range = terms.follows_forecast, terms.policy.first_day
     last_in_range = np.where(terms.days_left > 0, terms.days_left, np.where(stock.chosen.has_left_range, 0, last_day))
     is_cut = (first_in_range > 1) | (last_in_range < last_day)
-    has_plans = is_cut & ~stock.chosen.has_left_range
+    has_plans = is_cut & ~stock.chosen.has_left_range & (steady.rate > 0)
     has_plans[planned.sku[planned.day > 0]] = True
     by_forecast, by_average = np.flatnonzero(follows), np.flatnonzero(has_plans & ~follows)
     if not len(own := np.concatenate([by_forecast, by_average])):
