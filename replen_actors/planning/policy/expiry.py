@@ -10,6 +10,24 @@ from replen_actors.planning.inventory.receipts import received_by_age
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.policy.projection import Demand, Lines
 
+WRITE_OFF_DAYS = 2
+"""Staff have this many days after the goods' last one to write them off."""
+
+
+def has_expired_stock(figures: StockFigures, life_days: np.ndarray) -> np.ndarray:
+    """Mark the SKUs whose books still show goods that should have been thrown away. They are spoiled or missing."""
+    marks, skus = np.zeros(len(life_days), bool), np.flatnonzero(life_days)
+    if len(skus):
+        starts = np.concatenate([[0], np.cumsum(life_days[skus] + WRITE_OFF_DAYS)])
+        received = received_by_age(figures.posted_entries, figures.skus, figures.rules.work_day, skus, starts)
+        marks[skus] = figures.figures["inventory"][skus] > np.add.reduceat(received, starts[:-1])
+    return marks & ~_is_age_unknown(figures, life_days + WRITE_OFF_DAYS)
+
+
+def _is_age_unknown(figures: StockFigures, days: np.ndarray) -> np.ndarray:
+    """Whether the ledger may lack some of the receipts of the last so many days."""
+    return (figures.stock_known_from > figures.rules.work_day - days) | figures.counts.is_listed
+
 
 def expiring(
     figures: StockFigures, stock: np.ndarray, lines: Lines, demand: Demand, life_days: np.ndarray, last_day: np.ndarray
@@ -19,8 +37,7 @@ def expiring(
     starts = np.concatenate([[0], np.cumsum(life_days[skus])])
     received = received_by_age(figures.posted_entries, figures.skus, work_day, skus, starts)
     # Where the ledger does not show when the stock came, it counts as fresh.
-    is_unknown = (figures.stock_known_from > work_day - life_days) | figures.counts.is_listed
-    received[starts[1:] - life_days[skus]] += (stock * is_unknown)[skus]
+    received[starts[1:] - life_days[skus]] += (stock * _is_age_unknown(figures, life_days))[skus]
     out_starts = np.concatenate([[0], np.cumsum(last_day[skus] + 1)])
     wasted = np.zeros(out_starts[-1], np.int64)
     _waste(stock, lines, demand, skus, starts, received, out_starts, wasted)

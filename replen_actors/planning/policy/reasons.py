@@ -9,6 +9,7 @@ from replen_actors.planning.inventory import ledger_walk
 from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.methods import all_methods
+from replen_actors.planning.policy.expiry import has_expired_stock
 from replen_actors.planning.policy.ordering import Orders, skus_of, split_at_horizon
 from replen_actors.planning.policy.outlook import Outlook
 from replen_actors.planning.policy.projection import NO_LIMIT, would_order
@@ -73,6 +74,7 @@ def reasons(
     is_pack_too_big &= (policy.life_days > 0) & (policy.last_day == 0)
     wastes = np.zeros(len(has_need), bool)
     wastes[outlook.waste.sku] = True
+    has_expired = has_expired_stock(stock, terms.life_days)
 
     # The first cause that applies is the row's.
     causes = (
@@ -87,7 +89,7 @@ def reasons(
         ),
         (has_need & (policy.first_quantity > 0), ReasonCode.FIRST_DELIVERY, "it is the first delivery"),
         *((has_need & own, ReasonCode.REPLACES_SALES, each.reason) for each, own in methods if each.replaces_sales),
-        (~has_need & is_phantom, ReasonCode.PHANTOM_STOCK, NO_NEED),
+        (~has_need & (is_phantom | has_expired), ReasonCode.PHANTOM_STOCK, NO_NEED),
         *((has_need & own, ReasonCode.BELOW_REORDER_POINT, each.reason) for each, own in methods if each.by_levels),
         (has_need & is_under_point, ReasonCode.BELOW_REORDER_POINT, "stock is under the reorder point"),
         (has_need & orders.has_store_demand, ReasonCode.STORES_DEMAND, "stock will not cover its stores"),
@@ -105,7 +107,8 @@ def reasons(
         & ~terms.follows_forecast,
         "out of stock for half a year, or with no sales for a year, so decide by hand": by_hand
         & terms.follows_forecast,
-        "it has not sold for too long to be chance, so count its stock": is_phantom,
+        "it has not sold for too long to be chance, so count its stock": is_phantom & ~has_expired,
+        "the books show goods that are past their shelf life, so count its stock": has_expired,
         **{
             f"{name} needs {' or '.join(method.needs_one_of)}, which is not set": terms.lacks_value & own
             for name, (method, own) in zip(CALCULATION_TYPES, methods, strict=True)
