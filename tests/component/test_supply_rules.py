@@ -142,6 +142,14 @@ def test_limits_on_one_line(stock, values, ordered):
     assert quantities(propose(shelf(stock=stock), terms(7, 0, **values))).get("S1", 0) == ordered
 
 
+@pytest.mark.parametrize(("age", "fresh", "code"), [(5, 0, None), (6, 0, "below_cover"), (6, 90, "phantom_stock")])
+def test_expired_goods_that_stay_in_the_books_ask_for_a_count(age, fresh, code):
+    ledger = [*shelf(), entry("S1", -age, "Purchase", 50), entry("S1", 0, "Purchase", fresh)]
+    row = propose(ledger, terms(3, 0, shelf_life_days=4))["S1"]
+    assert ("past their shelf life, so count its stock" in row["reason"]) == bool(code)
+    assert row["reason_code"] == (code or "below_cover")
+
+
 def test_stock_that_will_expire_first_is_not_counted_on():
     ledger = [*shelf(), entry("S1", -6, "Purchase", 50), entry("S1", 0, "Purchase", 15)]
     row = propose(ledger, terms(7, 0, shelf_life_days=8))["S1"]
@@ -312,6 +320,19 @@ def test_an_order_reaches_its_vendors_minimum_or_waits(stocks, minimum, ordered,
     for row in found.values():
         assert row["cost"] == row["quantity"] and row["quantity"] in (0, row["need"] + row["pulled_forward"])
         assert ("vendor's minimum" in row["reason"]) == (minimum != 70)
+
+
+def test_a_warehouse_fills_no_order_up_with_an_item_whose_range_is_yet_to_start():
+    found = by_item(
+        [*shelf(stock=200), *of_item("B", shelf())],
+        terms(7, 0, replenish_from="WH"),
+        items=[*ITEM, *of_item("B", ITEM)],
+        vendors=[{"vendor_no": "V1", "minimum_order_value": 80}],
+        parameters=parameters(
+            {"item_no": "A", "location_code": "WH", "reorder_point": 50}, {"item_no": "B", "range_from": on(12)}
+        ),
+    )
+    assert {item: row["quantity"] for item, row in found.items()} == {"A": 80}
 
 
 def test_an_order_of_unknown_value_goes_out_and_says_so():

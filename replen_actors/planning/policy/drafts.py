@@ -63,6 +63,11 @@ def facts_of(stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders
     spare = filled - margin - policy.safety_stock - policy.reorder_point * policy.by_levels
     room = np.minimum(limit - filled, daily * MAX_PULLED_DAYS - spare + policy.multiple - 1)
     is_fixed = policy.is_cross_dock | policy.replaces_sales | (policy.first_quantity > 0) | (daily == 0)
+    # An item whose range is yet to start has no stock, which would make it look the most urgent.
+    starts = gathered(
+        np.minimum, np.where(policy.is_warehouse, NO_LIMIT, policy.first_day), policy.warehouse, policy.tier
+    )
+    is_fixed |= starts > steps.next_delivery_day
     on_order = np.zeros(len(skus), np.int64)
     for lines in (each for each in stock.lines if each.column == "qty_on_purchase_order"):
         is_due = lines.is_dated & (lines.day == stock.rules.work_day + steps.delivery_day[lines.sku])
