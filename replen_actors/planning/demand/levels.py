@@ -52,8 +52,8 @@ LIKE_DAYS = 14
 DISPERSION = Prior(1.1, 50, 15)
 DRIFT, PROMOTED_DRIFT = Prior(0.04, 75, 40), Prior(0.2, 75, 40)
 RESPONSE = Prior(1, 5, 4)
-LEAST_DRIFT = 0.008
-DOUBT_FROM_DRIFT, DOUBT_FROM_FEW_SALES, DOUBT_FROM_A_FALL, DOUBT_FROM_A_TURN = 0.4, 0.2, 0.06, 0.07
+LEAST_DRIFT, LEAST_DOUBT = 0.008, 0.002
+DOUBT_FROM_DRIFT, DOUBT_FROM_FEW_SALES, DOUBT_FROM_A_FALL, DOUBT_FROM_A_TURN = 0.8, 0.2, 0.06, 0.07
 RESPONSE_FOLLOWS_LEVEL = 0.7
 """If a SKU's ordinary sales have changed, its promoted sales are taken to change by this power of that."""
 
@@ -121,7 +121,8 @@ def levels_of(
     level = moves[-1].level
     now = _move(level, PASSING_MOVES, own, of_item, dispersion, drift)[-1].level
     doubt = (
-        DOUBT_FROM_DRIFT * drift
+        LEAST_DOUBT
+        + DOUBT_FROM_DRIFT * (drift - LEAST_DRIFT)
         + DOUBT_FROM_FEW_SALES * dispersion / (sold + BORROWED_UNITS + has_like)
         + DOUBT_FROM_A_FALL * np.log(np.maximum(year_level / now, 1)) ** 2
         + DOUBT_FROM_A_TURN * np.log(now / level) ** 2

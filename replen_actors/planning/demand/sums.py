@@ -22,6 +22,10 @@ LONG_GAP = 5
 """Days in stock with no sale count for less, once the chance of so long a gap is under e to the minus this."""
 OPEN_GAP_WEIGHT = 0.1
 """A gap that has not ended keeps at least this weight, so that the level of a SKU which sells no more does fall."""
+LONGEST_PHANTOM_DAYS = 120
+"""A count to zero shows that a gap was phantom stock. After a longer gap it is more likely the end of the item."""
+SURGE = 4
+"""A day that sold out is often the start of a surge, so its demand varies this many times as much beyond chance."""
 RECENT_SALES = 12
 """The usual gap, and the rate on a day that sold out, go by about this many earlier days with sales."""
 _WEEKS = LEVEL_DAYS // 7
@@ -105,7 +109,7 @@ def _total(values: np.ndarray, start: int, stop: int) -> float:
 @internal
 def _wanted(sold: float, mean: float, lumpiness: float) -> float:
     """What was likely wanted on a day that sold out: the mean of its demand, given that this was at least `sold`."""
-    variance = max(lumpiness, 1.0001) * mean
+    variance = (1.0001 + SURGE * (lumpiness - 1)) * mean
     if mean < 30 and sold < 60:
         failure, size = 1 - mean / variance, mean * mean / (variance - mean)
         chance, below, mean_below = exp(size * log(mean / variance)), 0.0, 0.0
@@ -336,8 +340,9 @@ def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int, ou
         surprise = _surprise(gap, usual, one_day) if gap > LONG_GAP * usual else 0.0  # this spares most logarithms
         if surprise > LONG_GAP:
             weight, has_changed = (LONG_GAP / surprise) ** 2, True
+            open_from = written_off if written_off - start < LONGEST_PHANTOM_DAYS else 0
             for day in range(start, sale_day[place]):
-                year.due[day] *= max(weight, OPEN_GAP_WEIGHT) if place == count and day > written_off else weight
+                year.due[day] *= max(weight, OPEN_GAP_WEIGHT) if place == count and day > open_from else weight
             gap *= LONG_GAP / surprise
         usual, start = usual + (gap - usual) / RECENT_SALES, sale_day[place] + 1
     if has_changed:
