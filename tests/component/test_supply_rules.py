@@ -248,6 +248,13 @@ def test_a_borrowed_history_fades(method):
     assert ordered(70) == pytest.approx(19, abs=2)
 
 
+def test_a_new_item_with_no_location_goes_wherever_its_like_is():
+    rows = [{"item_no": "Z", "like_item": "A", "initial_quantity": 12}]
+    ledger = [*shelf("S1", 900), *shelf("S2", 900), *of_item("M", shelf("S3", 900))]
+    found = propose(ledger, terms(7, 1), parameters=rows, items=[{"item_no": item} for item in "AMZ"])
+    assert quantities(found) == {"S1": 12, "S2": 12}
+
+
 def test_a_circle_of_likes_and_a_range_that_ends_first_are_refused():
     likes = [{"item_no": "A", "like_item": "B"}, {"item_no": "B", "like_item": "A"}]
     with pytest.raises(InputError, match=r"row \d: (A is like B is like A|B is like A is like B), in a circle"):

@@ -42,5 +42,6 @@ def shrunk_tables(before: Mapping[str, int], now: Mapping[str, int]) -> Iterator
             yield Finding(
                 f"{name} has {has:,} rows, and had {had:,} on the last good night. "
                 "Check that its file or export is there and whole.",
-                stops=is_large and name in _DECIDING,
+                # An export of promotions may drop the old ones, so only the loss of all stops the run.
+                stops=is_large and name in _DECIDING and not (has and name == "promotions"),
             )

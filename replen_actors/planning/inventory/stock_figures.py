@@ -1,14 +1,15 @@
 """The stock figures of a range of items: what each SKU has and expects, when it was out, and its average sales."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from replen_actors.base.arrays import SKU, from_numbers, numbers
+from replen_actors.base.arrays import SKU, flags, from_numbers, is_any, numbers
 from replen_actors.base.keys import KeySpace, find
 from replen_actors.base.tasks import Progress
 from replen_actors.ingest.checks.consistency import LOCATION_COLUMNS, codes_in, items_with_variants, refuse_lost_zeros
@@ -83,7 +84,8 @@ def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigur
     parameters = in_force(tables, rules.work_day)
     refuse_vendor_for_all(parameters, tables["items"])
 
-    keyed = [listed_skus(parameters), *(lines for _, lines in documents), *stretches.skus]
+    named = pa.concat_tables([listed_skus(parameters), *_launches(parameters, given, rules)])
+    keyed = [named, *(lines for _, lines in documents), *stretches.skus]
     space = KeySpace(keyed, named_locations(parameters, tables["locations"], rules))
     listed, document_keys = space.keys[0], space.keys[1 : 1 + len(documents)]
     stretch_keys = np.concatenate([listed[:0], *space.keys[1 + len(documents) :]])
@@ -118,6 +120,24 @@ def take_stock(given: ItemInput, rules: Rules, progress: Progress) -> StockFigur
         stretches.is_delivery,
         given.read_items,
     )
+
+
+def _launches(parameters: pa.Table, given: ItemInput, rules: Rules) -> Iterator[pa.Table]:
+    """The SKUs of new items that go wherever their like is on a shelf.
+
+    That takes a row with no location that has `like_item`, and a `range_from` or an `initial_quantity`.
+    """
+    is_launch = flags(pc.or_(parameters["range_from"].is_valid(), parameters["initial_quantity"].is_valid()))
+    is_launch = is_launch & ~is_any(parameters["like_item"], "") & ~is_any(parameters["item_no"], "")
+    if not given.read_items or not (rows := parameters.filter(is_launch & is_any(parameters["location_code"], ""))):
+        return
+    codes = sorted(set(rows["like_item"].to_pylist()))
+    likes = take_stock(replace(given.read_items(codes), read_items=None), rules, lambda items_done: None).chosen
+    shelves = likes.skus.filter(likes.is_calculated & ~likes.is_warehouse)
+    for row in range(len(rows)):
+        locations = shelves["location_code"].filter(is_any(shelves["item_no"], rows["like_item"][row].as_py()))
+        new = rows.select(SKU).take(np.full(len(locations), row))
+        yield new.set_column(len(SKU) - 1, new.field("location_code"), locations)
 
 
 def _walk(
