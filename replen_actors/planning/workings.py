@@ -91,9 +91,10 @@ class Workings(StockFigures):
     def evidence(self, since: int | None, with_orders: bool) -> Evidence:
         """What the guards count. Where nothing is ordered, no accident can change an order."""
         if with_orders and self.terms.policy.can_order.any():
-            return count_evidence(self, self.terms.policy.can_order, self.orders.need, self.held.why != NOT_HELD, since)
+            is_held, orders_later = self.held.why != NOT_HELD, self.orders.steps.may_order == 0
+            return count_evidence(self, self.terms.policy.can_order, self.orders.need, is_held, orders_later, since)
         nobody = np.zeros(len(self.chosen.keys), bool)
-        return count_evidence(self, nobody, nobody.astype(np.int64), nobody, since)
+        return count_evidence(self, nobody, nobody.astype(np.int64), nobody, nobody, since)
 
     @cached_property
     def vendor_facts(self) -> Facts:

@@ -78,6 +78,14 @@ def test_terms_of_a_vendor_that_no_item_uses_are_named(tmp_path):
     assert in_process.run(tmp_path, work_date=date(2026, 9, 18))["warnings"] == [warning]
 
 
+def test_purchase_lines_that_go_missing_stop_a_night_that_is_no_order_day(tmp_path):
+    (tmp_path / "replen.toml").write_text("defaults = { stock_cover_days = 7, order_weekdays = 'Mon' }")
+    survey(tmp_path, purchase_lines="item_no,location_code,outstanding_qty_base\nA,EAST,50\n")
+    assert not in_process.run(tmp_path, work_date=date(2026, 9, 18))["error"]
+    (tmp_path / "input/purchase_lines.csv").unlink()
+    assert "There is no purchase_lines tonight" in in_process.run(tmp_path, work_date=date(2026, 9, 19))["error"]
+
+
 def test_codes_that_exist_nowhere_are_named(tmp_path):
     (tmp_path / "replen.toml").write_text("defaults.replenish_from = 'mean'")
     found = survey(

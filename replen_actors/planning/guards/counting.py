@@ -19,9 +19,17 @@ BARCODE = 10**7 * SCALE
 
 
 def count_evidence(
-    stock: StockFigures, can_order: np.ndarray, need: np.ndarray, is_held: np.ndarray, since: int | None
+    stock: StockFigures,
+    can_order: np.ndarray,
+    need: np.ndarray,
+    is_held: np.ndarray,
+    orders_later: np.ndarray,
+    since: int | None,
 ) -> Evidence:
-    """`since` is the day of the last good night's last posting. That night's figures may be among the input tables."""
+    """`since` is the day of the last good night's last posting. That night's figures may be among the input tables.
+
+    `orders_later` marks the SKUs that may not order tonight.
+    """
     chosen, need = stock.chosen, np.where(is_held, 0, need)
     is_below_zero = chosen.is_calculated & (stock.figures["inventory"] < 0)
     tallies = {
@@ -35,7 +43,7 @@ def count_evidence(
     for column in ("qty_on_purchase_order", "qty_in_transfer_in", "qty_on_sales_order"):
         tallies.update(_listed_twice(stock, column, can_order))
     if since is not None and (before := stock.tables.get("item_quantities")):
-        tallies.update(_changes(stock, can_order, need, before, since))
+        tallies.update(_changes(stock, can_order, need, orders_later, before, since))
     return Evidence(tallies, _total(need))
 
 
@@ -90,7 +98,7 @@ def _listed_twice(stock: StockFigures, column: str, can_order: np.ndarray) -> It
 
 
 def _changes(
-    stock: StockFigures, can_order: np.ndarray, need: np.ndarray, before: pa.Table, since: int
+    stock: StockFigures, can_order: np.ndarray, need: np.ndarray, orders_later: np.ndarray, before: pa.Table, since: int
 ) -> Iterator[tuple[str, Tally]]:
     """Set each SKU's figures of the last good night beside tonight's, and beside what was posted in between."""
     places = find(*KeySpace([stock.chosen.skus, before]).keys)
@@ -114,5 +122,6 @@ def _changes(
         had, is_receipt = numbers(before[column]), EXPECTED.get(column, -1) > 0
         posted = np.maximum(rise + went if is_receipt else came - rise, 0)  # the most that the ledger can explain
         gone = np.where((had > 0) & tonight(can_order), had - tonight(stock.figures[column]) - posted, 0)
-        effect = np.minimum(gone, tonight(need)) if is_receipt else gone
+        # A SKU may order its lost receipts again on its next order day, and by then the loss no longer shows.
+        effect = np.where(tonight(orders_later), gone, np.minimum(gone, tonight(need))) if is_receipt else gone
         yield f"gone {column}", _tally(before, gone > 0, had > 0, effect)
