@@ -34,7 +34,7 @@ DOUBT_LEFT = 0.05
 LOCAL_SHARE = 0.7
 """How far a week is judged by itself, and not by how strong the whole year's pattern is."""
 DEAD_SHARE = 0.15
-"""A week that sold less than this share of its due shows nothing, unless the same week of another year did too."""
+"""A week that sold under this share of what was expected shows nothing, unless that week of another year did too."""
 MAX_GROWTH = 0.2
 MIN_WEEKS = 48
 MANY_UNITS = 500
@@ -85,7 +85,7 @@ class Totals(NamedTuple):
     """By group and cell, what sold, and what would have if every SKU had kept to its own average."""
 
     sold: np.ndarray
-    due: np.ndarray
+    expected: np.ndarray
     items: np.ndarray
     """By group, how many items of equal size would be as diverse as its own are."""
 
@@ -112,63 +112,65 @@ class Factors(NamedTuple):
 
 def learn(totals: Totals, inherited: Factors, cells: Cells) -> Factors:
     """Both have a row for each group. A group's factors depend on its own rows alone."""
-    sold, due = totals.sold, totals.due
-    weekday = refine_weekdays(sold[:, cells.weekdays], due[:, cells.weekdays], inherited.weekday)
-    promotion = _promotions(sold[:, cells.promotions], due[:, cells.promotions], inherited.promotion)
+    sold, expected = totals.sold, totals.expected
+    weekday = refine_weekdays(sold[:, cells.weekdays], expected[:, cells.weekdays], inherited.weekday)
+    promotion = _promotions(sold[:, cells.promotions], expected[:, cells.promotions], inherited.promotion)
     event, season = inherited.event.copy(), inherited.season.copy()
     is_large = sold[:, cells.weekdays].sum(axis=1) >= MANY_UNITS
-    if len(own := np.flatnonzero(is_large | _is_uneven(sold, due, cells))):
+    if len(own := np.flatnonzero(is_large | _is_uneven(sold, expected, cells))):
         totals = Totals(*(each[own] for each in totals))
-        event[own], due_by_week = _events(totals, inherited.take(own)._replace(weekday=weekday[own]), cells)
-        season[own] = _seasons(totals.sold[:, cells.weeks], due_by_week, totals.items, season[own], cells)
+        event[own], expected_by_week = _events(totals, inherited.take(own)._replace(weekday=weekday[own]), cells)
+        season[own] = _seasons(totals.sold[:, cells.weeks], expected_by_week, totals.items, season[own], cells)
     return Factors(*(np.maximum(each.round(3), 0.001) for each in (weekday, season, event, promotion)))
 
 
-def _is_uneven(sold: np.ndarray, due: np.ndarray, cells: Cells) -> np.ndarray:
+def _is_uneven(sold: np.ndarray, expected: np.ndarray, cells: Cells) -> np.ndarray:
     """Which groups' months or events differ by more than chance. Most slow items show nothing, and are passed over."""
     months = np.arange(cells.weeks.start, cells.weeks.stop, 4)
     if cells.count > cells.weeks.stop:
         months = np.append(months, np.arange(cells.weeks.stop, cells.count, 3))
-    sold, due = np.add.reduceat(sold, months, axis=1), np.add.reduceat(due, months, axis=1)
-    return ((sold - due) ** 2 / (due + 1)).sum(axis=1) > COUNT_NOISE * (due / (due + 1)).sum(axis=1) + 10
+    sold, expected = np.add.reduceat(sold, months, axis=1), np.add.reduceat(expected, months, axis=1)
+    return ((sold - expected) ** 2 / (expected + 1)).sum(axis=1) > COUNT_NOISE * (expected / (expected + 1)).sum(
+        axis=1
+    ) + 10
 
 
-def refine_weekdays(sold: np.ndarray, due: np.ndarray, inherited: np.ndarray) -> np.ndarray:
+def refine_weekdays(sold: np.ndarray, expected: np.ndarray, inherited: np.ndarray) -> np.ndarray:
     """The more a group's week differs from the inherited one beyond chance, the more its own is taken."""
-    due = _scaled_to(sold, due * inherited)
-    total = due.sum(axis=1, keepdims=True) + _TINY
-    misfit = ((sold - due) ** 2 / (due + 1)).sum(axis=1, keepdims=True)
+    expected = _scaled_to(sold, expected * inherited)
+    total = expected.sum(axis=1, keepdims=True) + _TINY
+    misfit = ((sold - expected) ** 2 / (expected + 1)).sum(axis=1, keepdims=True)
     variance = np.maximum((misfit - 6 * 4 * COUNT_NOISE) / total, COUNT_NOISE / WEEKDAY_UNITS)
     weight = COUNT_NOISE / variance
-    factors = inherited * (sold + weight) / (due + weight)
+    factors = inherited * (sold + weight) / (expected + weight)
     return factors / factors.mean(axis=1, keepdims=True)
 
 
-def _scaled_to(sold: np.ndarray, due: np.ndarray) -> np.ndarray:
-    return due * sold.sum(axis=1, keepdims=True) / (due.sum(axis=1, keepdims=True) + _TINY)
+def _scaled_to(sold: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return expected * sold.sum(axis=1, keepdims=True) / (expected.sum(axis=1, keepdims=True) + _TINY)
 
 
-def _promotions(sold: np.ndarray, due: np.ndarray, inherited: np.ndarray) -> np.ndarray:
-    def ratio(sold: np.ndarray, due: np.ndarray) -> np.ndarray:
-        return (sold + PROMOTION_UNITS) / (due + PROMOTION_UNITS)
+def _promotions(sold: np.ndarray, expected: np.ndarray, inherited: np.ndarray) -> np.ndarray:
+    def ratio(sold: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        return (sold + PROMOTION_UNITS) / (expected + PROMOTION_UNITS)
 
-    of_all_kinds = inherited * ratio(sold.sum(axis=1, keepdims=True), (due * inherited).sum(axis=1, keepdims=True))
-    return of_all_kinds * ratio(sold, due * of_all_kinds)
+    of_all_kinds = inherited * ratio(sold.sum(axis=1, keepdims=True), (expected * inherited).sum(axis=1, keepdims=True))
+    return of_all_kinds * ratio(sold, expected * of_all_kinds)
 
 
 def _events(totals: Totals, known: Factors, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     """Set each day around an event beside the ordinary days of the weeks around it.
 
-    Returns the events' factors, and what was due in each week with them.
+    Returns the events' factors, and what was expected in each week with them.
     """
     _, which, day = cells.event_days
     if not len(day):
-        return known.event, totals.due[:, cells.weeks]
+        return known.event, totals.expected[:, cells.weeks]
     first_week, place = cells.week_numbers[0], cells.events.factor_places(which)
     week = week_numbers(day) - first_week
     season = known.season[:, (first_week + np.arange(cells.weeks.stop - cells.weeks.start)) % WEEKS_IN_YEAR]
-    sold, plainly_due = totals.sold[:, cells.weeks.stop :], totals.due[:, cells.weeks.stop :]
-    by_weekday = plainly_due * known.weekday[:, weekday_of(day)]
+    sold, plainly_expected = totals.sold[:, cells.weeks.stop :], totals.expected[:, cells.weeks.stop :]
+    by_weekday = plainly_expected * known.weekday[:, weekday_of(day)]
 
     def by_week(values: np.ndarray) -> np.ndarray:
         found = np.zeros(season.shape)
@@ -176,10 +178,10 @@ def _events(totals: Totals, known: Factors, cells: Cells) -> tuple[np.ndarray, n
         return found
 
     ordinary_sold = _nearby(totals.sold[:, cells.weeks] - by_week(sold), (1, 2, 3, 4, 3, 2, 1)).clip(0)
-    ordinary_due = (totals.due[:, cells.weeks] - by_week(by_weekday)).clip(0)
-    level = (ordinary_sold + 4) / (_nearby(ordinary_due * season, (1, 2, 3, 4, 3, 2, 1)) + 4)
-    due = by_weekday * (season * level)[:, week] * known.event[:, place]
-    deviation, weight = _deviations(sold, due, totals.items, days=1)
+    ordinary_expected = (totals.expected[:, cells.weeks] - by_week(by_weekday)).clip(0)
+    level = (ordinary_sold + 4) / (_nearby(ordinary_expected * season, (1, 2, 3, 4, 3, 2, 1)) + 4)
+    expected = by_weekday * (season * level)[:, week] * known.event[:, place]
+    deviation, weight = _deviations(sold, expected, totals.items, days=1)
 
     factors, dated = known.event.copy(), which // EVENT_DAYS
     for name in np.unique(place // EVENT_DAYS):
@@ -190,26 +192,28 @@ def _events(totals: Totals, known: Factors, cells: Cells) -> tuple[np.ndarray, n
         factors[:, name * EVENT_DAYS : (name + 1) * EVENT_DAYS] *= np.exp(
             _believed(by_time[0], by_time[1], totals.items)
         )
-    return factors, ordinary_due + by_week(by_weekday * factors[:, place])
+    return factors, ordinary_expected + by_week(by_weekday * factors[:, place])
 
 
-def _seasons(sold: np.ndarray, due: np.ndarray, items: np.ndarray, inherited: np.ndarray, cells: Cells) -> np.ndarray:
-    """`sold` and `due` are by week of the history. The year's broad shape is learned first, then single weeks."""
+def _seasons(
+    sold: np.ndarray, expected: np.ndarray, items: np.ndarray, inherited: np.ndarray, cells: Cells
+) -> np.ndarray:
+    """`sold` and `expected` are by week of the history. The year's broad shape is learned first, then single weeks."""
     year, before = WEEKS_IN_YEAR, cells.week_numbers[0] % WEEKS_IN_YEAR
     weeks = np.arange(sold.shape[1])
-    due = _scaled_to(sold, due * inherited[:, (before + weeks) % year])
-    has_a_year = np.ptp(np.where(due > 0, weeks, (due > 0).argmax(axis=1)[:, None]), axis=1) >= MIN_WEEKS
-    is_dead = (sold < DEAD_SHARE * due) & (due > 3)
+    expected = _scaled_to(sold, expected * inherited[:, (before + weeks) % year])
+    has_a_year = np.ptp(np.where(expected > 0, weeks, (expected > 0).argmax(axis=1)[:, None]), axis=1) >= MIN_WEEKS
+    is_dead = (sold < DEAD_SHARE * expected) & (expected > 3)
     is_dead_again = _nearby(is_dead, (1, *[0] * (2 * year - 1), 1)) > 0
-    due *= (~is_dead | is_dead_again) & has_a_year[:, None]
-    deviation, weight = _deviations(sold, due, items, days=7)
+    expected *= (~is_dead | is_dead_again) & has_a_year[:, None]
+    deviation, weight = _deviations(sold, expected, items, days=7)
 
     pair = weight[:, year:] * weight[:, :-year] / (weight[:, year:] + weight[:, :-year] + _TINY)
     growth = ((deviation[:, year:] - deviation[:, :-year]) * pair).sum(axis=1) / (pair.sum(axis=1) + 30)
     deviation -= growth.clip(-MAX_GROWTH, MAX_GROWTH)[:, None] * weeks / year
-    ordered = np.sort(np.where(due > 0, deviation, np.inf), axis=1)
-    median = ordered[np.arange(len(due)), (due > 0).sum(axis=1) // 2]
-    deviation = np.where(due > 0, deviation - np.where(has_a_year, median, 0)[:, None], 0)
+    ordered = np.sort(np.where(expected > 0, deviation, np.inf), axis=1)
+    median = ordered[np.arange(len(expected)), (expected > 0).sum(axis=1) // 2]
+    deviation = np.where(expected > 0, deviation - np.where(has_a_year, median, 0)[:, None], 0)
 
     def by_year(values: np.ndarray) -> np.ndarray:
         return np.pad(values, ((0, 0), (before, -(before + len(weeks)) % year))).reshape(len(values), -1, year)
@@ -229,10 +233,10 @@ def _nearby(values: np.ndarray, shares: tuple[int, ...] | np.ndarray) -> np.ndar
     return np.sum([share * padded[:, at : at + values.shape[1]] for at, share in enumerate(shares) if share], axis=0)
 
 
-def _deviations(sold: np.ndarray, due: np.ndarray, items: np.ndarray, days: int) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of sold over due in cells of so many days, and one over its variance."""
-    noise = COUNT_NOISE / (due + _TINY) + (WEEK_NOISE + ITEM_WEEK_NOISE / items[:, None]) * (7 / days) ** 0.5
-    return np.log((sold + 2) / (due + 2)), (due > 0) / noise
+def _deviations(sold: np.ndarray, expected: np.ndarray, items: np.ndarray, days: int) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithm of sold over expected in cells of so many days, and one over its variance."""
+    noise = COUNT_NOISE / (expected + _TINY) + (WEEK_NOISE + ITEM_WEEK_NOISE / items[:, None]) * (7 / days) ** 0.5
+    return np.log((sold + 2) / (expected + 2)), (expected > 0) / noise
 
 
 def _believed(deviation: np.ndarray, weight: np.ndarray, items: np.ndarray) -> np.ndarray:

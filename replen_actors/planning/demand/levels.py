@@ -109,14 +109,14 @@ def levels_of(
 
     own = sums[column.ORDINARY]
     dispersion, drift = _spread(own, of_item, DISPERSION.usual, DRIFT)
-    sold, due = _sold_and_due(own, max(HALF_LIVES))
-    shown = 1 - np.exp(-due / BORROWED_DAYS)  # a SKU's first day or two say little about its item
-    lent = _borrowed_days(usual, of_item(due * shown))
-    borrowed = (of_item(sold * shown * unit) / unit + lent * usual) / (of_item(due * shown * size) + lent) * size
+    sold, expected = _sold_and_expected(own, max(HALF_LIVES))
+    shown = 1 - np.exp(-expected / BORROWED_DAYS)  # a SKU's first day or two say little about its item
+    lent = _borrowed_days(usual, of_item(expected * shown))
+    borrowed = (of_item(sold * shown * unit) / unit + lent * usual) / (of_item(expected * shown * size) + lent) * size
     borrowed = np.where(has_like := like > 0, like, borrowed)
     lent_by_like = has_like * LIKE_DAYS * np.exp(-own[column.DAYS_IN_STOCK] / (2 * LIKE_DAYS))
-    lent = _borrowed_days(borrowed, due) + lent_by_like
-    year_level = (sold + lent * borrowed) / (due + lent)
+    lent = _borrowed_days(borrowed, expected) + lent_by_like
+    year_level = (sold + lent * borrowed) / (expected + lent)
     moves = _move(year_level, LASTING_MOVES, own, of_item, dispersion, drift)
     level = moves[-1].level
     now = _move(level, PASSING_MOVES, own, of_item, dispersion, drift)[-1].level
@@ -134,7 +134,7 @@ def levels_of(
     return Levels(level, now / level, year_level, borrowed, lent, moves, response, ordinary, promoted)
 
 
-def _sold_and_due(sums: np.ndarray, half_life: int) -> tuple[np.ndarray, np.ndarray]:
+def _sold_and_expected(sums: np.ndarray, half_life: int) -> tuple[np.ndarray, np.ndarray]:
     place = HALF_LIVES.index(half_life)
     return sums[place], sums[len(HALF_LIVES) + place]
 
@@ -153,15 +153,17 @@ def _move(
 ) -> list[Moved]:
     steps = []
     for move in moves:
-        sold, days = (each / dispersion for each in _sold_and_due(sums, move.half_life))
+        sold, days = (each / dispersion for each in _sold_and_expected(sums, move.half_life))
         if move.following:
-            others_sold, others_due = of_item(sold) - sold, of_item(level * days) - level * days
-            level = level * (1 + move.following * (others_sold - others_due) / (others_due + ITEM_EVIDENCE / drift))
+            others_sold, others_expected = of_item(sold) - sold, of_item(level * days) - level * days
+            level = level * (
+                1 + move.following * (others_sold - others_expected) / (others_expected + ITEM_EVIDENCE / drift)
+            )
             steps.append(Moved(HALF_LIVES.index(move.half_life), False, level))
-        due = level * days
-        surprise = (sold - due) ** 2 / (due + drift * due**2 + 1)
+        expected = level * days
+        surprise = (sold - expected) ** 2 / (expected + drift * expected**2 + 1)
         share = move.share + (1 - move.share) * surprise / (surprise + move.clear_change)
-        level = level * (1 + share * (sold - due) / (due + move.evidence / drift))
+        level = level * (1 + share * (sold - expected) / (expected + move.evidence / drift))
         steps.append(Moved(HALF_LIVES.index(move.half_life), True, level))
     return steps
 
@@ -185,10 +187,10 @@ def _response(
 ) -> tuple[np.ndarray, Spread]:
     """The same steps for promoted days, starting from what the usual lifts would make of the ordinary level."""
     dispersion, drift = _spread(sums, of_item, 2 * ordinary.dispersion, PROMOTED_DRIFT)
-    sold, days = (each / dispersion for each in _sold_and_due(sums, max(HALF_LIVES)))
-    due = year_level * days
-    response = (of_item(sold) - sold + RESPONSE.item_units) / (of_item(due) - due + RESPONSE.item_units)
-    response *= (sold + RESPONSE.sku_units) / (response * due + RESPONSE.sku_units)
+    sold, days = (each / dispersion for each in _sold_and_expected(sums, max(HALF_LIVES)))
+    expected = year_level * days
+    response = (of_item(sold) - sold + RESPONSE.item_units) / (of_item(expected) - expected + RESPONSE.item_units)
+    response *= (sold + RESPONSE.sku_units) / (response * expected + RESPONSE.sku_units)
     promoted = response * year_level * (level / year_level) ** RESPONSE_FOLLOWS_LEVEL
     promoted = _move(promoted, PROMOTED_MOVES, sums, of_item, dispersion, drift)[-1].level
     return promoted / level, Spread(dispersion, drift)

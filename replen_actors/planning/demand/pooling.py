@@ -24,7 +24,7 @@ SIZE_UNITS, RATE_DAYS = 20, 7
 
 @dataclass(frozen=True)
 class PoolFactors:
-    """A category's totals are sold and due by cell, and then the four sums that `category_totals` describes."""
+    """A category's totals are sold and expected by cell, and then the four sums that `category_totals` describes."""
 
     def collect(self, work: "Workings") -> Figures:
         return work.sales.totals_to_pool()
@@ -48,14 +48,14 @@ class PoolFactors:
         }
 
 
-def category_totals(sold: np.ndarray, due: np.ndarray, rate_sums: np.ndarray) -> np.ndarray:
+def category_totals(sold: np.ndarray, expected: np.ndarray, rate_sums: np.ndarray) -> np.ndarray:
     """For each item, what it adds to its category's totals.
 
     After the cells come its sales and their square, which show how diverse the category is. Then come the `rate_sums`:
     its quantity sold and its days in stock.
     """
     sales = sold[:, Cells.weekdays].sum(axis=1, keepdims=True) / PARTS**0.5
-    return np.hstack([sold, due, sales, sales**2, rate_sums])
+    return np.hstack([sold, expected, sales, sales**2, rate_sums])
 
 
 def whole_parts(values: np.ndarray) -> np.ndarray:
@@ -84,8 +84,8 @@ def _rows(totals: Mapping[str, np.ndarray], prefix: str, width: int) -> tuple[li
 
 
 def _as_totals(rows: np.ndarray) -> Totals:
-    sold, due = np.split(rows[:, :-4], 2, axis=1)
-    return Totals(sold, due, np.maximum(rows[:, -4] ** 2 / (rows[:, -3] + 1 / PARTS), 1))
+    sold, expected = np.split(rows[:, :-4], 2, axis=1)
+    return Totals(sold, expected, np.maximum(rows[:, -4] ** 2 / (rows[:, -3] + 1 / PARTS), 1))
 
 
 def _named(names: list[str], factors: np.ndarray, rates: np.ndarray) -> dict[str, np.ndarray]:

@@ -70,7 +70,7 @@ class Sales:
         return open_days(self.stock.tables["closed_days"], self.locations, first_day, count)
 
     def item_totals(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """For each block of items: what each sold by cell, and what it was due."""
+        """For each block of items: what each sold by cell, and what was expected."""
         cell_map, width, items = self._cell_map(), self.cells.count, len(self.category)
         for first in range(0, items, step := max(_CELLS_AT_ONCE // width, 1)):
             block = slice(first, min(first + step, items))
@@ -92,7 +92,7 @@ class Sales:
         """What these items add to the totals of their categories and locations."""
         by_category = np.zeros((len(self.categories), 2 * self.cells.count + 4), np.int64)
         by_location = np.zeros((len(self.locations), 16), np.int64)
-        for block, item_sold, item_due in self.item_totals():
+        for block, item_sold, item_expected in self.item_totals():
             own = slice(self.first_sku[block.start], self.first_sku[block.stop])
             item, (sold, days), unit = self.item[own] - block.start, self.by_weekday[:, own], self.history.unit[own]
             all_days = days.sum(axis=1)
@@ -104,7 +104,7 @@ class Sales:
             sums.add_parts(
                 by_category,
                 self.category[block],
-                pooling.category_totals(item_sold, item_due, rate_sums),
+                pooling.category_totals(item_sold, item_expected, rate_sums),
                 pooling.PARTS,
             )
 

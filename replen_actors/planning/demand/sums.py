@@ -79,8 +79,8 @@ class Year(NamedTuple):
     factors: np.ndarray
     promoted: np.ndarray
     """By day: the factors of the days that are being added up, and those of the promoted days until their turn."""
-    due: np.ndarray
-    due_before: np.ndarray
+    expected: np.ndarray
+    expected_before: np.ndarray
     counted: np.ndarray
     """By day: its factors less the weight that a long gap loses, their running sum, and the share that is left."""
     week_sold: np.ndarray
@@ -160,8 +160,8 @@ def _days_by_cell(history: History, promotions: Promotions, cells: CellMap, sku:
                 break
             _count_days(cells, sku, start, stop, -1.0, days)
             row = promotions.row[each]
-            due = (open_before[stop, 7] - open_before[start, 7]) * promotions.first_guess[row]
-            days[cells.first_promotion_cell + promotions.kind[row]] += due
+            expected = (open_before[stop, 7] - open_before[start, 7]) * promotions.first_guess[row]
+            days[cells.first_promotion_cell + promotions.kind[row]] += expected
     return all_days
 
 
@@ -201,7 +201,7 @@ def add_to_cells(
     sold: np.ndarray,
     days: np.ndarray,
 ) -> None:
-    """Add the SKUs from `first_sku` on to their rows of `by_item`, which has what was sold and what was due by cell.
+    """Add the SKUs from `first_sku` on to their rows of `by_item`, which has what was sold and expected by cell.
 
     `by_weekday` gets each SKU's own sales and open days in stock. `sold` and `days` are zeros by cell, to work in.
     """
@@ -213,10 +213,10 @@ def add_to_cells(
             by_weekday[0, sku, weekday], by_weekday[1, sku, weekday] = sold[weekday], days[weekday]
         rate = _total(sold, 0, 7) / max(_total(days, 0, 7), 1.0)
         weight = (rate > 0) / (1 + rate / HEAVY_UNITS)
-        item_sold, item_due = by_item[0, row_of[place]], by_item[1, row_of[place]]
+        item_sold, item_expected = by_item[0, row_of[place]], by_item[1, row_of[place]]
         for cell in range(len(sold)):
             item_sold[cell] += weight * sold[cell]
-            item_due[cell] += weight * rate * days[cell]
+            item_expected[cell] += weight * rate * days[cell]
             sold[cell] = days[cell] = 0.0
 
 
@@ -285,11 +285,11 @@ def _surprise(gap: float, usual_gap: float, one_day: float) -> float:
 
 
 @internal
-def _add_up_due(year: Year) -> None:
+def _add_up_expected(year: Year) -> None:
     total = 0.0
     for day in range(LEVEL_DAYS):
-        total += year.due[day]
-        year.due_before[day + 1] = total
+        total += year.expected[day]
+        year.expected_before[day + 1] = total
 
 
 @internal
@@ -316,16 +316,16 @@ def _find_floor(year: Year, count: int, surprise_of_a_day: float, out: np.ndarra
 
 @internal
 def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int, out: np.ndarray) -> None:
-    """Lower what is due in each gap between sales that is too long to be chance, as the shelf was most likely empty.
+    """Expect less of each gap between sales that is too long to be chance, as the shelf was most likely empty.
 
     `SILENCE` gets the surprise of the gap since the last sale, unless a count has ended it.
     """
     sale_day, gaps, start = year.sale_day, year.gaps, 0
     sale_day[count] = LEVEL_DAYS
     for place in range(count + 1):
-        gaps[place] = year.due_before[sale_day[place]] - year.due_before[np.uint64(start)]
+        gaps[place] = year.expected_before[sale_day[place]] - year.expected_before[np.uint64(start)]
         start = sale_day[place] + 1
-    one_day = year.due_before[LEVEL_DAYS] / days_in_stock
+    one_day = year.expected_before[LEVEL_DAYS] / days_in_stock
     usual = (days_in_stock - count + 0.5) / count * one_day
     for _ in range(2):  # the long gaps must not count towards the usual one
         longest, total = LONG_GAP / _surprise(1.0, usual, one_day), 0.5 * one_day
@@ -342,11 +342,11 @@ def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int, ou
             weight, has_changed = (LONG_GAP / surprise) ** 2, True
             open_from = written_off if written_off - start < LONGEST_PHANTOM_DAYS else 0
             for day in range(start, sale_day[place]):
-                year.due[day] *= max(weight, OPEN_GAP_WEIGHT) if place == count and day > open_from else weight
+                year.expected[day] *= max(weight, OPEN_GAP_WEIGHT) if place == count and day > open_from else weight
             gap *= LONG_GAP / surprise
         usual, start = usual + (gap - usual) / RECENT_SALES, sale_day[place] + 1
     if has_changed:
-        _add_up_due(year)
+        _add_up_expected(year)
     out[SILENCE] = surprise * (written_off <= sale_day[count - 1])
     out[STUCK] *= written_off <= sale_day[count - 1]
 
@@ -355,13 +355,15 @@ def _weigh_gaps(year: Year, count: int, days_in_stock: int, written_off: int, ou
 def _restore_lost_sales(year: Year, count: int, lumpiness: float) -> None:
     """Raise each day that sold out to what was likely wanted, at the rate of the sales before it."""
     units = RECENT_SALES * _total(year.sold, 0, count) / count
-    days, due_before = RECENT_SALES * year.due_before[LEVEL_DAYS] / count, 0.0
+    days, expected_before = RECENT_SALES * year.expected_before[LEVEL_DAYS] / count, 0.0
     for place in range(count):
         day = year.sale_day[place]
-        days = days * (1 - 1 / RECENT_SALES) + year.due_before[day + 1] - due_before
-        units, due_before = units * (1 - 1 / RECENT_SALES), year.due_before[day + 1]
+        days = days * (1 - 1 / RECENT_SALES) + year.expected_before[day + 1] - expected_before
+        units, expected_before = units * (1 - 1 / RECENT_SALES), year.expected_before[day + 1]
         if year.is_sold_out[place]:
-            year.sold[place] = _wanted(year.sold[place], (units + year.sold[place]) / days * year.due[day], lumpiness)
+            year.sold[place] = _wanted(
+                year.sold[place], (units + year.sold[place]) / days * year.expected[day], lumpiness
+            )
         units += year.sold[place]
 
 
@@ -376,22 +378,26 @@ def _measure_spread(year: Year, count: int, memory: float, out: np.ndarray) -> N
     for place in range(count):
         day = year.sale_day[place]
         year.week_sold[day // 7] += year.sold[place]
-        year.week_squares[day // 7] += year.sold[place] ** 2 / year.due[day]
-    earlier_sold = earlier_due = scatter = scatter_sales = misses = by_chance = scale = 0.0
+        year.week_squares[day // 7] += year.sold[place] ** 2 / year.expected[day]
+    earlier_sold = earlier_expected = scatter = scatter_sales = misses = by_chance = scale = 0.0
     for week in range(_WEEKS):
-        sold, due, days = year.week_sold[week], year.due_before[7 * week + 7] - year.due_before[7 * week], 0.0
+        sold, expected, days = (
+            year.week_sold[week],
+            year.expected_before[7 * week + 7] - year.expected_before[7 * week],
+            0.0,
+        )
         for day in range(7 * week, 7 * week + 7):
             days += year.counted[day]
         per_day = (days > 1) / max(days, 1.0)
-        scatter = scatter * max(memory + 0.04, 0.96) + (year.week_squares[week] * due - sold * sold) * per_day
+        scatter = scatter * max(memory + 0.04, 0.96) + (year.week_squares[week] * expected - sold * sold) * per_day
         scatter_sales = scatter_sales * max(memory + 0.04, 0.96) + (days - 1) * sold * per_day
-        share = due / (earlier_due + 1e-12)
-        mean = (earlier_sold + sold) * due / (earlier_due + due + 1e-12)
+        share = expected / (earlier_expected + 1e-12)
+        mean = (earlier_sold + sold) * expected / (earlier_expected + expected + 1e-12)
         weight = (earlier_sold > 0) / (mean + 0.3)
         misses = misses * 0.98 + (sold - earlier_sold * share) ** 2 * weight
         by_chance = by_chance * 0.98 + mean * (1 + 0.55 * share) * weight
         scale = scale * 0.98 + mean * mean * weight
-        earlier_sold, earlier_due = earlier_sold * memory + sold, earlier_due * memory + due
+        earlier_sold, earlier_expected = earlier_sold * memory + sold, earlier_expected * memory + expected
     out[SCATTER], out[SCATTER_SALES] = scatter, scatter_sales
     out[MISSES], out[MISSES_BY_CHANCE], out[MISSES_SCALE] = misses, by_chance, scale
 
@@ -408,32 +414,32 @@ def _add_up_year(history: History, sku: int, first_day: int, year: Year, memory:
         year.is_sold_out[count], counts = history.is_sold_out[sale], year.factors[day] > 0
         count, sold_out = count + counts, sold_out + (counts & history.is_sold_out[sale])
     for day in range(LEVEL_DAYS):
-        year.due[day], days_in_stock = year.factors[day], days_in_stock + (year.factors[day] > 0)
+        year.expected[day], days_in_stock = year.factors[day], days_in_stock + (year.factors[day] > 0)
     out[DAYS_IN_STOCK], out[DAYS_SOLD_OUT] = days_in_stock, sold_out
 
     if count:
-        _add_up_due(year)
+        _add_up_expected(year)
         out[LAST_SALE] = year.sale_day[count - 1] + first_day
         _weigh_gaps(year, count, days_in_stock, history.written_off[sku] - first_day, out)
         if sold_out:
             _restore_lost_sales(year, count, history.lumpiness[sku])
         for day in range(LEVEL_DAYS):
-            year.counted[day] = year.due[day] / (year.factors[day] + 1e-12)
+            year.counted[day] = year.expected[day] / (year.factors[day] + 1e-12)
         _measure_spread(year, count, memory, out)
     for half_life in range(len(HALF_LIVES)):
-        sold = due = 0.0
+        sold = expected = 0.0
         for place in range(count):
             sold += RECENCY[half_life, year.sale_day[place]] * year.sold[place]
         for day in range(LEVEL_DAYS):
-            due += RECENCY[half_life, day] * year.due[day]
-        out[half_life], out[len(HALF_LIVES) + half_life] = sold, due
+            expected += RECENCY[half_life, day] * year.expected[day]
+        out[half_life], out[len(HALF_LIVES) + half_life] = sold, expected
 
 
 @vectorised
 def add_up_levels(history: History, promotions: Promotions, shapes: Shapes, year: Year, out: np.ndarray) -> None:
     """Add up each SKU's last year. `out` has a block for its ordinary days, and perhaps one for its promoted days.
 
-    A day is due its factors. So sales over what is due is the level, and on promoted days the SKU's own response too.
+    A day expects its factors. Sales over that are the level, and on promoted days the response too.
     """
     zero = shapes.first_day
     for sku in range(len(shapes.item)):

@@ -256,7 +256,7 @@ def _lines_ahead(lines: Lines, sku: int, delivery: int, last_day: int) -> tuple[
 
 
 @internal
-def _residue(policy: Policy, demand: Demand, sku: int, days: int) -> int:
+def _rounding_tolerance(policy: Policy, demand: Demand, sku: int, days: int) -> int:
     """How much of a need may come from the rounding of daily sales alone."""
     return min(RESIDUE_PER_DAY * days, policy.multiple[sku] // 4) if demand.rate[sku] else 0
 
@@ -331,7 +331,7 @@ def find_needs(
         out.demand[sku], out.safety[sku], out.urgent[sku] = covered, safety[sku], urgent
         out.sellable[sku] = sellable = min(_sellable(policy, demand, sku, delivery, horizon), claims.sellable[sku])
         out.may_order[sku] = _may_order(policy, sku, 0, delivery, following)
-        residue = _residue(policy, demand, sku, horizon)
+        residue = _rounding_tolerance(policy, demand, sku, horizon)
         sized = _size(policy, sku, projected + change, covered, urgent, sellable, residue, is_supplied)
         if policy.first_quantity[sku]:
             sized = _first_delivery(policy, sku)
@@ -345,7 +345,10 @@ def would_order(policy: Policy, demand: Demand, steps: Steps, without: np.ndarra
     """Mark the SKUs that would order if this much of their receipts did not come."""
     for sku in range(len(without)):
         if without[sku] > 0:
-            position, residue = steps.position[sku] - without[sku], _residue(policy, demand, sku, steps.horizon[sku])
+            position, residue = (
+                steps.position[sku] - without[sku],
+                _rounding_tolerance(policy, demand, sku, steps.horizon[sku]),
+            )
             covered, urgent, sellable = steps.demand[sku], steps.urgent[sku], steps.sellable[sku]
             out[sku] = _size(policy, sku, position, covered, urgent, sellable, residue, False)[6] > 0
 
@@ -372,7 +375,7 @@ def _order_on(
     stock, _ = advance(demand, lines, sku, stock, day, delivery)
     change, is_supplied, next_line = _lines_ahead(lines, sku, delivery, last_day)
     covered = _demand_until(demand, sku, horizon) - _demand_until(demand, sku, delivery)
-    residue, urgent = _residue(policy, demand, sku, horizon), 0
+    residue, urgent = _rounding_tolerance(policy, demand, sku, horizon), 0
     if _has_target(policy, sku):
         urgent = _demand_until(demand, sku, following) - _demand_until(demand, sku, delivery)
         urgent += safety.by_night[safety.start[sku] + night]
@@ -407,7 +410,7 @@ def _last_quiet_night(
             delivery, _, horizon, last_day = _timing(policy, deliveries, sku, night + stride)
             by_delivery = _demand_until(demand, sku, delivery)
             if policy.by_levels[sku]:
-                may_need = by_delivery + _residue(policy, demand, sku, horizon) >= low_from
+                may_need = by_delivery + _rounding_tolerance(policy, demand, sku, horizon) >= low_from
             else:
                 may_need = by_delivery > low_from or _demand_until(demand, sku, horizon) > lasts_until
             if may_need or next_line <= last_day:
@@ -468,6 +471,6 @@ def lacking_cover(
         horizon, multiple = tonight.horizon[policy.warehouse[sku]], policy.multiple[sku]
         expected = stock[sku] + _lines_ahead(lines, sku, -1, max(horizon, tonight.last_line_day[sku]))[0]
         lacking = _demand_until(demand, sku, horizon) + policy.reorder_point[sku] + policy.safety_stock[sku] - expected
-        lacking -= _residue(policy, demand, sku, horizon)
+        lacking -= _rounding_tolerance(policy, demand, sku, horizon)
         lacking *= policy.first_day[sku] <= horizon + policy.lead_days[sku]
         out[sku] = -(-lacking // multiple) * multiple

@@ -221,15 +221,15 @@ def _quantiles(
 ) -> None:
     """Of a negative binomial distribution. For many units a gamma distribution is as good, and quicker."""
     for place in range(len(mean)):
-        own, spread = mean[place], max(variance[place], 1.0001 * mean[place])
-        if own < 1e-9:
+        sku_mean, sku_variance = mean[place], max(variance[place], 1.0001 * mean[place])
+        if sku_mean < 1e-9:
             out[place] = 0
-        elif own > 25 or spread > 1000 * own:
-            ninth = spread / (9 * own * own)
-            out[place] = np.ceil(own * max(1 - ninth + deviations[place] * sqrt(ninth), 0) ** 3 - 0.5)
+        elif sku_mean > 25 or sku_variance > 1000 * sku_mean:
+            ninth = sku_variance / (9 * sku_mean * sku_mean)
+            out[place] = np.ceil(sku_mean * max(1 - ninth + deviations[place] * sqrt(ninth), 0) ** 3 - 0.5)
         else:
-            failure, size = 1 - own / spread, own * own / (spread - own)
-            exactly = within = exp(size * log(own / spread))
+            failure, size = 1 - sku_mean / sku_variance, sku_mean * sku_mean / (sku_variance - sku_mean)
+            exactly = within = exp(size * log(sku_mean / sku_variance))
             units = 0
             while within < chance[place]:
                 exactly *= failure * (size + units) / (units + 1)
