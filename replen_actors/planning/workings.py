@@ -1,7 +1,7 @@
 """The calculation of one range of items, from their input to their result tables."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -42,7 +42,8 @@ class Workings(StockFigures):
 
     @cached_property
     def sales(self) -> Sales:
-        return Sales(self)
+        # Given `self`, the two would refer to each other, and their arrays would outlive the chunk.
+        return Sales(StockFigures(**{each.name: getattr(self, each.name) for each in fields(StockFigures)}))
 
     @cached_property
     def forecast(self) -> Forecast | None:

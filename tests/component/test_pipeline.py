@@ -1,6 +1,8 @@
 """The pipeline's steps across items, tried with a toy pooling step and vendor minimums, through the store and in
 memory."""
 
+import gc
+import weakref
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -109,3 +111,15 @@ def test_a_check_refuses_what_only_the_calculation_finds(tmp_path):
     rows = [{"location_code": "S", "replenish_from": "HUB"}, {"location_code": "HUB", "replenish_from": "S"}]
     write_chain(tmp_path, TABLES | {"parameters": rows}, SETTINGS)
     assert FolderCheck(Folder.open(tmp_path), TODAY).problems == [in_process.run(tmp_path, work_date=TODAY)["error"]]
+
+
+def test_a_chunks_arrays_are_freed_without_the_garbage_collector(monkeypatch):
+    made, work_out = [], workings.work_out
+    monkeypatch.setattr(workings, "work_out", lambda *given: made.append(weakref.ref(work := work_out(*given))) or work)
+    tables = {name: to_arrow(rows) for name, rows in TABLES.items()}
+    gc.disable()
+    try:
+        replen_actors.calculate(work_date=TODAY, settings={"defaults": {"service_level_percent": 95}}, **tables)
+        assert made and not any(each() for each in made)
+    finally:
+        gc.enable()
