@@ -112,7 +112,13 @@ def test_proposals_agree_with_a_model(chain):
                 and FILTERS[question.locations](row["location_code"])
                 and FILTERS[question.sources](row["source"])
                 and question.kind in ("", row["kind"])
-                and {"": True, "short": short, "by_hand": by_hand, "attention": short or by_hand}[question.only]
+                and {
+                    "": True,
+                    "short": short,
+                    "by_hand": by_hand,
+                    "attention": short or by_hand,
+                    "vendor_minimum": "minimum" in row["reason"],
+                }[question.only]
             )
 
         def value(row, sort=sort):

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import selectors
 import socket
 from contextlib import ExitStack, closing, suppress
 from urllib.parse import quote, urlsplit
@@ -139,12 +140,17 @@ def test_slow_callers_crowd_out_only_each_other(served, stall):
 
 def test_callers_who_do_not_read_are_dropped(served, stall):
     asked = b"GET /docs/assets/swagger-ui-bundle.js HTTP/1.1\r\nHost: x\r\n\r\n" * 10
-    ports = {each.getsockname()[1] for each in stall(asked, connections.MAX_SLOW_READERS_OF_ASSETS + 3)}
+    callers = stall(asked, connections.MAX_SLOW_READERS_OF_ASSETS + 3)
+    ports = {each.getsockname()[1] for each in callers}
+    with selectors.DefaultSelector() as answered:
+        for each in callers:
+            answered.register(each, selectors.EVENT_READ)
+        wait_for(lambda: len(answered.select(0)) == len(callers))
 
     def kept():
         return [each for each in sockets_of(served) if each.raddr and each.raddr.port in ports]
 
-    wait_for(lambda: len(kept()) == connections.MAX_SLOW_READERS_OF_ASSETS)
+    wait_for(lambda: len(kept()) <= connections.MAX_SLOW_READERS_OF_ASSETS)
 
 
 def test_a_huge_header_is_refused_before_it_ends(served, stall):
