@@ -61,4 +61,6 @@ def _within(percent: str) -> str:
 
 
 def _limit(safety: ExplainedSafety) -> Row:
-    return step("Limit above the mean, as sales then fall (a promotion or season ends)", safety["limit"])
+    return step(
+        "Limit above the mean, as sales then fall (a promotion or season ends) or goods would expire", safety["limit"]
+    )

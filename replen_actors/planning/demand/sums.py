@@ -24,8 +24,11 @@ OPEN_GAP_WEIGHT = 0.1
 """A gap that has not ended keeps at least this weight, so that the level of a SKU which sells no more does fall."""
 LONGEST_PHANTOM_DAYS = 120
 """A count to zero shows that a gap was phantom stock. After a longer gap it is more likely the end of the item."""
-SURGE = 4
-"""A day that sold out is often the start of a surge, so its demand varies this many times as much beyond chance."""
+SURGE, MAX_SURGE = 4, 12
+"""A day that sold out is often the start of a surge, so its variance beyond chance is this many times the usual.
+
+There is a limit, as most of a very lumpy SKU's variance comes from its promotions and seasons.
+"""
 RECENT_SALES = 12
 """The usual gap, and the rate on a day that sold out, go by about this many earlier days with sales."""
 _WEEKS = LEVEL_DAYS // 7
@@ -109,7 +112,7 @@ def _total(values: np.ndarray, start: int, stop: int) -> float:
 @internal
 def _wanted(sold: float, mean: float, lumpiness: float) -> float:
     """What was likely wanted on a day that sold out: the mean of its demand, given that this was at least `sold`."""
-    variance = (1.0001 + SURGE * (lumpiness - 1)) * mean
+    variance = (1.0001 + min(SURGE * (lumpiness - 1), MAX_SURGE)) * mean
     if mean < 30 and sold < 60:
         failure, size = 1 - mean / variance, mean * mean / (variance - mean)
         chance, below, mean_below = exp(size * log(mean / variance)), 0.0, 0.0

@@ -142,7 +142,7 @@ def _add_shelf_targets(
 ) -> None:
     """A shelf that replaces its sales gets the margin with which it wants just those, less what is on order."""
     if variation and len(own := np.flatnonzero(policy.can_order & (policy.service_level > 0) & ~policy.is_warehouse)):
-        found = safety.for_shelves(stock, lines, demand, variation, steps, policy.service_level, own)
+        found = safety.for_shelves(stock, lines, demand, variation, steps, policy.service_level, policy.life_days, own)
         for kept, values in zip(margins, found, strict=True):
             kept[own] = values
     if len(own := np.flatnonzero(policy.can_order & policy.replaces_sales)):

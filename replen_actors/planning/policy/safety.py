@@ -19,6 +19,8 @@ SELL_OFF_DAYS = 3
 safety stock, plus this many days of the later sales for each standard deviation of the service level."""
 FIRST_UNIT_DAYS = 14
 """A shelf keeps one unit if being without for this long would miss the service level. So no slow seller dies out."""
+FRESH_DEVIATIONS = 1.5
+"""Fresh goods are held as safety stock only if they would sell in time with demand this many deviations lower."""
 SHARED_DOUBT = 0.5
 """The part of the doubt about a store's level that its warehouse's other stores have in common with it."""
 _SMALL_UNITS = 3
@@ -103,6 +105,7 @@ def for_shelves(
     variation: Variation,
     steps: Steps,
     service_level: np.ndarray,
+    life_days: np.ndarray,
     skus: np.ndarray,
 ) -> SafetySteps:
     """Sales that find no stock before the delivery are lost, so they use up nothing and add no doubt."""
@@ -121,6 +124,10 @@ def for_shelves(
     keeps_one = later.mean / unit * FIRST_UNIT_DAYS / AFTERWARDS_DAYS > -np.log(level / (100 * SCALE))
     high = np.maximum(high_demand(mean, variance, unit, level), unit * keeps_one)
     limit = _limit(high - mean, mean, later, following, unit, level)
+    if len(fresh := np.flatnonzero((life_days[skus] > 0) & (life_days[skus] <= AFTERWARDS_DAYS))):
+        life = span_of(demand, variation, skus[fresh], delivery[fresh], delivery[fresh] + life_days[skus[fresh]])
+        sure_to_sell = life.mean - FRESH_DEVIATIONS * np.sqrt(life.variance)
+        limit[fresh] = np.minimum(limit[fresh], np.maximum(sure_to_sell - cycle.mean[fresh], 0))
     projected_sales = demand_until(demand, skus, following) - steps.lost[skus]
     rounded = np.minimum(high, np.ceil((mean + limit) / unit) * unit)
     safety = np.rint(rounded - projected_sales).astype(np.int64)
