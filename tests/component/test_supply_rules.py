@@ -372,3 +372,9 @@ def test_a_run_of_any_one_item_leaves_an_order_as_it_was(cost_of_a, tmp_path):
         assert not in_process.run(tmp_path, items=item)["error"]
         after = replen_actors.read("proposals", tmp_path)
         assert all(list(after[name]) == list(before[name]) for name in ("quantity", "reason"))
+
+
+def test_a_shelf_that_is_emptied_after_years_without_a_sale_keeps_one_unit():
+    ledger = [entry("S1", -1300, "Purchase", 9), entry("S1", -1200, "Sale", -5), entry("S1", -3, "Negative Adjmt.", -4)]
+    defaults = {"calculation_type": "forecast", "service_level_percent": 99, "lead_time_days": 2}
+    assert quantities(propose([*ledger, *daily("S2", 1, stock=50)], defaults)) == {"S1": 1}

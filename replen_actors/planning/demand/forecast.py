@@ -23,7 +23,7 @@ from replen_actors.planning.inventory import ledger_walk
 DORMANT_DAYS = 182
 """A SKU that has had nothing to sell for so long may have left the range. It has no forecast, and a person decides."""
 UNSOLD_DAYS = 56
-"""After this many days in stock with no sale at all in the last year, a SKU borrows no level."""
+"""After this many days in stock a SKU that has never sold borrows no level. One that once did keeps a little."""
 PHANTOM_SURPRISE = 10
 """Stock that has not sold is reported once the chance of that is under e to the minus this, or 1 in 22,000."""
 FLOOR_SURPRISE = 9
@@ -131,9 +131,12 @@ class Forecast:
     @cached_property
     def level(self) -> np.ndarray:
         """What each SKU sells on an average open day, in units of 0.00001 and to four significant digits."""
-        chosen, all_days = self.sales.stock.chosen, self.sums.sum(axis=0)
-        needs_a_sale = chosen.is_warehouse | (all_days[sums.DAYS_IN_STOCK] >= UNSOLD_DAYS)
-        needs_a_sale |= self.like_level == 0
+        stock, chosen = self.sales.stock, self.sales.stock.chosen
+        never_sold = (self.sums[:, sums.DAYS_IN_STOCK].sum(axis=0) >= UNSOLD_DAYS) & ~self.has_sold
+        never_sold[never_sold] = ~ledger_walk.have_sold(
+            stock.entries, stock.skus, np.flatnonzero(never_sold), stock.rules.work_day
+        )
+        needs_a_sale = chosen.is_warehouse | never_sold | (self.like_level == 0)
         sells = chosen.is_calculated & ~chosen.has_left_range & ~self.is_dormant & (self.has_sold | ~needs_a_sale)
         level = self.levels.level * self.sales.history.unit
         step = 10 ** np.maximum(np.floor(np.log10(level)) - 3, 0)

@@ -105,8 +105,7 @@ def reasons(
         "out of stock, with no sales in its sales profile, so decide by hand": by_hand
         & ~was_never_in_stock
         & ~terms.follows_forecast,
-        "out of stock for half a year, or with no sales for a year, so decide by hand": by_hand
-        & terms.follows_forecast,
+        "out of stock, and with no sales to expect, so decide by hand": by_hand & terms.follows_forecast,
         "it has not sold for too long to be chance, so count its stock": is_phantom & ~has_expired,
         "the books show goods that are past their shelf life, so count its stock": has_expired,
         **{
