@@ -26,8 +26,8 @@ def winter():
     return play(grocery_chain(seed=1), settings, second_run_every=20)
 
 
-def test_shelves_whose_books_are_right_fill_97_percent():
-    assert measures.fill_percent(winter(), cells=winter().missing == 0) >= 97
+def test_97_percent_is_filled():
+    assert measures.fill_percent(winter()) >= 97
 
 
 def test_that_takes_under_a_week_of_stock():
