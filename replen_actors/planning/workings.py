@@ -1,7 +1,7 @@
 """The calculation of one range of items, from their input to their result tables."""
 
 from collections.abc import Collection
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -43,7 +43,7 @@ class Workings(StockFigures):
     @cached_property
     def sales(self) -> Sales:
         # Given `self`, the two would refer to each other, and their arrays would outlive the chunk.
-        return Sales(StockFigures(**{each.name: getattr(self, each.name) for each in fields(StockFigures)}))
+        return Sales(StockFigures(**self.own_fields()))
 
     @cached_property
     def forecast(self) -> Forecast | None:

@@ -1,7 +1,7 @@
 """A past night as each policy sees it. Every SKU orders by the policy's method, whatever its own is."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -12,7 +12,6 @@ from replen_actors.planning.backtest.trial import AVERAGE, FIRST_FORECAST, USUAL
 from replen_actors.planning.demand.forecast import Forecast
 from replen_actors.planning.guards.holds import Held, with_holds
 from replen_actors.planning.inventory import ledger_walk
-from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.parameters import Parameters
 from replen_actors.planning.pipeline import ItemInput
 from replen_actors.planning.policy.ordering import plan_orders
@@ -90,10 +89,6 @@ class PastNight:
         plan = partial(plan_orders, stock, lines, ahead.demand, ahead.deliveries, variation=ahead.variation)
         return with_holds(work, policy, plan)
 
-    def forget(self) -> None:
-        """Free its arrays now. Workings and their forecast refer to each other, so many nights' would pile up."""
-        vars(self.by_forecast).clear()
-
     def _with(self, method: str, defaults: Mapping[str, str | int | None]) -> Workings:
         """These `defaults` replace the user's. One that is None is taken out of the rows of `parameters` too."""
         values = self.chosen.values
@@ -107,5 +102,4 @@ class PastNight:
         rules = self._figures.rules
         rules = replace(rules, defaults={**rules.defaults, **defaults, "calculation_type": method})
         chosen = replace(self.chosen, values=Parameters(rows, values.skus, rules.defaults))
-        shared = {each.name: getattr(self._figures, each.name) for each in fields(StockFigures)}
-        return replace(Workings(**shared), rules=rules, chosen=chosen)
+        return replace(Workings(**self._figures.own_fields()), rules=rules, chosen=chosen)

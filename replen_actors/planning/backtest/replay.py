@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import SCALE, flags, numbers, whole
+from replen_actors.base.arrays import SCALE, numbers, whole
 from replen_actors.base.filters import parse_filter
 from replen_actors.base.keys import KeySpace, find
 from replen_actors.base.tasks import Progress
@@ -87,8 +87,6 @@ class Simulation:
             for stock in self.stocks.values():
                 stock.renumber(new_place, len(skus))
             self._seeds = seeds_of(night.by_forecast)
-        if self._night:
-            self._night.forget()
         self._night = night
 
     def _pass_day(self, night: PastNight, number: int) -> None:
@@ -184,7 +182,7 @@ class Simulation:
         is_wanted = tally.was_counted & _matching(night.chosen.skus["location_code"], self._trial.locations)
         is_huge = tally.peak >= np.maximum(HUGE, ABSURD_TIMES * np.bincount(sales.item, tally.demand)[sales.item])
         is_absurd = tally.is_absurd | is_huge | (tally.bulk >= HUGE)
-        cost, price = (_of_items(night, name) for name in ("unit_cost", "unit_price"))
+        cost, price = (night.by_forecast.money(name) / SCALE for name in ("unit_cost", "unit_price"))
         is_transfer, method = night.by_forecast.terms.is_transfer, [0, 0, *[1] * len(self._trial.levels)]
         lead_days = np.where(is_transfer, *(values.number(f"{kind}lead_time_days", -1) for kind in ("transfer_", "")))
         quantities = {
@@ -216,9 +214,3 @@ def _by_warehouse(night: PastNight, quantities: np.ndarray) -> np.ndarray:
 
 def _matching(codes: pa.ChunkedArray, text: str) -> np.ndarray:
     return parse_filter(text).mask(whole(codes).dictionary)[numbers(codes)]
-
-
-def _of_items(night: PastNight, name: str) -> np.ndarray:
-    """By SKU its item's cost or price, or 0 if that is not known."""
-    column = night.by_forecast.tables["items"][name]
-    return np.append(np.maximum(numbers(column), 0) * flags(column.is_valid()), 0)[night.chosen.item_row] / SCALE

@@ -1,9 +1,10 @@
 """The stock figures of a range of items: what each SKU has and expects, when it was out, and its average sales."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +50,15 @@ class StockFigures:
     is_delivery: np.ndarray
     """By kind of entry, 1 for a purchase or a transfer."""
     read_items: Callable[[Sequence[str]], ItemInput] | None
+
+    def own_fields(self) -> dict[str, Any]:
+        """What a copy needs, without the steps that a subclass has worked out."""
+        return {each.name: getattr(self, each.name) for each in fields(StockFigures)}
+
+    def money(self, name: str) -> np.ndarray:
+        """By SKU its item's cost or price in units of 0.00001, or 0 if that is not known."""
+        column = self.tables["items"][name]
+        return np.append(np.maximum(numbers(column), 0) * flags(column.is_valid()), 0)[self.chosen.item_row]
 
     def line_sums(self, sku: int) -> np.ndarray:
         """Walk one SKU's entries again, for the demand and the days that it finds in each line of a sales profile."""

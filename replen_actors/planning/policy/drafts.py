@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from replen_actors.base.arrays import flags, numbers
 from replen_actors.planning.inventory.entries import sums
 from replen_actors.planning.inventory.stock_figures import StockFigures
 from replen_actors.planning.network.tiers import gathered
@@ -41,7 +40,7 @@ class Facts(NamedTuple):
 
 def facts_of(stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders, is_held: np.ndarray) -> Facts:
     policy, steps, demand = terms.policy, orders.steps, outlook.demand
-    skus, costs = np.arange(len(orders.need)), stock.tables["items"]["unit_cost"]
+    skus = np.arange(len(orders.need))
     by_delivery = demand_until(demand, skus, steps.delivery_day)
     until_next = demand_until(orders.warehouse_demand, skus, steps.next_delivery_day)
     until_next -= demand_until(orders.warehouse_demand, skus, steps.delivery_day)
@@ -74,7 +73,7 @@ def facts_of(stock: StockFigures, terms: Terms, outlook: Outlook, orders: Orders
         on_order += sums(lines.sku, lines.quantity * is_due, len(skus))
     return Facts(
         terms.minimum_order_value * (policy.can_order & (steps.may_order > 0) & ~is_held),
-        np.append(np.maximum(numbers(costs), 0) * flags(costs.is_valid()), 0)[stock.chosen.item_row],
+        stock.money("unit_cost"),
         np.maximum(on_order, 0),
         (cannot_wait & (orders.need > 0)).astype(np.int64),
         spare,
